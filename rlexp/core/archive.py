@@ -1,0 +1,111 @@
+"""The container for policies and checkpoints: one safetensors file with JSON in its header.
+
+Nothing is pickled. The header's `rlexp` entry holds the file's kind, its format version, a checksum, and the
+saved tree, in which each array is replaced by `{"__tensor__": name}`.
+"""
+
+import json
+import stat
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from rlexp.core.errors import RequestError
+from rlexp.core.files import replacing
+from rlexp.core.state import Tree
+
+_HEADER_KEY = "rlexp"
+_REFERENCE = "__tensor__"
+
+
+class DamagedFileError(RequestError):
+    def __init__(self, path: Path, reason: object) -> None:
+        super().__init__(f"{path} is damaged or incomplete ({reason}). Restore it from a copy.")
+
+
+def write_archive(path: Path, kind: str, version: int, tree: Tree, staging: Path | None = None) -> None:
+    """Write `tree` atomically, without copying its arrays. Raises `OSError` if the disk refuses."""
+    tensors: dict[str, np.ndarray] = {}
+    content = _extract_arrays(tree, "", tensors)
+    header = {"kind": kind, "format": version, "crc32": _checksum(content, tensors), "content": content}
+    with replacing(path, staging) as partial:
+        partial.touch()
+        usual_mode = stat.S_IMODE(partial.stat().st_mode)
+        try:
+            save_file(tensors, partial, metadata={_HEADER_KEY: json.dumps(header)})
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+        partial.chmod(usual_mode)  # safetensors leaves its files readable by their owner alone
+
+
+def read_archive(path: Path, kind: str, version: int) -> Tree:
+    """Read and verify a file of this kind whose format is `version` or older."""
+    try:
+        with safe_open(path, framework="np") as file:
+            metadata = file.metadata() or {}
+            if _HEADER_KEY not in metadata:
+                raise RequestError(f"{path} is a safetensors file, but not an rlexp {kind}.")
+            header = json.loads(metadata[_HEADER_KEY])
+            if header["kind"] != kind:
+                raise RequestError(f"{path} is an rlexp {header['kind']}, where a {kind} is needed.")
+            require_format(path, header["format"], version)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if _checksum(header["content"], tensors) != header["crc32"]:
+            raise DamagedFileError(path, "its checksum does not match")
+        return _insert_arrays(header["content"], tensors)
+    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise DamagedFileError(path, error) from error
+    except OSError as error:
+        raise RequestError(f"Cannot read {path}: {error}") from error
+
+
+def require_format(path: Path, found: int, newest_known: int) -> None:
+    if found > newest_known:
+        raise RequestError(
+            f"{path} has format {found}, and this rlexp reads formats up to {newest_known}. Upgrade rlexp."
+        )
+
+
+def _checksum(content: Any, tensors: dict[str, np.ndarray]) -> int:
+    checksum = zlib.crc32(json.dumps(content).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name} {tensor.dtype.name} {list(tensor.shape)}".encode(), checksum)
+        checksum = zlib.crc32(tensor.reshape(-1).view(np.uint8).data, checksum)
+    return checksum
+
+
+def _extract_arrays(node: Any, name: str, tensors: dict[str, np.ndarray]) -> Any:
+    if isinstance(node, np.ndarray):
+        while name in tensors:
+            name += "_"
+        tensors[name] = np.require(node, requirements="C")
+        return {_REFERENCE: name}
+    prefix = f"{name}/" if name else ""
+    if isinstance(node, dict):
+        if not all(isinstance(key, str) for key in node):
+            raise TypeError(f"{name} cannot be saved: a state_dict's keys must be strings")
+        return {key: _extract_arrays(item, prefix + key, tensors) for key, item in node.items()}
+    if isinstance(node, list | tuple):
+        return [_extract_arrays(item, f"{prefix}{i}", tensors) for i, item in enumerate(node)]
+    if isinstance(node, np.generic):
+        return node.item()
+    if node is None or isinstance(node, str | int | float):
+        return node
+    raise TypeError(
+        f"{name} cannot be saved: it is a {type(node).__name__}, and a state_dict holds only NumPy arrays, "
+        "numbers, strings, lists and dictionaries"
+    )
+
+
+def _insert_arrays(node: Any, tensors: dict[str, np.ndarray]) -> Any:
+    if isinstance(node, dict):
+        if _REFERENCE in node:
+            return tensors[node[_REFERENCE]]
+        return {key: _insert_arrays(item, tensors) for key, item in node.items()}
+    if isinstance(node, list):
+        return [_insert_arrays(item, tensors) for item in node]
+    return node

@@ -1,0 +1,91 @@
+"""Any observation as one row of one array, so that buffers and learners never see its structure."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces as gym
+
+from rlexp.core.spaces import Leaf, Path, choices_and_starts, leaves
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Where one leaf of the space lies in the row."""
+
+    path: Path
+    space: Leaf
+    kind: Literal["vector", "discrete", "image"]
+    columns: slice
+    lowest: np.ndarray | None  # subtracted from a discrete value, so that indices start at 0
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path))
+
+
+def _kind(leaf: Leaf) -> Literal["vector", "discrete", "image"]:
+    if isinstance(leaf, gym.Discrete | gym.MultiDiscrete):
+        return "discrete"
+    if isinstance(leaf, gym.Box) and leaf.dtype == np.uint8 and len(leaf.shape) == 3:
+        return "image" if (leaf.low == 0).all() and (leaf.high == 255).all() else "vector"
+    return "vector"
+
+
+class ObservationCodec:
+    """Rows are float32, or int64 if every leaf is discrete.
+
+    If any leaf is an image, rows are bytes: pixels stay uint8, and other leaves take four bytes a value.
+    """
+
+    def __init__(self, space: gym.Space[Any]) -> None:
+        self.space = space
+        parts = [(path, leaf, _kind(leaf)) for path, leaf in leaves(space, "observation")]
+        kinds = {kind for _, _, kind in parts}
+        self.has_image = "image" in kinds
+        self.dtype = np.dtype(np.uint8 if self.has_image else np.float32 if "vector" in kinds else np.int64)
+        self.fields: list[Field] = []
+        self.width = 0
+        for path, leaf, kind in parts:
+            size = math.prod(leaf.shape or ()) * (4 if self.has_image and kind != "image" else 1)
+            lowest = choices_and_starts(leaf)[1] if kind == "discrete" else None
+            self.fields.append(Field(path, leaf, kind, slice(self.width, self.width + size), lowest))
+            self.width += size
+        self._plain_shape = space.shape if isinstance(space, gym.Box) and len(space.shape) == 1 else None
+
+    def rows(self, count: int) -> np.ndarray:
+        return np.zeros((count, self.width), self.dtype)
+
+    def encode(self, observation: Any, row: np.ndarray) -> None:
+        """Copy `observation` into `row`. Raises `ValueError` if it does not fit the space."""
+        if type(observation) is np.ndarray and observation.shape == self._plain_shape:
+            row[:] = observation
+            return
+        for field in self.fields:
+            row[field.columns] = self._flatten(field, observation)
+
+    def _flatten(self, field: Field, observation: Any) -> np.ndarray:
+        where = f"{field.name!r} of the observation" if field.path else "the observation"
+        try:
+            for key in field.path:
+                observation = observation[key]
+        except (KeyError, IndexError, TypeError):
+            raise ValueError(f"{where} is missing") from None
+        value = np.asarray(observation)
+        if value.dtype.kind not in "biuf" or value.size != math.prod(field.space.shape or ()):
+            raise ValueError(f"{where} is {value.dtype} of shape {value.shape}, outside {field.space}")
+        value = value.reshape(-1)
+        if field.lowest is not None:
+            value = value - field.lowest
+            if not ((value >= 0) & (value < choices_and_starts(field.space)[0])).all():
+                raise ValueError(f"{where} is {observation}, outside {field.space}")
+        if self.has_image and field.kind != "image":
+            return value.astype(np.float32).view(np.uint8)
+        return value
+
+    def is_finite(self, row: np.ndarray) -> bool:
+        if not self.has_image:
+            return np.count_nonzero(np.isfinite(row)) == self.width
+        vectors = (row[field.columns].copy() for field in self.fields if field.kind == "vector")
+        return all(np.isfinite(vector.view(np.float32)).all() for vector in vectors)

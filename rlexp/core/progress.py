@@ -1,0 +1,40 @@
+"""The run's counters, and cadences that fire on them."""
+
+from rlexp.core.state import Stateful
+
+
+class Progress(Stateful):
+    """How far the run has come. `horizon` is the budget at the first start, so schedules never move."""
+
+    saved = ("steps", "episodes", "horizon")
+
+    def __init__(self, horizon: int) -> None:
+        self.steps = 0
+        self.episodes = 0
+        self.horizon = horizon
+
+    @property
+    def remaining(self) -> float:
+        """The fraction of training left: 1 at the start, 0 at the horizon and beyond."""
+        return 1.0 - self.steps / self.horizon if self.steps < self.horizon else 0.0
+
+
+class Every(Stateful):
+    """Fires when a counter reaches or passes the next multiple of `interval`; never if that is 0 or None.
+
+    A remainder test would miss marks, since with several environments the counter moves in jumps.
+    """
+
+    saved = ("_fired_at",)
+
+    def __init__(self, interval: float | None) -> None:
+        self.interval = interval or 0
+        self._fired_at: float = 0
+
+    def due(self, count: float) -> bool:
+        if not self.interval:
+            self._fired_at = count
+        elif count // self.interval > self._fired_at // self.interval:
+            self._fired_at = count
+            return True
+        return False

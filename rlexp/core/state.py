@@ -1,0 +1,66 @@
+"""The tree of everything that changes during a run."""
+
+from collections import deque
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from rlexp.core.arrays import to_host, write
+
+Tree = dict[str, Any]
+"""Nested dictionaries and lists whose leaves are NumPy arrays or JSON values."""
+
+
+class Stateful:
+    """Gives `state_dict` and `load_state_dict` to a part that lists its changing attributes in `saved`.
+
+    Subclasses list only their own additions. Arrays and generators are restored in place, because captured
+    graphs and other parts hold on to them. Saved arrays are views, not copies: write them out at once.
+    """
+
+    saved: ClassVar[tuple[str, ...]] = ()
+
+    def _saved_names(self) -> list[str]:
+        return [name for kind in reversed(type(self).__mro__) for name in vars(kind).get("saved", ())]
+
+    def state_dict(self) -> Tree:
+        return {name.lstrip("_"): _save(getattr(self, name)) for name in self._saved_names()}
+
+    def load_state_dict(self, state: Tree) -> None:
+        for name in self._saved_names():
+            setattr(self, name, _restore(getattr(self, name), state[name.lstrip("_")]))
+
+
+def _save(value: Any) -> Any:
+    if hasattr(value, "state_dict"):
+        return value.state_dict()
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if isinstance(value, torch.Tensor):
+        return to_host(value)
+    if isinstance(value, dict):
+        return {key: _save(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | deque):
+        return [_save(item) for item in value]
+    return value
+
+
+def _restore(live: Any, saved: Any) -> Any:
+    if hasattr(live, "load_state_dict"):
+        live.load_state_dict(saved)
+    elif isinstance(live, np.random.Generator):
+        live.bit_generator.state = saved
+    elif isinstance(live, np.ndarray | torch.Tensor):
+        if tuple(live.shape) != saved.shape:
+            raise ValueError(f"a saved array has shape {saved.shape} where {tuple(live.shape)} is needed")
+        write(live, ..., saved)
+    elif isinstance(live, deque):
+        return deque(saved, live.maxlen)
+    elif isinstance(live, dict):
+        return {key: _restore(live.get(key), item) for key, item in saved.items()}
+    elif isinstance(live, tuple):  # a fixed set of parts, unlike a list, which is plain data
+        return tuple(_restore(part, item) for part, item in zip(live, saved, strict=True))
+    else:
+        return saved
+    return live

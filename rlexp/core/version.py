@@ -1,0 +1,6 @@
+"""The release number, and the moment this process first imported rlexp."""
+
+import time
+
+VERSION = "0.1.0"
+IMPORTED_AT = time.perf_counter()

@@ -1,0 +1,113 @@
+"""One environment, played in rows, with a record that can bring it back to the middle of an episode."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import gymnasium
+import numpy as np
+
+from rlexp.core.errors import RunError
+from rlexp.core.state import Tree
+from rlexp.core.task import Spaces
+from rlexp.envs.recipe import Env
+
+Purpose = Literal["train", "eval", "test"]
+_PURPOSES: tuple[Purpose, ...] = ("train", "eval", "test")
+
+LONGEST_RECORD = 1_000_000
+"""Actions are recorded for this many steps of an episode, so an endless one cannot fill the memory."""
+
+
+class BadEnvValueError(RunError):
+    """An environment gave, or was about to get, a value that cannot be used."""
+
+
+def episode_seed(rng: np.random.Generator, purpose: Purpose) -> int:
+    """A seed below 2³¹, which any simulator accepts. Its last two bits keep the purposes apart."""
+    return 4 * (int(rng.bit_generator.random_raw()) >> 35) + _PURPOSES.index(purpose)
+
+
+class Player:
+    """Plays episodes that each start from their own seed.
+
+    MuJoCo and Box2D lose their state when pickled, so what is saved is the seed and the actions so far.
+    An environment or wrapper with state that outlives an episode offers `state_dict` and `load_state_dict`.
+    """
+
+    def __init__(self, env: Env, spaces: Spaces, record: bool = False) -> None:
+        self.env = env
+        self.spaces = spaces
+        self.total_reward = 0.0
+        self.length = 0
+        self._record = record
+        self._seed = 0
+        self._actions = bytearray()
+        self._stateful_layers = [layer for layer in _layers(env) if hasattr(layer, "state_dict")]
+        self._layers_at_reset: list[Any] = []
+
+    def reset(self, seed: int, obs: np.ndarray) -> None:
+        """Start an episode and write its first observation into the row `obs`."""
+        self._seed, self.total_reward, self.length = seed, 0.0, 0
+        self._actions.clear()
+        self._layers_at_reset = [copy.deepcopy(layer.state_dict()) for layer in self._stateful_layers]
+        self._encode(self.env.reset(seed=seed)[0], obs)
+
+    def step(self, action: np.ndarray, next_obs: np.ndarray) -> tuple[float, bool, bool, dict[str, Any]]:
+        """Return the reward, both end flags and the info, and write the successor into `next_obs`."""
+        codec = self.spaces.action
+        if codec.continuous and not math.isfinite(sum(action.tolist())):
+            raise BadEnvValueError(f"the policy chose the action {action}, which was not sent")
+        observation, reward, terminated, truncated, info = self.env.step(codec.decode(action))
+        self._encode(observation, next_obs)
+        reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+        if not abs(reward) < 3e38:  # also true of NaN, and of what float32 cannot hold
+            raise BadEnvValueError(f"the environment gave the reward {reward}")
+        if self._record and self.length < LONGEST_RECORD:
+            self._actions += action.tobytes()
+        self.total_reward += reward
+        self.length += 1
+        return reward, bool(terminated), bool(truncated), info
+
+    def _encode(self, observation: Any, row: np.ndarray) -> None:
+        codec = self.spaces.observation
+        try:
+            codec.encode(observation, row)
+        except ValueError as error:
+            raise BadEnvValueError(f"{error}, the environment's own observation space") from error
+        if not codec.is_finite(row):
+            raise BadEnvValueError("the environment gave an observation with NaN or infinity in it")
+
+    def state_dict(self) -> Tree:
+        codec = self.spaces.action
+        return {
+            "seed": self._seed,
+            "actions": np.frombuffer(bytes(self._actions), codec.dtype).reshape(-1, codec.width),
+            "length": self.length,
+            "total_reward": self.total_reward,
+            "layers": self._layers_at_reset,
+        }
+
+    def replay(self, state: Tree, last_obs: np.ndarray) -> bool:
+        """Play the saved episode again, and say whether that led to the same place."""
+        self._restore_layers(state)
+        if not self._record or len(state["actions"]) != state["length"]:
+            return False
+        obs = np.zeros_like(last_obs)
+        self.reset(state["seed"], obs)
+        ended = any(any(self.step(action, obs)[1:3]) for action in state["actions"])
+        if not ended and self.total_reward == state["total_reward"] and np.array_equal(obs, last_obs):
+            return True
+        self._restore_layers(state)
+        return False
+
+    def _restore_layers(self, state: Tree) -> None:
+        for layer, saved in zip(self._stateful_layers, state["layers"], strict=True):
+            layer.load_state_dict(copy.deepcopy(saved))
+
+
+def _layers(env: Env) -> Iterator[Any]:
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from _layers(env.env)
