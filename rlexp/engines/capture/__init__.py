@@ -1,0 +1,1 @@
+"""From a PyTorch function to an ONNX Runtime session: trace, lower, simplify, cache."""

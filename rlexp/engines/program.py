@@ -1,0 +1,55 @@
+"""What every engine returns, and the engine that does nothing but call the function."""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Tensors = dict[str, Tensor]
+Function = Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
+"""`(state, inputs) -> (new values for entries of the state, outputs)`, with fixed shapes."""
+
+
+class CaptureError(Exception):
+    """The function does something that this engine cannot record. The message says what."""
+
+
+class Program(Protocol):
+    inputs: dict[str, np.ndarray]
+    """Host arrays to fill before each run."""
+
+    def run(self) -> Mapping[str, np.ndarray]:
+        """Update the state in place. The outputs are valid until the next run."""
+
+
+def store(state: Tensors, changed: Tensors) -> None:
+    """Copy new values into the state. A new value may be a view of another entry's old one."""
+    storages = {tensor.untyped_storage()._cdata for tensor in state.values()}
+    with torch.no_grad():
+        safe = {
+            name: value.clone() if value.untyped_storage()._cdata in storages else value
+            for name, value in changed.items()
+        }
+        for name, value in safe.items():
+            state[name].copy_(value)
+
+
+class EagerProgram:
+    """The reference: plain PyTorch, which a debugger can step through."""
+
+    def __init__(
+        self, function: Function, state: Tensors, inputs: Mapping[str, np.ndarray], device: torch.device
+    ) -> None:
+        self.inputs = {name: np.array(example) for name, example in inputs.items()}
+        self._host_inputs = {name: torch.from_numpy(array) for name, array in self.inputs.items()}
+        self._function, self._state, self._device = function, state, device
+
+    def run(self) -> Mapping[str, np.ndarray]:
+        inputs = {name: tensor.to(self._device) for name, tensor in self._host_inputs.items()}
+        changed, outputs = self._function(dict(self._state), inputs)
+        results = {name: tensor.detach().to("cpu", copy=True).numpy() for name, tensor in outputs.items()}
+        if changed:
+            store(self._state, changed)
+        return results

@@ -1,0 +1,116 @@
+"""From observation rows to features."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from gymnasium import spaces as gym
+from torch import Tensor, nn
+
+from rlexp.core.errors import RequestError, suggest
+from rlexp.core.imports import Blueprint, locate
+from rlexp.core.observations import Field, ObservationCodec
+from rlexp.core.spaces import assemble, choices_and_starts
+
+Observations = Tensor | Sequence[Tensor]
+"""Rows, or each field's own columns of them."""
+
+
+def one_hot(index: Tensor, count: int) -> Tensor:
+    """(B, 1) → (B, count). `F.one_hot` reads its argument on the host to check it."""
+    return (index == torch.arange(count, device=index.device)).float()
+
+
+class NatureCNN(nn.Sequential):
+    """The image encoder of Mnih et al. (2015). Images under 36 pixels get small kernels with padding."""
+
+    def __init__(self, channels: int, height: int, width: int, features: int = 512) -> None:
+        large = min(height, width) >= 36
+        kernels = [(8, 4, 0), (4, 2, 0), (3, 1, 0)] if large else [(3, 1, 1), (3, 2, 1), (3, 2, 1)]
+        layers: list[nn.Module] = []
+        for filters, (size, stride, padding) in zip((32, 64, 64), kernels, strict=True):
+            layers += [nn.Conv2d(channels, filters, size, stride, padding), nn.ReLU()]
+            channels = filters
+            height, width = ((side + 2 * padding - size) // stride + 1 for side in (height, width))
+        super().__init__(*layers, nn.Flatten(), nn.Linear(channels * height * width, features), nn.ReLU())
+
+
+class Encoder(nn.Module):
+    """Vectors pass through, discrete values become one-hot, and images go through `NatureCNN`.
+
+    `custom` replaces that with the user's module, for the whole observation or for some of its keys. The
+    module is built as `Class(space, **arguments)`. It gets float32 in the space's own shape, images scaled to
+    [0, 1], and discrete values as int64 counted from 0.
+    """
+
+    def __init__(self, codec: ObservationCodec, custom: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self._codec = codec
+        custom = custom or {}
+        self.whole = _build(custom, codec.space) if "_target_" in custom else None
+        self._custom_keys = set() if self.whole else set(custom)
+        names = [field.name for field in codec.fields]
+        for key in self._custom_keys - set(names):
+            raise RequestError(
+                f"algo.encoder needs a _target_, or one for each of the observation's keys {names}, "
+                f"and has {key}.{suggest(key, names)}"
+            )
+        self.fields = nn.ModuleList(self._field_encoder(field, custom) for field in codec.fields)
+        self.eval()
+        with torch.no_grad():
+            features = self(torch.from_numpy(codec.rows(2)))
+        if features.ndim != 2:
+            raise RequestError(f"algo.encoder must give (batch, features), and gave {tuple(features.shape)}.")
+        self.width: int = features.shape[1]
+
+    def _field_encoder(self, field: Field, custom: dict[str, Any]) -> nn.Module:
+        if field.name in self._custom_keys:
+            return _build(custom[field.name], field.space)
+        if field.kind == "image" and self.whole is None:
+            shape = field.space.shape or ()
+            return NatureCNN(*((shape[2], *shape[:2]) if _channels_last(field) else shape))
+        return nn.Identity()
+
+    def forward(self, obs: Observations) -> Tensor:
+        columns = list(zip(self._codec.fields, self._split(obs) if isinstance(obs, Tensor) else obs, strict=True))
+        if self.whole is not None:
+            return self.whole(assemble(self._codec.space, (_shaped(*column) for column in columns)))
+        features = [self._features(*column, module) for column, module in zip(columns, self.fields, strict=True)]
+        return features[0] if len(features) == 1 else torch.cat(features, dim=1)
+
+    def _split(self, rows: Tensor) -> list[Tensor]:
+        parts = [rows[:, field.columns] for field in self._codec.fields]
+        if not self._codec.has_image:
+            return parts
+        return [
+            part if field.kind == "image" else part.clone(memory_format=torch.contiguous_format).view(torch.float32)
+            for field, part in zip(self._codec.fields, parts, strict=True)
+        ]
+
+    def _features(self, field: Field, values: Tensor, module: nn.Module) -> Tensor:
+        if field.name in self._custom_keys:
+            return module(_shaped(field, values))
+        if field.kind == "image":
+            pixels = _shaped(field, values)
+            return module(pixels.permute(0, 3, 1, 2) if _channels_last(field) else pixels)
+        if field.kind == "vector":
+            return values
+        counts = choices_and_starts(field.space)[0].tolist()
+        return torch.cat([one_hot(values[:, i : i + 1], count) for i, count in enumerate(counts)], dim=1)
+
+
+def _shaped(field: Field, values: Tensor) -> Tensor:
+    values = values.reshape(-1, *(field.space.shape or ()))
+    return values.long() if field.kind == "discrete" else values / 255.0 if field.kind == "image" else values
+
+
+def _channels_last(field: Field) -> bool:
+    shape = field.space.shape or ()
+    return shape[0] != min(shape)
+
+
+def _build(blueprint: Blueprint, space: gym.Space[Any]) -> nn.Module:
+    if not isinstance(blueprint, dict) or "_target_" not in blueprint:
+        raise RequestError(f"Each encoder in algo.encoder needs a _target_, unlike {blueprint}.")
+    arguments = dict(blueprint)
+    return locate(arguments.pop("_target_"))(space, **arguments)

@@ -1,0 +1,122 @@
+"""Action values for discrete actions."""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rlexp.core.spaces import choices_and_starts
+from rlexp.core.streams import Noise
+from rlexp.core.task import Spaces, UnfitSpaceError
+from rlexp.nets.architecture import Architecture
+from rlexp.nets.encoder import Encoder
+from rlexp.nets.policy import PolicyNetwork
+
+
+class NoisyLinear(nn.Linear):
+    """A layer with learned, factorised Gaussian noise on its weights (Fortunato et al., 2018)."""
+
+    def __init__(self, inputs: int, outputs: int, std: float) -> None:
+        super().__init__(inputs, outputs)  # PyTorch starts both means uniform in ±1/√inputs, as the paper does
+        self.weight_std = nn.Parameter(torch.full_like(self.weight, std / math.sqrt(inputs)))
+        self.bias_std = nn.Parameter(torch.full_like(self.bias, std / math.sqrt(inputs)))
+        self.noise_columns = slice(0)  # this layer's share of the network's noise
+
+    def noisy(self, x: Tensor, factors: Tensor) -> Tensor:
+        inward, outward = factors[self.noise_columns].split([self.in_features, self.out_features])
+        weight = self.weight + self.weight_std * (outward[:, None] @ inward[None, :])
+        return functional.linear(x, weight, self.bias + self.bias_std * outward)
+
+
+class QNetwork(PolicyNetwork):
+    """`atoms` outputs for each action: one value, quantiles, or logits over the range `support`."""
+
+    grid: Tensor | None
+
+    def __init__(
+        self,
+        spaces: Spaces,
+        architecture: Architecture,
+        /,
+        atoms: int = 1,
+        support: list[float] | None = None,
+        dueling: bool = False,
+        noisy_std: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.n_actions, self.atoms = spaces.require_one_discrete_action(), atoms
+        linear = nn.Linear if noisy_std is None else partial(NoisyLinear, std=noisy_std)
+        self.encoder = Encoder(spaces.observation, architecture.encoder)
+        self.body = architecture.body(self.encoder.width, "qf", linear)
+        self.head = linear(self.body.width, self.n_actions * atoms)
+        self.value_head = linear(self.body.width, atoms) if dueling else None
+        grid = None if support is None else torch.linspace(support[0], support[1], atoms)
+        self.register_buffer("grid", grid, persistent=False)
+        self._noise_size = 0
+        for layer in self.modules():
+            if isinstance(layer, NoisyLinear):
+                start, self._noise_size = self._noise_size, self._noise_size + sum(layer.weight.shape)
+                layer.noise_columns = slice(start, self._noise_size)
+
+    def outputs(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
+        """(B, actions, atoms). Without `noise`, noisy layers use their means."""
+        factors = None if noise is None else noise.sign() * noise.abs().sqrt()
+
+        def through(layer: nn.Module, x: Tensor) -> Tensor:
+            return layer.noisy(x, factors) if factors is not None and isinstance(layer, NoisyLinear) else layer(x)
+
+        hidden = self.encoder(obs)
+        for layer in self.body:
+            hidden = through(layer, hidden)
+        outputs = through(self.head, hidden).view(-1, self.n_actions, self.atoms)
+        if self.value_head is None:
+            return outputs
+        return through(self.value_head, hidden).unsqueeze(1) + outputs - outputs.mean(1, keepdim=True)
+
+    def values(self, outputs: Tensor) -> Tensor:
+        """(B, actions): the expected return that the outputs stand for."""
+        return outputs.mean(2) if self.grid is None else (outputs.softmax(2) * self.grid).sum(2)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.values(self.outputs(obs)).argmax(1, keepdim=True)
+
+    def exploration_noise(self, n_envs: int) -> Noise | None:
+        return Noise((self._noise_size,)) if self._noise_size else None
+
+    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
+        return self.values(self.outputs(obs, noise)).argmax(1, keepdim=True)
+
+
+class QTable(PolicyNetwork):
+    """One number for each state and action. Ties go to the lowest action, or at random while exploring."""
+
+    MOST_ENTRIES = 10_000_000
+    strides: Tensor
+
+    def __init__(self, spaces: Spaces, architecture: Architecture, /, initial_value: float = 1.0) -> None:
+        super().__init__()
+        n_actions, observation = spaces.require_one_discrete_action(), spaces.observation
+        if any(field.kind != "discrete" for field in observation.fields):
+            raise UnfitSpaceError(f"A table needs discrete observations, and these are {observation.space}.")
+        counts = [n for field in observation.fields for n in choices_and_starts(field.space)[0].tolist()]
+        if math.prod(counts) * n_actions > self.MOST_ENTRIES:
+            raise UnfitSpaceError(f"A table for {spaces} would have more than {self.MOST_ENTRIES:,} entries.")
+        self.table = nn.Parameter(torch.full((math.prod(counts), n_actions), initial_value))
+        self.register_buffer("strides", torch.from_numpy(np.cumprod([1, *counts[:-1]])), persistent=False)
+
+    def state_index(self, obs: Tensor) -> Tensor:
+        rows = obs if isinstance(obs, Tensor) else torch.cat(obs, dim=1)
+        return (rows * self.strides).sum(1)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.table[self.state_index(obs)].argmax(1, keepdim=True)
+
+    def exploration_noise(self, n_envs: int) -> Noise:
+        return Noise((n_envs, self.table.shape[1]), "uniform")
+
+    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
+        values = self.table[self.state_index(obs)]
+        return ((values == values.amax(1, keepdim=True)) + noise / 2).argmax(1, keepdim=True)
