@@ -4,7 +4,9 @@ Nothing is pickled. The header's `rlexp` entry holds the file's kind, its format
 saved tree, in which each array is replaced by `{"__tensor__": name}`.
 """
 
+import errno
 import json
+import re
 import stat
 import zlib
 from pathlib import Path
@@ -25,6 +27,7 @@ _REFERENCE = "__tensor__"
 class DamagedFileError(RequestError):
     def __init__(self, path: Path, reason: object) -> None:
         super().__init__(f"{path} is damaged or incomplete ({reason}). Restore it from a copy.")
+        self.reason = reason
 
 
 def write_archive(path: Path, kind: str, version: int, tree: Tree, staging: Path | None = None) -> None:
@@ -38,8 +41,18 @@ def write_archive(path: Path, kind: str, version: int, tree: Tree, staging: Path
         try:
             save_file(tensors, partial, metadata={_HEADER_KEY: json.dumps(header)})
         except SafetensorError as error:
-            raise OSError(str(error)) from error
+            code = re.search(r"os error (\d+)", str(error))
+            raise OSError(int(code[1]) if code else errno.EIO, str(error)) from error
         partial.chmod(usual_mode)  # safetensors leaves its files readable by their owner alone
+
+
+def archive_kind(path: Path) -> str | None:
+    """What the header says that the file is. `read_archive` explains a file that has no such header."""
+    try:
+        with safe_open(path, framework="np") as file:
+            return str(json.loads(file.metadata()[_HEADER_KEY])["kind"])
+    except (SafetensorError, OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def read_archive(path: Path, kind: str, version: int) -> Tree:

@@ -6,7 +6,7 @@ from rlexp.core.state import Stateful
 class Progress(Stateful):
     """How far the run has come. `horizon` is the budget at the first start, so schedules never move."""
 
-    saved = ("steps", "episodes", "horizon")
+    saved = ("steps", "episodes")
 
     def __init__(self, horizon: int) -> None:
         self.steps = 0

@@ -37,13 +37,17 @@ class Engine:
         state: Tensors,
         inputs: Mapping[str, np.ndarray],
         also_written: Sequence[torch.Tensor] = (),
+        light: bool = False,
     ) -> Program:
-        """`inputs` are examples. `also_written` are device tensors that the function changes in place."""
+        """`inputs` are examples. `also_written` are device tensors that the function changes in place.
+
+        A `light` function is too small to gain from threads.
+        """
         try:
             if self._kind == "cpu_graph":
                 from rlexp.engines.cpu_graph import CpuGraph
 
-                return CpuGraph(function, state, inputs, self.threads)
+                return CpuGraph(function, state, inputs, 1 if light else self.threads)
             if self._kind == "cuda_graph":
                 from rlexp.engines.cuda_graph import CudaGraph
 

@@ -28,6 +28,8 @@ class EnvRecipe:
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[str | Blueprint] = field(default_factory=list)
     max_episode_steps: PositiveCount | None = None
+    normalize_obs: bool = False  # both are done by the agent, so that the statistics travel with the policy
+    normalize_reward: bool = False
 
     def make(self, render_mode: str | None = None) -> Env:
         kwargs = self.kwargs | ({"render_mode": render_mode} if render_mode else {})
@@ -64,7 +66,22 @@ class EnvRecipe:
         if not kwargs or entry_point is None:
             return
         creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+        modes = getattr(creator, "metadata", {}).get("render_modes")
+        if modes is not None and kwargs.get("render_mode") not in (None, *modes) and "rgb_array" not in modes:
+            raise RequestError(f"env={self.id} cannot render as {kwargs['render_mode']}. Turn render and video off.")
         _check_arguments(creator, f"env.kwargs of {name}", kwargs)
+
+    def check_rendering(self, env: Env) -> None:
+        """Draw one frame now, since most environments find that they cannot only when they first try."""
+        try:
+            env.reset(seed=0)
+            frame = env.render()
+        except gymnasium.error.Error as error:
+            raise self.explain(error) from error
+        except NotImplementedError:
+            raise RequestError(f"env={self.id} cannot render. Turn render and video off.") from None
+        if frame is None and env.render_mode != "human":
+            raise RequestError(f"env={self.id} draws no frames in rgb_array mode. Turn video off.")
 
     def explain(self, error: Exception) -> RequestError:
         """Turn Gymnasium's own error into one that names the remedy."""

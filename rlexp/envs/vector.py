@@ -30,6 +30,8 @@ class Envs(Stateful):
             modes = ["human" if render and i == 0 else None for i in range(self.n_envs)]
             envs = [opened.enter_context(recipe.make(mode)) for mode in modes]
             self.spaces = Spaces(envs[0].observation_space, envs[0].action_space)
+            if render:
+                recipe.check_rendering(envs[0])
             self._opened = opened.pop_all()
         self._players = tuple(Player(env, self.spaces, record) for env in envs)
         self._seed_streams = tuple(stream(seed, "env", i) for i in range(self.n_envs))

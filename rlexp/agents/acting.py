@@ -1,0 +1,71 @@
+"""A policy network's forward pass, on an engine."""
+
+import numpy as np
+import torch
+
+from rlexp.core.actions import ActionCodec
+from rlexp.core.normalizer import ObservationNormalizer
+from rlexp.core.task import Spaces
+from rlexp.engines import Engine, Tensors
+from rlexp.learners import Network, State
+
+
+class Actor:
+    """Chooses actions for `n_envs` rows of observations, with whatever weights the state holds now."""
+
+    def __init__(self, network: Network, state: State, engine: Engine, spaces: Spaces, n_envs: int, explore: bool) -> None:
+        self._noise = network.module.exploration_noise(n_envs) if explore else None
+        self.holds_noise: bool = self._noise is not None and network.module.holds_noise
+
+        def act(state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+            with torch.no_grad():
+                if "noise" in inputs:
+                    return {}, {"action": network.explore(state, inputs["obs"], inputs["noise"])}
+                return {}, {"action": network(state, inputs["obs"])}
+
+        inputs = {"obs": spaces.observation.rows(n_envs)} | ({"noise": self._noise.zeros()} if self._noise else {})
+        self._program = engine.compile("the policy", act, state, inputs, light=True)
+        self._obs = self._program.inputs["obs"]
+        self.noise = self._program.inputs.get("noise", np.zeros(0, np.float32))
+
+    def redraw(self, rng: np.random.Generator) -> None:
+        if self._noise is not None:
+            self._noise.draw(rng, self.noise)
+
+    def __call__(self, obs: np.ndarray) -> np.ndarray:
+        self._obs[...] = obs
+        return self._program.run()["action"].copy()
+
+
+class Policy:
+    """From raw observations to the environment's own actions."""
+
+    def __init__(
+        self, network: Network, state: State, engine: Engine, spaces: Spaces, normalizer: ObservationNormalizer | None
+    ) -> None:
+        self.network, self.state, self.spaces, self.normalizer = network, state, spaces, normalizer
+        self._engine = engine
+        self._actors: dict[tuple[int, bool], Actor] = {}
+
+    def __call__(self, observation: object) -> object:
+        """The deterministic action for one observation."""
+        rows = self.spaces.observation.rows(1)
+        self.spaces.observation.encode(observation, rows[0])
+        return self.spaces.action.decode(self.act(rows)[0])
+
+    def actor(self, n_envs: int, explore: bool) -> Actor:
+        if (n_envs, explore) not in self._actors:
+            self._actors[n_envs, explore] = Actor(self.network, self.state, self._engine, self.spaces, n_envs, explore)
+        return self._actors[n_envs, explore]
+
+    def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Action rows in the environment's units, not yet clipped. With `rng` they are sampled."""
+        actor = self.actor(len(rows), rng is not None)
+        if rng is not None:
+            actor.redraw(rng)
+        chosen = actor(rows if self.normalizer is None else self.normalizer(rows))
+        return in_env_units(chosen, self.network, self.spaces.action)
+
+
+def in_env_units(rows: np.ndarray, network: Network, codec: ActionCodec) -> np.ndarray:
+    return codec.stretch(rows) if network.module.squashed else rows

@@ -1,0 +1,115 @@
+"""What the loop asks of every agent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlexp.agents.acting import Actor, Policy, in_env_units
+from rlexp.agents.updater import Updater
+from rlexp.buffers import Layout
+from rlexp.core.normalizer import ObservationNormalizer, RewardNormalizer
+from rlexp.core.progress import Progress
+from rlexp.core.state import Stateful, Tree
+from rlexp.core.streams import stream
+from rlexp.core.task import Spaces
+from rlexp.core.transitions import Batch, Step, Transitions
+from rlexp.engines import Engine
+from rlexp.learners import Learner
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    spaces: Spaces
+    n_envs: int
+    seed: int
+    engine: Engine
+    progress: Progress
+    make_buffer: Callable[..., Any]  # given a `Layout`, and whatever else this kind of agent decides
+    normalize_obs: bool = False
+    normalize_reward: bool = False
+
+
+class Agent(Stateful):
+    """`act`, then `observe` what came of it, then `learn` if the rollout is complete."""
+
+    saved = ("updater", "obs_normalizer", "reward_normalizer", "rollout_steps", "_rng")
+
+    rows_per_update: int
+    warming_up = False
+
+    def __init__(self, learner: Learner, context: Context, batch_type: type[Batch], gamma: float, sde_sample_freq: int) -> None:
+        self.learner, self.context, self.progress = learner, context, context.progress
+        self.network = learner.networks[learner.acts_with]
+        spaces, seed, engine = context.spaces, context.seed, context.engine
+        self.updater = Updater(learner, engine, context.progress, stream(seed, "update noise"), batch_type)
+        self.obs_normalizer = ObservationNormalizer(spaces.observation) if context.normalize_obs else None
+        self.reward_normalizer = RewardNormalizer(context.n_envs, gamma) if context.normalize_reward else None
+        self.policy = Policy(self.network, self.updater.state, engine, spaces, self.obs_normalizer)
+        self.rollout_steps = 0  # vector steps since the last `learn`
+        self._layout = Layout(spaces, gamma, engine.device, stream(seed, "buffer"), learner.needs_next_action, learner.columns)
+        self._rng, self._sde_sample_freq = stream(seed, "exploration"), sde_sample_freq
+        self._finishes_pieces = type(learner).finish_piece is not Learner.finish_piece
+
+    def prepare(self) -> None:
+        """Capture everything that training will call."""
+        context = self.context
+        self._actor = Actor(self.network, self.updater.state, context.engine, context.spaces, context.n_envs, explore=True)
+
+    @property
+    def updates_per_step(self) -> float | None:
+        """Optimiser steps for each environment step, if that is known beforehand."""
+        raise NotImplementedError
+
+    @property
+    def rollout_complete(self) -> bool:
+        raise NotImplementedError
+
+    def act(self, obs: np.ndarray) -> np.ndarray:
+        """Action rows in the environment's units."""
+        if self.obs_normalizer is not None:
+            self.obs_normalizer.see(obs)
+            obs = self.obs_normalizer(obs)
+        if self._actor.holds_noise:
+            every = self._sde_sample_freq
+            if self.rollout_steps == 0 or (every > 0 and self.rollout_steps % every == 0):
+                self._actor.redraw(self._rng)
+        self._seen, self._action = obs, self._choose(obs)
+        return in_env_units(self._action, self.network, self.context.spaces.action)
+
+    def _choose(self, obs: np.ndarray) -> np.ndarray:
+        if not self._actor.holds_noise:
+            self._actor.redraw(self._rng)
+        return self._actor(obs)
+
+    def observe(self, step: Step) -> None:
+        if self.reward_normalizer is not None:
+            self.reward_normalizer.see(step)
+        rows = Transitions.of(step, self._action)
+        if self.learner.columns:
+            rows.update(self.learner.annotate(step, self._action))
+        self.rollout_steps += 1
+        self._store(rows, step)
+
+    def _store(self, rows: Transitions, step: Step) -> None:
+        raise NotImplementedError
+
+    def learn(self) -> None:
+        raise NotImplementedError
+
+    def abandon_episodes(self, env_indices: list[int]) -> None:
+        """These environments begin a new episode, though their last one never ended."""
+        if self.reward_normalizer is not None:
+            self.reward_normalizer.restart(env_indices)
+
+    def metrics(self) -> dict[str, float]:
+        return self.updater.metrics()
+
+    def state_dict(self) -> Tree:
+        return super().state_dict() | ({"held_noise": self._actor.noise} if self._actor.holds_noise else {})
+
+    def load_state_dict(self, state: Tree) -> None:
+        super().load_state_dict(state)
+        if self._actor.holds_noise:
+            self._actor.noise[...] = state["held_noise"]

@@ -1,0 +1,53 @@
+"""Randomness that is added to a policy's actions on the host."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rlexp.core.checks import Fraction, KeyGroup, NonNegative, Positive
+from rlexp.core.schedules import RAMPS, Schedule
+from rlexp.core.state import Stateful
+
+
+@dataclass(frozen=True)
+class EpsilonGreedy(KeyGroup):
+    """The chance of a uniformly random action. By default there is none."""
+
+    exploration_initial_eps: Fraction = 0.0
+    exploration_final_eps: Fraction = 0.0
+    exploration_fraction: NonNegative = 0.0
+    exploration_schedule: Literal["linear", "exponential"] = "linear"
+
+    def schedule(self) -> Schedule:
+        ramp = RAMPS[self.exploration_schedule]
+        return ramp(self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction)
+
+
+@dataclass(frozen=True)
+class NoiseSettings:
+    type: Literal["none", "gaussian", "ornstein_uhlenbeck"] | None = None
+    std: NonNegative = 0.0
+    theta: NonNegative = 0.0
+    dt: Positive = 1.0
+
+
+class ActionNoise(Stateful):
+    """Gaussian or Ornstein-Uhlenbeck noise on actions in [−1, 1]. Each environment has a process of its own."""
+
+    saved = ("_offset",)
+
+    def __init__(self, settings: NoiseSettings, n_envs: int, width: int) -> None:
+        # x ← memory·x + spread·ξ. Gaussian noise is the case with no memory.
+        correlated = settings.type == "ornstein_uhlenbeck"
+        self._memory = 1 - settings.theta * settings.dt if correlated else 0.0
+        self._spread = settings.std * (math.sqrt(settings.dt) if correlated else 1.0)
+        self._offset = np.zeros((n_envs, width), np.float32)
+
+    def perturb(self, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        self._offset = self._memory * self._offset + self._spread * rng.standard_normal(actions.shape, np.float32)
+        return np.minimum(np.maximum(actions + self._offset, -1.0), 1.0)
+
+    def restart(self, env_indices: list[int]) -> None:
+        self._offset[env_indices] = 0.0

@@ -1,0 +1,215 @@
+"""Collect a few steps into a replay buffer, then learn from rows drawn from it."""
+
+import logging
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+
+from rlexp.agents.agent import Agent, Context
+from rlexp.agents.exploration import ActionNoise, EpsilonGreedy, NoiseSettings
+from rlexp.buffers import Replay
+from rlexp.core.checks import Count, Fraction, PositiveCount, whole
+from rlexp.core.errors import RequestError
+from rlexp.core.normalizer import LIMIT, standardise
+from rlexp.core.progress import Every
+from rlexp.core.state import Tree
+from rlexp.core.transitions import ReplayBatch, Step, Transitions
+from rlexp.engines import Program, Tensors
+from rlexp.learners import Learner
+
+log = logging.getLogger(__name__)
+
+
+class OffPolicyAgent(Agent):
+    saved = ("_rollout_episodes", "_refresh", "_noise", "_refilled_at", "_unstored")
+    buffer_type = Replay
+
+    def __init__(
+        self,
+        learner: Learner,
+        context: Context,
+        epsilon: EpsilonGreedy,
+        *,
+        gamma: Fraction,
+        batch_size: PositiveCount,
+        train_freq: PositiveCount | None,
+        episodes_per_rollout: PositiveCount | None,
+        gradient_steps: Annotated[int, whole(-1)],
+        learning_starts: Count,
+        warmup_steps: Count | None,
+        noise: NoiseSettings | None = None,
+        sde_sample_freq: Annotated[int, whole(-1)] = -1,
+        use_sde_at_warmup: bool = False,
+    ) -> None:
+        super().__init__(learner, context, ReplayBatch, gamma, sde_sample_freq)
+        self.buffer: Replay = context.make_buffer(self._layout)
+        if self.buffer.n_step > 1 and learner.one_step_only:
+            raise RequestError(f"buffer.n_step must be 1 here: {learner.one_step_only}.")
+        if learner.needs_next_action and self.buffer.capacity <= context.n_envs:
+            raise RequestError("Next actions need a buffer.capacity above env.n_envs.")
+        self.rows_per_update, self._gradient_steps = batch_size, gradient_steps
+        self._train_freq, self._episodes_per_rollout = self._rollout_length(train_freq, episodes_per_rollout)
+        self._learning_starts = learning_starts
+        self._warmup_steps = learning_starts if warmup_steps is None else warmup_steps
+        self._policy_at_warmup = use_sde_at_warmup and self.network.module.holds_noise
+        self._epsilon = None if context.spaces.action.continuous else epsilon.schedule()
+        self._noise = None
+        if noise is not None and noise.type not in (None, "none"):
+            self._noise = ActionNoise(noise, context.n_envs, context.spaces.action.width)
+        self._refresh = Every(learner.refresh_interval)
+        self._rollout_episodes = self._refilled_at = 0
+        self._unstored: list[Mapping[str, np.ndarray]] = []  # waiting for `finish_piece`
+        self._greedy = np.zeros(context.n_envs, bool)
+        if context.normalize_obs or context.normalize_reward:  # rows are stored raw, and scaled when drawn
+            self.updater.extra_inputs, self.updater.preprocess = self._statistics, self._normalised
+
+    def _rollout_length(self, steps: int | None, episodes: int | None) -> tuple[int, int]:
+        if steps is None and episodes is None:
+            raise RequestError("A rollout needs a length. Set algo.train_freq or algo.episodes_per_rollout.")
+        if steps is not None and episodes is not None:
+            log.warning(
+                "algo.train_freq and algo.episodes_per_rollout are both set, so a rollout lasts until both are met. "
+                "Set one of them to null."
+            )
+        return steps or 0, episodes or 0
+
+    def prepare(self) -> None:
+        super().prepare()
+        learner, engine, state = self.learner, self.context.engine, self.updater.state
+        for phase in learner.phases:
+            self.updater.prepare(phase, self.buffer, self.buffer.blank_draws(self.rows_per_update))
+        if learner.refresh_interval:
+            self._refresher = engine.compile("the target update", self._refresh_function, state, {}, light=True)
+        if learner.tracks_steps:
+            obs, blank = self.context.spaces.observation.rows(self.context.n_envs), np.zeros(self.context.n_envs, np.float32)
+            inputs = {"obs": obs, "next_obs": obs, "reward": blank, "terminated": blank, "greedy": blank}
+            inputs["steps"] = np.zeros((), np.float32)
+            self._tracker: Program = engine.compile("the step tracker", self._track_function, state, inputs, light=True)
+
+    @property
+    def warming_up(self) -> bool:  # type: ignore[override]
+        return self.progress.steps < self._warmup_steps
+
+    @property
+    def updates_per_step(self) -> float | None:
+        if self._gradient_steps < 0:
+            return 1.0
+        return None if self._episodes_per_rollout else self._gradient_steps / (self._train_freq * self.context.n_envs)
+
+    @property
+    def rollout_complete(self) -> bool:
+        return self.rollout_steps >= self._train_freq and self._rollout_episodes >= self._episodes_per_rollout
+
+    def _choose(self, obs: np.ndarray) -> np.ndarray:
+        codec, n = self.context.spaces.action, len(obs)
+        if self.warming_up and not self._policy_at_warmup:
+            self._greedy[:] = False
+            return codec.random_rows(n, self._rng)
+        if self._epsilon is None:
+            self._greedy[:] = True
+            chosen = super()._choose(obs)
+            return chosen if self._noise is None else self._noise.perturb(chosen, self._rng)
+        self._greedy = self._rng.random(n) >= self._epsilon(self.progress.remaining)
+        n_greedy = np.count_nonzero(self._greedy)
+        if n_greedy == n:
+            return super()._choose(obs)
+        random = codec.random_rows(n, self._rng)
+        return np.where(self._greedy[:, None], super()._choose(obs), random) if n_greedy else random
+
+    def _store(self, rows: Transitions, step: Step) -> None:
+        if self._finishes_pieces:
+            self._unstored.append(rows)
+        else:
+            self.buffer.add(rows)
+        if step.finished:
+            self._rollout_episodes += len(step.finished)
+            if self._noise is not None:
+                self._noise.restart([episode.env_index for episode in step.finished])
+        if self.learner.tracks_steps and self._greedy.any():
+            self._track(step)
+        if self._refresh.due(self.progress.steps):
+            self._refresher.run()
+
+    def _track(self, step: Step) -> None:
+        inputs = self._tracker.inputs
+        inputs["obs"][...], inputs["terminated"][...] = self._seen, step.terminated
+        inputs["next_obs"][...] = self.obs_normalizer(step.next_obs) if self.obs_normalizer else step.next_obs
+        inputs["reward"][...] = self.reward_normalizer(step.reward) if self.reward_normalizer else step.reward
+        inputs["greedy"][...], inputs["steps"][...] = self._greedy, self.progress.steps
+        self._tracker.run()
+
+    def learn(self) -> None:
+        collected = self.rollout_steps * self.context.n_envs
+        self.rollout_steps = self._rollout_episodes = 0
+        if self._unstored:
+            for piece in Transitions.join(self._unstored).split_by_episode():
+                self.buffer.extend(self.learner.finish_piece(piece))
+            self._unstored = []
+        if self.progress.steps <= self._refilled_at + self._learning_starts or not self.buffer.can_draw:
+            return
+        updater, buffer, remaining = self.updater, self.buffer, self.progress.remaining
+        for _ in range(collected if self._gradient_steps < 0 else self._gradient_steps):
+            updater.run(self.learner.phase(updater.calls), buffer, buffer.draw(self.rows_per_update, remaining))
+
+    def _refresh_function(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        return _changes(state, self.learner.refresh(dict(state))), {}
+
+    def _track_function(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        with torch.no_grad():
+            return _changes(state, self.learner.track(dict(state), inputs)), {}
+
+    def _statistics(self) -> dict[str, Any]:
+        statistics: dict[str, Any] = {}
+        if (obs := self.obs_normalizer) is not None:
+            statistics |= {"obs_shift": obs.shift, "obs_scale": obs.scale, "obs_limit": obs.limit}
+        if self.reward_normalizer is not None:
+            statistics["reward_scale"] = self.reward_normalizer.scale
+        return statistics
+
+    def _normalised(self, columns: Tensors, inputs: Tensors) -> Tensors:
+        if self.obs_normalizer is not None:
+            statistics = (inputs["obs_shift"], inputs["obs_scale"], inputs["obs_limit"])
+            columns = columns | {name: standardise(columns[name], *statistics) for name in ("obs", "next_obs")}
+        if self.reward_normalizer is not None:
+            columns = columns | {"reward": standardise(columns["reward"], 0.0, inputs["reward_scale"], LIMIT)}
+        return columns
+
+    def abandon_episodes(self, env_indices: list[int]) -> None:
+        super().abandon_episodes(env_indices)
+        if self._noise is not None:
+            self._noise.restart(env_indices)
+
+    def metrics(self) -> dict[str, float]:
+        rate = {} if self._epsilon is None else {"rollout/exploration_rate": self._epsilon(self.progress.remaining)}
+        return super().metrics() | rate
+
+    def state_dict(self) -> Tree:
+        return super().state_dict() | {"replay": self.buffer.state_dict()}
+
+    def load_state_dict(self, state: Tree) -> None:
+        super().load_state_dict(state)
+        if "replay" in state:
+            self.buffer.load_state_dict(state["replay"])
+        else:
+            self._refilled_at = self.progress.steps
+            log.warning(
+                f"The checkpoint has no replay buffer. The policy refills it for {self._learning_starts:,} steps "
+                "before updates go on, so this run will differ from one that was never stopped."
+            )
+
+
+class TabularAgent(OffPolicyAgent):
+    """With no `train_freq`, a rollout is one batch, rounded up to whole vector steps."""
+
+    def _rollout_length(self, steps: int | None, episodes: int | None) -> tuple[int, int]:
+        if steps is None and episodes is None:
+            steps = math.ceil(self.rows_per_update / self.context.n_envs)
+            self.rows_per_update = steps * self.context.n_envs
+        return super()._rollout_length(steps, episodes)
+
+
+def _changes(before: Tensors, after: Tensors) -> Tensors:
+    return {name: value for name, value in after.items() if value is not before[name]}

@@ -1,0 +1,80 @@
+"""PPG's schedule: several rollouts of PPO, then passes over everything that they saw."""
+
+import logging
+from typing import Annotated
+
+import numpy as np
+
+from rlexp.agents.agent import Context
+from rlexp.agents.bulk import Bulk
+from rlexp.agents.on_policy import OnPolicyAgent
+from rlexp.buffers import Table
+from rlexp.buffers.placement import require_host_memory
+from rlexp.core.checks import Count, Fraction, PositiveCount, whole
+from rlexp.core.transitions import Column, Transitions
+from rlexp.learners.ppg import PPG
+
+log = logging.getLogger(__name__)
+
+
+class PhasicAgent(OnPolicyAgent):
+    saved = ("_kept",)
+    learner: PPG
+
+    def __init__(
+        self,
+        learner: PPG,
+        context: Context,
+        *,
+        gamma: Fraction,
+        gae_lambda: Fraction,
+        n_steps: PositiveCount,
+        batch_size: PositiveCount | None,
+        n_epochs: PositiveCount,
+        n_value_epochs: PositiveCount | None,
+        n_policy_iterations: PositiveCount,
+        n_aux_epochs: Count,
+        aux_batch_size: PositiveCount | None,
+        sde_sample_freq: Annotated[int, whole(-1)],
+    ) -> None:
+        shared = {"n_steps": n_steps, "batch_size": batch_size, "n_epochs": n_epochs, "sde_sample_freq": sde_sample_freq}
+        super().__init__(learner, context, gamma=gamma, gae_lambda=gae_lambda, **shared)  # type: ignore[arg-type]
+        self._n_value_epochs = n_value_epochs or n_epochs
+        self._n_iterations, self._n_aux_epochs, self._aux_batch_size = n_policy_iterations, n_aux_epochs, aux_batch_size
+        self._kept: list[dict[str, np.ndarray]] = []
+        self._phase_steps = n_policy_iterations * self._table.size
+        require_host_memory(2 * self._phase_steps * self._layout.row_bytes)
+        if self._phase_steps > self.progress.horizon:
+            log.warning(
+                f"The first auxiliary phase comes at step {self._phase_steps:,}, after this run ends. "
+                "Raise steps, or lower algo.n_policy_iterations."
+            )
+
+    def prepare(self) -> None:
+        super().prepare()
+        example, engine = {"obs": self.context.spaces.observation.rows(1)}, self.context.engine
+        self._snapshot = Bulk(
+            "the policy snapshot",
+            lambda state, rows: [self.learner.snapshot(state, rows["obs"])],
+            self.updater.state,
+            engine,
+            example,
+            self._phase_steps,
+        )
+        snapshot = Column(self._snapshot(example)[0].shape[1:])
+        self._store_table = Table(self._phase_steps, self._columns | {"snapshot": snapshot}, engine.device)
+        self._prepare_phase("auxiliary", self._store_table, self._aux_batch_size)
+
+    def _epochs(self) -> list[str]:
+        both, extra = min(self._n_epochs, self._n_value_epochs), self._n_epochs - self._n_value_epochs
+        return ["policy_and_value"] * both + ["policy" if extra > 0 else "value"] * abs(extra)
+
+    def _learn_from(self, rows: Transitions) -> None:
+        super()._learn_from(rows)
+        self._kept.append({"obs": rows["obs"], "returns": rows["returns"]})
+        if len(self._kept) == self._n_iterations:
+            kept, self._kept = Transitions.join(self._kept), []
+            self._store_table.put(0, {**kept, "snapshot": self._snapshot(kept)[0]})
+            self.updater.clear_halt()
+            for _ in range(self._n_aux_epochs):
+                self._make_pass("auxiliary", self._store_table, self._aux_batch_size)

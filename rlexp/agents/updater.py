@@ -1,0 +1,158 @@
+"""Running a learner's update on an engine: batch, noise and scheduled values in, new state out."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlexp.agents.ledger import Ledger
+from rlexp.buffers import PrioritizedReplay, Source
+from rlexp.buffers.table import Draws
+from rlexp.core.errors import RunError
+from rlexp.core.progress import Progress
+from rlexp.core.state import Stateful, Tree
+from rlexp.core.transitions import Batch
+from rlexp.engines import Engine, Program, Tensors
+from rlexp.engines.program import EagerProgram
+from rlexp.learners import Learner, State, Update
+from rlexp.learners.weights import load_parts, save_parts
+
+_HALTED = "updater.halted"
+_BATCH = "batch."
+
+
+class Updater(Stateful):
+    saved = ("calls", "_rng", "_ledger")
+
+    def __init__(
+        self, learner: Learner, engine: Engine, progress: Progress, rng: np.random.Generator, batch_type: type[Batch]
+    ) -> None:
+        self.learner, self._engine, self._progress, self._rng = learner, engine, progress, rng
+        self._batch_type = batch_type
+        self.state = learner.initial_state(engine.device)
+        self._ledger = Ledger(self.state, engine.device)
+        self._programs: dict[tuple[str, int], tuple[Program, list[Any]]] = {}
+        self.calls = 0
+        self.extra_inputs: Callable[[], Mapping[str, Any]] = dict
+        self.preprocess: Callable[[Tensors, Tensors], Tensors] = lambda columns, inputs: columns
+
+    def prepare(self, phase: str, source: Source, draws: Draws) -> None:
+        """Capture `phase` for batches like the one that `draws` picks from `source`."""
+        size, noise = _size(draws), self.learner.noise(_size(draws))
+        inputs = {_BATCH + name: np.array(value) for name, value in self._fed(source, draws).items()}
+        inputs |= {name: np.zeros((), np.float32) for name in self.learner.schedules}
+        inputs |= {name: kind.zeros() for name, kind in noise.items()}
+        inputs |= {name: np.array(value, np.float32) for name, value in self.extra_inputs().items()}
+        inputs["environment_steps"] = np.zeros(())
+
+        # One trial on a copy shows which metrics there are, and raises a learner's own errors plainly.
+        tensors = {name: torch.from_numpy(value).to(self._engine.device) for name, value in inputs.items()}
+        trial = self._learn(phase, source, {name: value.clone() for name, value in self.state.items()}, tensors)[0]
+        self._ledger.open(phase, trial.metrics)
+        if trial.halt is not None:
+            self.state.setdefault(_HALTED, torch.zeros((), dtype=torch.bool, device=self._engine.device))
+        prioritised = isinstance(source, PrioritizedReplay)
+        if prioritised and trial.errors is None:
+            raise self.learner.refusal("gives no error for each row", "Use buffer=uniform.")
+
+        function = partial(self._update, phase, source)
+        if self.learner.host_only:
+            program: Program = EagerProgram(function, self.state, inputs, self._engine.device)
+        else:
+            written = source.written_by_updates if isinstance(source, PrioritizedReplay) else []
+            program = self._engine.compile("the update", function, self.state, inputs, written)
+        self._programs[phase, size] = program, [(kind, program.inputs[name]) for name, kind in noise.items()]
+
+    def run(self, phase: str, source: Source, draws: Draws) -> None:
+        program, noise = self._programs[phase, _size(draws)]
+        inputs, remaining = program.inputs, self._progress.remaining
+        fed = self._fed(source, draws)
+        for name, value in fed.items():
+            inputs[_BATCH + name][...] = value
+        for name, schedule in self.learner.schedules.items():
+            inputs[name][...] = schedule(remaining)
+        for kind, array in noise:
+            kind.draw(self._rng, array)
+        for name, value in self.extra_inputs().items():
+            inputs[name][...] = value
+        inputs["environment_steps"][...] = self._progress.steps
+        outputs = program.run()
+        if outputs:
+            assert isinstance(source, PrioritizedReplay)
+            source.reprioritise(fed["index"], outputs["errors"])
+        self.calls += 1
+
+    def _fed(self, source: Source, draws: Draws) -> Mapping[str, Any]:
+        """What the host sends: the batch itself, or only the draws if the rows are on the device already."""
+        return source.sample(draws) if source.device is None else draws
+
+    def _learn(self, phase: str, source: Source, state: State, inputs: Tensors) -> tuple[Update, State, Any]:
+        columns = {name.removeprefix(_BATCH): value for name, value in inputs.items() if name.startswith(_BATCH)}
+        columns = columns if source.device is None else source.sample(columns)
+        index = columns.pop("index", None)
+        batch = self._batch_type.from_columns(self.preprocess(columns, inputs))
+        before = state | {name: state[name].detach().requires_grad_() for name in self.learner.networks}
+        with torch.enable_grad():
+            return self.learner.update(dict(before), batch, inputs, phase), before, index
+
+    def _update(self, phase: str, source: Source, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        update, before, index = self._learn(phase, source, state, inputs)
+        changed = {name: value.detach() for name, value in update.state.items() if value is not before[name]}
+        skipped = halted = None
+        if update.halt is not None:
+            skipped = state[_HALTED]
+            halted = skipped | update.halt
+            changed = {name: torch.where(halted, state[name], value) for name, value in changed.items()}
+            changed[_HALTED] = halted
+        changed |= self._ledger.enter(state, phase, update.metrics, inputs["environment_steps"], skipped, halted)
+        if isinstance(source, PrioritizedReplay) and update.errors is not None:
+            if source.device is None:
+                return changed, {"errors": update.errors.detach()}
+            source.reprioritise(index, update.errors.detach())
+        return changed, {}
+
+    @property
+    def halted(self) -> bool:
+        return _HALTED in self.state and bool(self.state[_HALTED])
+
+    def clear_halt(self) -> None:
+        if _HALTED in self.state:
+            self.state[_HALTED].zero_()
+
+    def counters(self) -> dict[str, int]:
+        counts: Counter[str] = Counter()
+        for phase, applied in self._ledger.applied().items():
+            counts[self.learner.counter(phase)] += applied
+        return dict(counts)
+
+    def metrics(self) -> dict[str, float]:
+        """Means since the last call, and the present values of schedules and counters."""
+        values = self._ledger.take_means()
+        with torch.no_grad():
+            values |= {name: value.item() for name, value in self.learner.report(self.state).items()}
+        values |= {name: schedule(self._progress.remaining) for name, schedule in self.learner.schedules.items()}
+        return {f"train/{name}": value for name, value in (values | self.counters()).items()}
+
+    def require_finite(self) -> None:
+        remedy = "Lower algo.learning_rate, set algo.max_grad_norm, or scale the rewards and observations."
+        if (step := self._ledger.first_bad_step()) is not None:
+            bad = {name for sums in self._ledger.sums().values() for name, x in sums.items() if not math.isfinite(x)}
+            raise RunError(f"The loss became NaN or infinite at step {step:,} ({', '.join(sorted(bad))}). {remedy}")
+        for name, part in self.learner.parts.items():
+            if not all(self.state[key].isfinite().all() for key in part.keys if self.state[key].is_floating_point()):
+                raise RunError(f"The loss drove {name} to NaN or infinity by step {self._progress.steps:,}. {remedy}")
+
+    def state_dict(self) -> Tree:
+        return super().state_dict() | {"parts": save_parts(self.learner.parts, self.state)}
+
+    def load_state_dict(self, state: Tree) -> None:
+        super().load_state_dict(state)
+        load_parts(self.learner.parts, self.state, state["parts"])
+
+
+def _size(draws: Draws) -> int:
+    return len(next(iter(draws.values())))

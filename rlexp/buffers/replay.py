@@ -1,0 +1,162 @@
+"""Uniform replay, with n-step returns and next actions."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from rlexp.buffers.placement import place, require_host_memory
+from rlexp.buffers.table import Draws, Layout, Table
+from rlexp.core.arrays import Array, namespace, take, to_float32, to_host, write, zeros
+from rlexp.core.checks import PositiveCount
+from rlexp.core.errors import RunError
+from rlexp.core.state import Stateful, Tree
+
+
+class Replay(Stateful):
+    """A ring of transitions that overwrites its oldest rows.
+
+    Each row points to the next one of its episode, so a span of steps never crosses an episode's end or the
+    newest row, whatever order the environments' rows arrive in.
+
+    `sampler` is `uniform` (with replacement), `sweep` (all rows in order, round and round) or `latest`.
+    """
+
+    saved = ("added", "_rng", "_cursor", "_open_episodes")
+
+    def __init__(
+        self,
+        layout: Layout,
+        *,
+        capacity: PositiveCount = 1_000_000,
+        n_step: PositiveCount = 1,
+        device: Literal["auto", "cpu", "cuda"] = "auto",
+        sampler: Literal["uniform", "sweep", "latest"] = "uniform",
+    ) -> None:
+        self.capacity, self.n_step, self.sampler = capacity, n_step, sampler
+        self.device = place(device, layout.device, capacity * layout.row_bytes)
+        if self.device is None:
+            require_host_memory(capacity * layout.row_bytes)
+        self._table = Table(capacity, layout.columns, self.device)
+        self.columns = self._table.columns
+        self.added = 0  # rows ever added; the next goes to `added % capacity`
+        self._gamma, self._rng, self._extras = layout.gamma, layout.rng, list(layout.extras)
+        self._next_action = layout.next_action
+        self._linked = n_step > 1 or layout.next_action
+        self._successor = zeros((capacity if self._linked else 0,), np.int64, self.device)  # itself if none
+        self._drawable = np.zeros(capacity if layout.next_action else 0, bool)
+        self._n_drawable = 0
+        self._open_episodes: dict[str, int] = {}  # episode id → the value of `added` at its newest row
+        self._cursor = 0
+
+    @property
+    def size(self) -> int:
+        return min(self.added, self.capacity)
+
+    @property
+    def can_draw(self) -> bool:
+        return (self._n_drawable if self._next_action else self.added) > 0
+
+    def reset(self) -> None:
+        self.added = self._cursor = self._n_drawable = 0
+        self._drawable[:] = False
+        self._open_episodes.clear()
+
+    def add(self, rows: Mapping[str, np.ndarray]) -> None:
+        """Copy in any number of rows. Those of one episode must come in order."""
+        start, count = self.added % self.capacity, len(rows["reward"])
+        if count > (room := self.capacity - start):
+            for begin, end in zip([0, *range(room, count, self.capacity)], [*range(room, count, self.capacity), count], strict=True):
+                self.add({name: column[begin:end] for name, column in rows.items()})
+            return
+        self._table.put(start, rows)
+        self._note_new(start, count, self._link(rows) if self._linked else [])
+        self.added += count
+
+    extend = add
+
+    def _link(self, rows: Mapping[str, np.ndarray]) -> list[int]:
+        """Point each new row's predecessor to it, and return those predecessors."""
+        start, count = self.added % self.capacity, len(rows["reward"])
+        pointers = {row: row for row in range(start, start + count)}
+        ended = (rows["terminated"] + rows["truncated"]).tolist()
+        for i, episode in enumerate(map(str, rows["episode_id"].tolist())):
+            previous = self._open_episodes.pop(episode, None)
+            if previous is not None and previous >= self.added + count - self.capacity:  # not overwritten
+                pointers[previous % self.capacity] = start + i
+            if not ended[i]:
+                self._open_episodes[episode] = self.added + i
+        write(self._successor, list(pointers), np.array(list(pointers.values())))
+        linked = [row for row, successor in pointers.items() if successor != row]
+        if self._next_action:  # a row can be drawn once it is known to be terminal, or has a successor
+            fresh = self._drawable[start : start + count]
+            self._n_drawable += len(linked) + np.count_nonzero(rows["terminated"]) - np.count_nonzero(fresh)
+            fresh[:] = rows["terminated"]
+            self._drawable[linked] = True
+        return linked
+
+    def _note_new(self, start: int, count: int, linked: list[int]) -> None:
+        """For subclasses: rows were written, and the rows `linked` got a successor."""
+
+    def blank_draws(self, batch_size: int) -> Draws:
+        return {"index": np.zeros(batch_size, np.int64)}
+
+    def draw(self, batch_size: int, remaining: float = 1.0) -> Draws:
+        """Choose a batch. `remaining` is the fraction of training left, for schedules."""
+        self._require_rows()
+        index = self._choose(batch_size)
+        while self._next_action and (missed := np.flatnonzero(~self._drawable[index])).size:
+            index[missed] = self._choose(missed.size, "uniform" if self.sampler == "latest" else self.sampler)
+        return {"index": index}
+
+    def _require_rows(self) -> None:
+        if not self.can_draw:
+            raise RunError("The replay buffer has no row to draw. Add transitions first.")
+
+    def _choose(self, count: int, sampler: str | None = None) -> np.ndarray:
+        sampler = sampler or self.sampler
+        if sampler == "uniform":  # several times faster than `integers`, with a bias below 2⁻⁵³ a row
+            return (self._rng.random(count) * self.size).astype(np.int64)
+        if sampler == "latest":
+            return np.arange(self.added - count, self.added) % self.size
+        self._cursor = self._cursor % self.size + count
+        return np.arange(self._cursor - count, self._cursor) % self.size
+
+    def sample(self, draws: Draws) -> dict[str, Array]:
+        columns, first = self.columns, draws["index"]
+        reward, last, discount = take(columns["reward"], first), first, self._gamma
+        for _ in range(self.n_step - 1):
+            following = take(self._successor, last)
+            goes_on = following != last
+            if self._next_action:  # a span stops before a step whose own next action is unknown
+                goes_on &= (take(self._successor, following) != following) | (take(columns["terminated"], following) > 0)
+            taken = to_float32(goes_on)
+            reward = reward + taken * discount * take(columns["reward"], following)
+            discount = discount * (taken * self._gamma + (1 - taken))
+            last = namespace(first).where(goes_on, following, last)
+        terminated = take(columns["terminated"], last)
+        batch = {
+            "obs": take(columns["obs"], first),
+            "action": take(columns["action"], first),
+            "reward": reward,
+            "next_obs": take(columns["next_obs"], last),
+            "discount": discount - discount * terminated,
+            "terminated": terminated,
+        }
+        if self._next_action:
+            batch["next_action"] = take(columns["action"], take(self._successor, last))
+        for name in self._extras:
+            batch[name] = take(columns[name], first)
+        return batch
+
+    def state_dict(self) -> Tree:
+        filled = {name: to_host(column[: self.size]) for name, column in self.columns.items()}
+        links = {"successor": to_host(self._successor[: self.size]), "drawable": self._drawable[: self.size]}
+        return super().state_dict() | {"columns": filled} | links
+
+    def load_state_dict(self, state: Tree) -> None:
+        super().load_state_dict(state)
+        self._table.put(0, state["columns"])
+        write(self._successor, slice(self.size), state["successor"])
+        self._drawable[: self.size] = state["drawable"]
+        self._n_drawable = np.count_nonzero(self._drawable)

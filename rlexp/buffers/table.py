@@ -1,0 +1,78 @@
+"""Named columns of equal length, on the host or on a GPU."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from rlexp.core.arrays import Array, take, write, zeros
+from rlexp.core.task import Spaces
+from rlexp.core.transitions import Column
+
+Draws = Mapping[str, Array]
+"""All that the host decides about one batch, such as its row numbers."""
+
+
+class Source(Protocol):
+    device: torch.device | None  # None for NumPy storage on the host
+
+    def sample(self, draws: Draws) -> dict[str, Array]:
+        """A pure function of the draws and the stored arrays, so that a GPU can capture it."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What an agent tells the buffer that it builds."""
+
+    spaces: Spaces
+    gamma: float
+    device: torch.device
+    rng: np.random.Generator
+    next_action: bool = False
+    extras: Mapping[str, Column] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        observation = Column((self.spaces.observation.width,), self.spaces.observation.dtype.type)
+        return {
+            "obs": observation,
+            "action": Column((self.spaces.action.width,), self.spaces.action.dtype.type),
+            "reward": Column(),
+            "next_obs": observation,
+            "terminated": Column(),
+            "truncated": Column(),
+            "episode_id": Column(dtype=np.int64),
+            **self.extras,
+        }
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(math.prod(column.shape) * np.dtype(column.dtype).itemsize for column in self.columns.values())
+
+
+class Table:
+    def __init__(self, size: int, columns: Mapping[str, Column], device: torch.device | None) -> None:
+        self.size = size
+        self.device = None if device is None or device.type == "cpu" else device
+        self.columns = {name: zeros((size, *kind.shape), kind.dtype, self.device) for name, kind in columns.items()}
+
+    def put(self, start: int, values: Mapping[str, np.ndarray]) -> None:
+        for name, rows in values.items():
+            write(self.columns[name], slice(start, start + len(rows)), rows)
+
+    def minibatches(self, batch_size: int | None, rng: np.random.Generator) -> Iterator[Draws]:
+        """Each row once, shuffled. The last minibatch may be short; with no size there is one, in order."""
+        order = np.arange(self.size) if batch_size is None else rng.permutation(self.size)
+        for start in range(0, self.size, batch_size or self.size):
+            yield {"index": order[start : start + (batch_size or self.size)]}
+
+    def minibatch_sizes(self, batch_size: int | None) -> list[int]:
+        full = min(batch_size or self.size, self.size)
+        return [full, self.size % full] if self.size % full else [full]
+
+    def sample(self, draws: Draws) -> dict[str, Array]:
+        index = draws["index"]
+        return {name: take(column, index) for name, column in self.columns.items()}

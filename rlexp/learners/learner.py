@@ -1,0 +1,116 @@
+"""What an update rule is, as the agents and engines see it."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlexp.core.errors import RequestError
+from rlexp.core.schedules import Schedule
+from rlexp.core.streams import Noise
+from rlexp.core.transitions import Column, Step, Transitions
+from rlexp.learners.parts import Network, Part, State, Target
+
+
+class Update(NamedTuple):
+    state: State
+    metrics: Mapping[str, Tensor]  # scalars, logged as train/<name>: their mean since the last row
+    errors: Tensor | None = None  # (B,) how wrong each row was, for prioritised replay
+    halt: Tensor | None = None  # a flag that discards this update and the rest of those on this rollout
+
+
+class Learner:
+    """A set of parts, held as attributes, and `update`: a function of tensors with fixed shapes.
+
+    `update` may not read a tensor's value, branch on one, or draw random numbers. It is captured once, so
+    whatever changes between updates must come from the state, the batch or the inputs.
+    """
+
+    acts_with: ClassVar[str] = "actor"
+    """The attribute that holds the `Network` of a `PolicyNetwork`."""
+
+    phases: tuple[str, ...] = ("update",)
+    """The kinds of update. The host picks one with `phase`, and each is captured separately."""
+
+    schedules: Mapping[str, Schedule] = {}
+    """Values that reach `update` in `inputs`, and are logged as train/<name>."""
+
+    columns: Mapping[str, Column] = {}
+    """Extra columns, which `annotate` or `finish_piece` fill and `batch.extras` holds."""
+
+    needs_next_action = False
+    one_step_only: str | None = None  # the reason why n-step returns would be wrong, if they would
+    host_only = False  # whether `update` is ordinary Python that no engine can capture
+    refresh_interval = 0  # environment steps between calls of `refresh`
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Part) and not value.name:
+            value.name = name
+        super().__setattr__(name, value)
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {part.name: part for part in vars(self).values() if isinstance(part, Part)}
+
+    @property
+    def networks(self) -> dict[str, Network]:
+        """The networks that are trained, which leaves out target copies."""
+        parts = self.parts.items()
+        return {name: part for name, part in parts if isinstance(part, Network) and not isinstance(part, Target)}
+
+    def initial_state(self, device: torch.device) -> State:
+        state = {key: value for part in self.parts.values() for key, value in part.initial_state().items()}
+        for network in self.networks.values():
+            network.module.to(device)
+        return {key: value.to(device) for key, value in state.items()}
+
+    def noise(self, batch_size: int) -> Mapping[str, Noise]:
+        """Random tensors that reach `update` in `inputs`."""
+        return {}
+
+    def phase(self, updates_done: int) -> str:
+        return self.phases[0]
+
+    def counter(self, phase: str) -> str:
+        """The metric that counts updates of this phase."""
+        return "n_updates"
+
+    def update(self, state: State, batch: Any, inputs: Mapping[str, Tensor], phase: str) -> Update:
+        """`batch` is a `ReplayBatch` under an off-policy agent, and a `RolloutBatch` under an on-policy one."""
+        raise NotImplementedError
+
+    def refresh(self, state: State) -> State:
+        return state
+
+    tracks_steps = False
+
+    def track(self, state: State, step: Mapping[str, Tensor]) -> State:
+        """If `tracks_steps` is set: learn from each vector step as it is collected."""
+        return state
+
+    def report(self, state: State) -> Mapping[str, Tensor]:
+        """Scalars that are logged as they are now, and not as a mean."""
+        return {}
+
+    def annotate(self, step: Step, action: np.ndarray) -> Mapping[str, np.ndarray]:
+        """Values of the extra columns for one vector step."""
+        return {}
+
+    def finish_piece(self, piece: Transitions) -> Transitions:
+        """Transform the part of an episode that lies in one rollout, before it is stored or learned from."""
+        return piece
+
+    def refusal(self, reason: str, remedy: str) -> RequestError:
+        return RequestError(f"{type(self).__name__} {reason}. {remedy}")
+
+    def require_no_shared_encoder(self, shared: bool) -> None:
+        if shared:
+            raise self.refusal("keeps its networks apart", "Set algo.share_encoder=false.")
+
+
+class OnPolicyLearner(Learner):
+    def assess(self, state: State, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """V(s) and log π(a|s), before the rollout is learned from."""
+        raise NotImplementedError

@@ -1,0 +1,84 @@
+"""Holding metrics until a row is written, and handing the row to each output."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlexp.core.state import Stateful
+
+log = logging.getLogger(__name__)
+
+Row = Mapping[str, float | str]
+STEPS, EPISODES = "time/total_timesteps", "time/episodes"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunInfo:
+    folder: Path
+    config: dict[str, Any]  # resolved
+    group: str  # what runs that differ only in their seed have in common
+    x_axis: str  # STEPS or EPISODES
+    resumed_after: int | None  # the x of the last row that still stands; None for a new run
+
+
+class Output:
+    """A destination for rows. Subclass it for your own, and give it a file in `conf/logger/`."""
+
+    name = "output"
+
+    def open(self, run: RunInfo) -> None:
+        """Called once the run's folder exists."""
+
+    def write(self, row: Row, x: int) -> None:
+        raise NotImplementedError
+
+    def video(self, key: str, path: Path, x: int) -> None:
+        """An MP4 file was recorded."""
+
+    def close(self, summary: Mapping[str, Any], exit_code: int) -> None:
+        """Called however the run ends."""
+
+
+class Logger(Stateful):
+    """An output's failure is reported once and never stops training."""
+
+    saved = ("_held", "_hidden", "last_x")
+
+    def __init__(self, outputs: Iterable[Output], x_axis: str = STEPS) -> None:
+        self._outputs, self.x_axis = list(outputs), x_axis
+        self._held: dict[str, float | str] = {}
+        self._hidden: dict[str, list[str]] = {}
+        self._failed: set[str] = set()
+        self.last_x = 0
+
+    def record(self, key: str, value: Any, exclude: str | Iterable[str] = ()) -> None:
+        """Hold a number or a text for the next row. `exclude` names outputs that should not get it."""
+        self._held[key] = value if isinstance(value, str) or type(value) is int else float(value)
+        self._hidden[key] = [exclude] if isinstance(exclude, str) else list(exclude)
+
+    def dump(self, x: int) -> None:
+        """Write all that is held, and forget it."""
+        held, hidden, self._held, self._hidden, self.last_x = self._held, self._hidden, {}, {}, x
+        self._each(lambda output: output.write({k: v for k, v in held.items() if output.name not in hidden[k]}, x))
+
+    def open(self, run: RunInfo) -> None:
+        self._each(lambda output: output.open(run))
+        self._outputs = [output for output in self._outputs if output.name not in self._failed]
+
+    def video(self, key: str, path: Path, x: int) -> None:
+        self._each(lambda output: output.video(key, path, x))
+
+    def close(self, summary: Mapping[str, Any], exit_code: int) -> None:
+        self._each(lambda output: output.close(summary, exit_code))
+
+    def _each(self, action: Callable[[Output], None]) -> None:
+        for output in self._outputs:
+            try:
+                action(output)
+            except Exception as error:
+                if output.name not in self._failed:
+                    self._failed.add(output.name)
+                    log.warning(f"The {output.name} logger failed, and training goes on: {error}")
+                    log.debug("Its traceback:", exc_info=True)

@@ -1,0 +1,83 @@
+"""A live progress bar on a terminal, and plain lines anywhere else."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from rlexp.loggers.logger import STEPS, Output, Row, RunInfo
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+class Terminal(Output, logging.Handler):
+    """Also shows the run's messages. `verbose` is 0 for warnings alone, 1 for progress, 2 for every metric."""
+
+    def __init__(self, total_steps: int, verbose: int) -> None:
+        logging.Handler.__init__(self, logging.INFO if verbose else logging.WARNING)
+        self._total, self._verbose = total_steps, verbose
+        self._bar: Any = None
+        self._last_line = time.monotonic()
+        self._latest_eval = ""
+
+    name = "stdout"
+
+    def open(self, run: RunInfo) -> None:
+        if self._verbose and sys.stdout.isatty():
+            from rich import progress
+
+            self._bar = progress.Progress(
+                progress.BarColumn(bar_width=20),
+                progress.TextColumn("{task.completed:,.0f}/{task.total:,.0f}"),
+                progress.TimeRemainingColumn(),
+                progress.TextColumn("{task.description}", markup=False),
+                auto_refresh=False,  # a drawing thread would fight the loop for the interpreter
+                transient=True,
+            )
+            self._task = self._bar.add_task("", total=self._total)
+            self._bar.start()
+            self._bar.console.show_cursor(True)  # or a killed run would leave the terminal without one
+
+    def show_progress(self, steps: int, speed: float, latest_return: float | None) -> None:
+        if self._bar is not None:
+            parts = [f"{speed:,.0f} steps/s", "" if latest_return is None else f"return {latest_return:,.1f}"]
+            text = "  ".join(filter(None, [*parts, self._latest_eval]))
+            with contextlib.suppress(OSError):
+                self._bar.update(self._task, completed=steps, description=text, refresh=True)
+
+    def write(self, row: Row, x: int) -> None:
+        evaluated = [key.partition("/")[0] for key in row if key.endswith("/mean_reward")]
+        scores = [f"{name} {row[f'{name}/mean_reward']:,.1f} ± {row[f'{name}/std_reward']:,.1f}" for name in evaluated]
+        self._latest_eval = scores[0] if scores else self._latest_eval
+        if self._verbose > 1:
+            self._print("  ".join(f"{key} {_short(value)}" for key, value in sorted(row.items())))
+        elif self._verbose and (scores or (not self._bar and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES)):
+            parts = [f"step {row[STEPS]:>{len(f'{self._total:,}')},}/{self._total:,}"]
+            parts += [f"{row['time/fps']:,.0f} steps/s"] if "time/fps" in row else []
+            parts += [f"return {row['rollout/ep_rew_mean']:,.1f}"] if "rollout/ep_rew_mean" in row else []
+            self._print("  ".join(parts + scores))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = record.levelno >= logging.WARNING
+        self._print(f"Warning: {record.getMessage()}" if warning else record.getMessage(), warning)
+
+    def _print(self, line: str, warning: bool = False) -> None:
+        self._last_line = time.monotonic()
+        with contextlib.suppress(OSError):  # the reader of a pipe may be gone, which is no reason to stop
+            if self._bar is not None:
+                self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            else:
+                stream = sys.stderr if warning else sys.stdout
+                encoding = stream.encoding or "utf-8"
+                print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+    def close(self, summary: Mapping[str, Any] | None = None, exit_code: int = 0) -> None:
+        if self._bar is not None:
+            bar, self._bar = self._bar, None
+            bar.stop()
+
+
+def _short(value: float | str) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else str(value)

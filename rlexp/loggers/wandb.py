@@ -1,0 +1,108 @@
+"""Weights & Biases, through its own client. It never prompts and never waits long."""
+
+import logging
+import os
+import secrets
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from rlexp.core.files import write_text
+from rlexp.loggers.logger import Output, Row, RunInfo
+
+log = logging.getLogger(__name__)
+
+_X_AXIS = "global_step"
+_SUMMARY_KEYS = ("status", "steps", "updates", "test_return_mean", "test_return_std", "best_eval_return_mean")
+_INIT_SECONDS, _FINISH_SECONDS = 30.0, 120.0
+
+
+def _check_project(value: Any) -> str:
+    if not isinstance(value, str | int) or not 0 < len(str(value)) <= 128 or set(str(value)) & set("/\\#?%:"):
+        raise ValueError("a name of up to 128 characters with none of / \\ # ? % : in it")
+    return str(value)
+
+
+def _check_tag(value: Any) -> str:
+    if not isinstance(value, str | int | float) or not 1 <= len(str(value)) <= 64:
+        raise ValueError("a text of 1 to 64 characters")
+    return str(value)
+
+
+@dataclass
+class WandbOutput(Output):
+    project: Annotated[str, _check_project] | None
+    entity: str | None
+    group: str | None
+    tags: list[Annotated[str, _check_tag]]
+    mode: Literal["auto", "online", "offline", "disabled"]
+
+    name = "wandb"
+
+    def open(self, run: RunInfo) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        import wandb
+
+        self._wandb: Any = wandb
+        self._folder = run.folder / "wandb"
+        mode = self._choose_mode()
+        try:
+            self._run = self._start(run, mode)
+        except Exception as error:
+            if mode != "online":
+                raise
+            log.warning(f"wandb could not be reached ({error}), so it logs offline.")
+            mode = "offline"
+            self._run = self._start(run, mode)
+        # The step is a field, since wandb drops a row whose own `step` is below one that it has seen.
+        self._run.define_metric(_X_AXIS)
+        self._run.define_metric("*", step_metric=_X_AXIS)
+        if mode == "offline":
+            pattern = f"{shlex.quote(str(self._folder))}/offline-run-*"
+            log.info(f"wandb is offline. To upload this run: wandb login && wandb sync {pattern}")
+        elif mode == "online":
+            log.info(f"wandb: {self._run.url}")
+
+    def _choose_mode(self) -> str:
+        mode = os.environ.get("WANDB_MODE", "online") if self.mode == "auto" else self.mode
+        if mode == "online" and not self._wandb.login(prompt=False, verify=False):
+            log.warning("wandb has no login on this machine, so it logs offline.")
+            return "offline"
+        return mode
+
+    def _start(self, run: RunInfo, mode: str) -> Any:
+        id_file = self._folder / "run-id"
+        continuing = id_file.exists()
+        if not continuing:
+            self._folder.mkdir(exist_ok=True)
+            write_text(id_file, os.environ.get("WANDB_RUN_ID") or secrets.token_hex(6))
+        settings = self._wandb.Settings(
+            init_timeout=_INIT_SECONDS, finish_timeout=_FINISH_SECONDS, console="off", silent=True
+        )
+        return self._wandb.init(
+            id=id_file.read_text().strip(),
+            resume="allow" if continuing else None,
+            project=self.project or os.environ.get("WANDB_PROJECT", "rlexp"),
+            entity=self.entity,
+            group=self.group or run.group,
+            name=f"{run.group}-seed{run.config['seed']}",
+            tags=self.tags,
+            config=run.config,
+            allow_val_change=True,
+            dir=run.folder,
+            mode=mode,
+            reinit="create_new",
+            settings=settings,
+        )
+
+    def write(self, row: Row, x: int) -> None:
+        self._run.log({**row, _X_AXIS: x})
+
+    def video(self, key: str, path: Path, x: int) -> None:
+        self._run.log({key: self._wandb.Video(str(path), format="mp4"), _X_AXIS: x})
+
+    def close(self, summary: Mapping[str, Any], exit_code: int) -> None:
+        self._run.summary.update({key: summary[key] for key in _SUMMARY_KEYS if summary.get(key) is not None})
+        self._run.finish(exit_code=exit_code)

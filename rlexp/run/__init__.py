@@ -1,0 +1,1 @@
+"""One run: the loop, evaluation, checkpoints, and the folder that holds them."""

@@ -1,0 +1,99 @@
+"""Building the parts that train, from a plan. Nothing here writes a file."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import torch
+
+from rlexp.agents import Context
+from rlexp.agents.acting import Policy
+from rlexp.core.errors import RequestError
+from rlexp.core.progress import Progress
+from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed
+from rlexp.core.task import Spaces, UnfitSpaceError
+from rlexp.engines import Engine
+from rlexp.envs import Envs
+from rlexp.learners import Learner
+from rlexp.learners.weights import start_from
+from rlexp.run.evaluation import Evaluator
+from rlexp.run.hardware import choose_threads
+from rlexp.run.loop import Loop, Trainer
+from rlexp.run.plan import Plan
+from rlexp.run.policy_file import PolicyFile
+
+log = logging.getLogger(__name__)
+
+Backend = Callable[[Plan, Progress, torch.device, ExitStack, bool], Trainer]
+"""Builds a trainer. The stack closes what it opens, and the flag says that a checkpoint will be loaded."""
+
+
+def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: ExitStack, resuming: bool) -> Loop:
+    settings = plan.settings
+    engine = Engine(settings.engine, device)
+    envs = Envs(plan.env, settings.seed, record=settings.checkpoint.replay_env, render=settings.render)
+    stack.callback(envs.close)
+    learner = build_learner(plan, envs.spaces)
+    context = Context(
+        spaces=envs.spaces,
+        n_envs=envs.n_envs,
+        seed=settings.seed,
+        engine=engine,
+        progress=progress,
+        make_buffer=plan.make_buffer,
+        normalize_obs=plan.env.normalize_obs,
+        normalize_reward=plan.env.normalize_reward,
+    )
+    agent = plan.make_agent(learner, context)
+    if settings.init_from is not None and not resuming:
+        take_saved_weights(settings.init_from, learner, agent.policy)
+    work = agent.rows_per_update * sum(network.size for network in learner.networks.values())
+    engine.threads = choose_threads(settings.threads, work if device.type == "cpu" else 0)
+    torch.set_num_threads(engine.threads)
+    with GLOBAL_GENERATORS.seeded(0):  # engines run a function different numbers of times to capture it
+        agent.prepare()
+    return Loop(envs, agent)
+
+
+def build_learner(plan: Plan, spaces: Spaces) -> Learner:
+    try:
+        with GLOBAL_GENERATORS.seeded(derive_seed(plan.settings.seed, "weights")):
+            return plan.make_learner(spaces)
+    except UnfitSpaceError as error:
+        fitting = "ppo, a2c or dqn" if len(spaces.action.choices) == 1 else "ppo or a2c"
+        fitting = "sac, td3 or ppo" if spaces.action.continuous and spaces.action.bounded else fitting
+        raise RequestError(f"algo={plan.algo_name} does not fit {plan.env.id}. {error} Try {fitting}.") from error
+
+
+def take_saved_weights(location: str, learner: Learner, policy: Policy) -> None:
+    """Only arrays are read: the networks are those that this run's own config builds."""
+    saved = PolicyFile.read(location)
+    if not saved.spaces.matches(policy.spaces):
+        raise RequestError(f"init_from={location} is for {saved.spaces}, and this run has {policy.spaces}.")
+    theirs, ours = saved.blueprint["architecture"], policy.network.module.blueprint["architecture"]
+    if theirs["activation"] != ours["activation"]:
+        raise RequestError(f"init_from={location} was trained with algo.activation={theirs['activation']}. Set it so.")
+    if (saved.normalization is None) != (policy.normalizer is None):
+        needed = str(saved.normalization is not None).lower()
+        raise RequestError(f"init_from={location} was trained with env.normalize_obs={needed}. Set it so.")
+    taken = start_from(learner, policy.state, saved.networks)
+    if policy.normalizer is not None and saved.normalization is not None:
+        policy.normalizer.load_state_dict(saved.normalization)
+    log.info(f"Starting from {location}: {', '.join(taken)}.")
+
+
+def build_evaluator(plan: Plan, policy: Policy, stack: ExitStack) -> Evaluator:
+    settings = plan.settings.eval
+    evaluator = Evaluator(
+        plan.eval_env,
+        policy.spaces,
+        n_envs=settings.n_envs,
+        deterministic=settings.deterministic,
+        max_episode_steps=settings.max_episode_steps,
+        render=settings.render,
+        video=settings.video,
+    )
+    stack.callback(evaluator.close)
+    with GLOBAL_GENERATORS.seeded(0):
+        evaluator.prepare(policy)
+    return evaluator

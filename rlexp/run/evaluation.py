@@ -1,0 +1,137 @@
+"""Scoring a policy on environments and random streams of its own."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+from rlexp.agents.acting import Policy
+from rlexp.core.errors import RequestError
+from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed, stream
+from rlexp.core.task import Spaces
+from rlexp.core.transitions import Episode
+from rlexp.envs import EnvRecipe
+from rlexp.envs.player import Player, Purpose, episode_seed
+from rlexp.run.video import Video, require_video_packages
+
+log = logging.getLogger(__name__)
+
+_CUT, _ATARI_CUT = 10_000, 27_000
+
+
+class Abandoned(Exception):
+    """The evaluation was asked to stop before its last episode."""
+
+
+class Evaluator:
+    """Episode k always has the same seed, and environment i of n plays episodes i, i + n, and so on.
+
+    Taking the first episodes to finish would favour short ones.
+    """
+
+    def __init__(
+        self,
+        recipe: EnvRecipe,
+        spaces: Spaces,
+        *,
+        n_envs: int = 1,
+        deterministic: bool = True,
+        max_episode_steps: int | None = None,
+        render: bool = False,
+        video: bool = False,
+    ) -> None:
+        if render and video:
+            raise RequestError("An environment draws either to a window or to a video. Choose render or video.")
+        if video:
+            require_video_packages()
+        mode = "human" if render else "rgb_array" if video else None
+        with ExitStack() as opened, GLOBAL_GENERATORS.seeded(0):
+            envs = [opened.enter_context(recipe.make(None if i else mode)) for i in range(n_envs)]
+            found = Spaces(envs[0].observation_space, envs[0].action_space)
+            if not found.matches(spaces):
+                raise RequestError(
+                    f"The policy is for {spaces}, and {recipe.id} has {found}. Evaluate it where the spaces are the same."
+                )
+            if mode:
+                recipe.check_rendering(envs[0])
+            self._opened = opened.pop_all()
+        self._players = [Player(env, spaces) for env in envs]
+        self._spaces, self._deterministic = spaces, deterministic
+        default_cut = _ATARI_CUT if "ALE/" in recipe.id else _CUT
+        self._cut = max_episode_steps or (None if _has_time_limit(envs[0]) else default_cut)
+        self._said_cut = False
+
+    def prepare(self, policy: Policy) -> None:
+        policy.actor(len(self._players), not self._deterministic)
+
+    def play(
+        self,
+        policy: Policy,
+        count: int,
+        seed: int,
+        purpose: Purpose,
+        video: Path | None = None,
+        abandon: Callable[[], object] = lambda: False,
+    ) -> list[Episode]:
+        """Play exactly `count` episodes. `video` is a file for the first."""
+        seeds_from, n = stream(seed, purpose, "episodes"), len(self._players)
+        seeds = [episode_seed(seeds_from, purpose) for _ in range(count)]
+        rng = None if self._deterministic else stream(seed, purpose, "actions")
+        obs, results, n_cut = self._spaces.observation.rows(n), {}, 0
+        playing = {i: i for i in range(min(n, count))}  # environment → episode
+        with GLOBAL_GENERATORS.seeded(derive_seed(seed, purpose, "global")), ExitStack() as stack:
+            for i in playing:
+                self._players[i].reset(seeds[i], obs[i])
+            recorder = stack.enter_context(Video(video, self._players[0].env)) if video else None
+            while playing:
+                if abandon():
+                    raise Abandoned
+                actions = policy.act(obs, rng)
+                for i, episode in list(playing.items()):
+                    player = self._players[i]
+                    _, terminated, truncated, info = player.step(actions[i], obs[i])
+                    if recorder and episode == 0:
+                        recorder.capture()
+                    if terminated or truncated or player.length == self._cut:
+                        n_cut += not (terminated or truncated)
+                        success = bool(info["is_success"]) if "is_success" in info else None
+                        results[episode] = Episode(i, player.total_reward, player.length, success)
+                        playing[i] = episode + n
+                        if playing[i] < count:
+                            player.reset(seeds[playing[i]], obs[i])
+                        else:
+                            del playing[i]
+        if n_cut and not self._said_cut:
+            self._said_cut = True
+            log.warning(f"{n_cut} of {count} episodes were cut at {self._cut:,} steps (eval.max_episode_steps).")
+        return [results[episode] for episode in range(count)]
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def scores(episodes: list[Episode]) -> dict[str, float]:
+    returns, lengths = np.array([e.reward for e in episodes]), np.array([e.length for e in episodes])
+    values = {
+        "mean_reward": returns.mean(),
+        "std_reward": returns.std(),
+        "min_reward": returns.min(),
+        "max_reward": returns.max(),
+        "median_reward": np.median(returns),
+        "mean_ep_length": lengths.mean(),
+        "std_ep_length": lengths.std(),
+    }
+    if successes := [episode.success for episode in episodes if episode.success is not None]:
+        values["success_rate"] = np.mean(successes)
+    return {name: float(value) for name, value in values.items()}
+
+
+def _has_time_limit(env: gymnasium.Env) -> bool:
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return True
+        env = env.env
+    return False

@@ -1,0 +1,110 @@
+"""A run's folder: claiming it, finding it, and reading its summary."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rlexp.core.errors import RequestError
+from rlexp.core.files import PARTIAL_SUFFIX, cache_folder, write_text
+
+CONFIG, SUMMARY, LOG = "config.yaml", "summary.json", "run.log"
+FINAL_POLICY, BEST_POLICY = "final.safetensors", "best.safetensors"
+SUMMARY_FORMAT = 1
+OUTPUTS = Path("outputs")
+_LOCK = ".lock"
+_RUN_FILES = (CONFIG, SUMMARY, FINAL_POLICY, BEST_POLICY, "progress.csv", "checkpoints", "sweep.json")
+
+
+def slug(text: str) -> str:
+    """Safe in a file name, and in an override with no quotes."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.")[:60]
+
+
+def new_folder_name(label: str) -> Path:
+    return OUTPUTS / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{slug(label)}_{secrets.token_hex(3)}"
+
+
+def refuse_if_taken(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise RequestError(f"out={folder} is a file. Name a folder.")
+    if taken := [name for name in _RUN_FILES if (folder / name).exists()]:
+        raise RequestError(
+            f"{folder} already holds a run ({taken[0]}), and nothing was changed. "
+            "Choose another out, or add resume=auto to continue it."
+        )
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Create the folder and keep other processes out. The system frees the lock however its holder dies."""
+    import filelock
+
+    lock = filelock.FileLock(folder / _LOCK, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise RequestError(f"Another process is writing to {folder}. Wait for it, or stop it first.") from None
+    except (OSError, NotImplementedError) as error:
+        raise RequestError(f"Cannot write to {folder}: {error}. Choose another out.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete files that a killed process had not finished writing."""
+    for pattern in (f".*{PARTIAL_SUFFIX}", f"videos/.*{PARTIAL_SUFFIX}", ".tmp??????"):  # the last are safetensors'
+        for leftover in folder.glob(pattern):
+            leftover.unlink()
+
+
+def _latest_pointer() -> Path:
+    return cache_folder() / "latest" / hashlib.sha256(os.fsencode(os.getcwd())).hexdigest()[:24]
+
+
+def remember_as_latest(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        _latest_pointer().parent.mkdir(parents=True, exist_ok=True)
+        write_text(_latest_pointer(), json.dumps(str(folder.absolute())))
+
+
+def _latest() -> Path:
+    with contextlib.suppress(OSError, ValueError):
+        if ((pointed := Path(json.loads(_latest_pointer().read_text()))) / CONFIG).exists():
+            return pointed.relative_to(Path.cwd()) if pointed.is_relative_to(Path.cwd()) else pointed
+    if found := [*OUTPUTS.glob(f"*/{CONFIG}"), *OUTPUTS.glob(f"*/*/{CONFIG}")]:
+        return max(found, key=os.path.getmtime).parent
+    raise RequestError("There is no latest run: none was started from this folder. Name a run's folder.")
+
+
+def find_run(location: str | Path, also: str = CONFIG) -> Path:
+    """The folder of a run, or one that holds the file `also`. `latest` is the last one started from here."""
+    folder = Path(location).expanduser()
+    if str(location) == "latest" and not folder.exists():
+        return _latest()
+    if not folder.exists():
+        raise RequestError(f"{folder} does not exist. Name a run's folder, or `latest`.")
+    if not (folder / CONFIG).exists() and not (folder / also).exists():
+        raise RequestError(f"{folder} is not a run's folder: it has no {CONFIG}.")
+    return folder
+
+
+def read_summary(folder: Path) -> dict[str, Any] | None:
+    """None if there is none that can be read: a checkpoint holds all that is needed to write it again."""
+    try:
+        summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8-sig"))
+        newer = summary["format"] > SUMMARY_FORMAT
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    if newer:
+        raise RequestError(f"{folder / SUMMARY} was written by a newer rlexp (format {summary['format']}). Upgrade rlexp.")
+    return dict(summary)

@@ -1,0 +1,59 @@
+"""Choosing the device and the number of threads."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from rlexp.core.errors import RequestError
+
+_WORK_PER_THREAD = 8_000_000  # weights × rows; below this, waking a thread costs more than it saves
+_MOST_THREADS = 8
+
+
+def check_device(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", value):
+        raise ValueError("auto, cpu, cuda, or cuda:1 for a particular GPU")
+    return value
+
+
+def choose_device(wanted: str, host_only: bool = False) -> torch.device:
+    if wanted == "cpu" or (wanted == "auto" and (host_only or not torch.cuda.is_available())):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        reason = "PyTorch finds no GPU" if torch.backends.cuda.is_built() else "this PyTorch was built without CUDA"
+        raise RequestError(f"device={wanted} needs a GPU, and {reason}. Use device=cpu or device=auto.")
+    if host_only:
+        raise RequestError("This algorithm runs on a CPU alone. Use device=cpu or device=auto.")
+    index, count = int(wanted.partition(":")[2] or 0), torch.cuda.device_count()
+    if index >= count:
+        raise RequestError(f"device={wanted} does not exist: the GPUs are cuda:0 to cuda:{count - 1}.")
+    return torch.device("cuda", index)
+
+
+def choose_threads(wanted: int | str, work: int) -> int:
+    """`work` is the number of weights times the rows in one update."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if isinstance(wanted, int):
+        if wanted > 4 * cores:
+            raise RequestError(f"threads={wanted} is far more than the {cores} cores here. Use threads=auto.")
+        return wanted
+    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        cores = min(cores, int(limit))
+    return max(1, min(cores, _MOST_THREADS, work // _WORK_PER_THREAD))
+
+
+@contextmanager
+def using(device: torch.device) -> Iterator[None]:
+    """Set PyTorch up for a repeatable run, starting on one thread, and put it back afterwards."""
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)  # initial weights then do not depend on the number of cores
+        if device.type == "cuda":
+            torch.cuda.init()
+            stack.enter_context(torch.cuda.device(device))
+            stack.enter_context(torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True))
+        yield

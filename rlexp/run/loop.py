@@ -1,0 +1,97 @@
+"""The one training loop. It never asks which algorithm it runs."""
+
+from __future__ import annotations
+
+from time import perf_counter
+from typing import TYPE_CHECKING, Protocol
+
+from rlexp.agents import Agent
+from rlexp.agents.acting import Policy
+from rlexp.core.state import Stateful, Tree
+from rlexp.envs import Envs
+from rlexp.learners import Learner
+
+if TYPE_CHECKING:
+    from rlexp.run.run import Run
+
+
+class Trainer(Protocol):
+    """Whatever takes the steps: `Loop`, or another library behind an adapter."""
+
+    learner: Learner
+
+    def train(self, run: Run) -> None:
+        """Step while `run.goes_on`, calling its hooks as `Loop.train` does."""
+
+    @property
+    def policy(self) -> Policy:
+        """The policy as it is now. Its state holds every network of `learner`."""
+
+    @property
+    def warming_up(self) -> bool: ...
+
+    def facts(self) -> Tree:
+        """`updates`, `engine`, `device` and `threads` for the summary, and `updates_per_step` if known."""
+
+    def metrics(self) -> dict[str, float]: ...
+
+    def require_finite(self) -> None: ...
+
+    def state_dict(self) -> Tree:
+        """A replay buffer goes under `agent` → `replay`, where `checkpoint.buffer=false` can leave it out."""
+
+    def load_state_dict(self, state: Tree) -> None: ...
+
+
+class Loop(Stateful):
+    saved = ("agent", "envs")
+
+    def __init__(self, envs: Envs, agent: Agent) -> None:
+        self.envs, self.agent, self.learner = envs, agent, agent.learner
+        self._resumed = False
+
+    def train(self, run: Run) -> None:
+        envs, agent = self.envs, self.agent
+        if not self._resumed:
+            envs.reset()
+        while run.goes_on:
+            if agent.rollout_steps == 0:
+                run.begin_rollout()
+            step = envs.step(agent.act(envs.obs))
+            run.count(step)
+            agent.observe(step)
+            if agent.rollout_complete:
+                run.end_rollout()
+                began, calls = perf_counter(), agent.updater.calls
+                agent.learn()
+                run.clock.note_updates(perf_counter() - began, agent.updater.calls > calls)
+            run.do_what_is_due()
+
+    @property
+    def policy(self) -> Policy:
+        return self.agent.policy
+
+    @property
+    def warming_up(self) -> bool:
+        return self.agent.warming_up
+
+    def facts(self) -> Tree:
+        engine = self.agent.context.engine
+        return {
+            "updates": self.agent.updater.counters().get("n_updates", 0),
+            "updates_per_step": self.agent.updates_per_step,
+            "engine": engine.name,
+            "device": str(engine.device),
+            "threads": engine.threads,
+        }
+
+    def metrics(self) -> dict[str, float]:
+        return self.agent.metrics()
+
+    def require_finite(self) -> None:
+        self.agent.updater.require_finite()
+
+    def load_state_dict(self, state: Tree) -> None:
+        super().load_state_dict(state)
+        self.agent.abandon_episodes(self.envs.restarted)
+        self._resumed = True

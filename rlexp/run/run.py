@@ -1,0 +1,246 @@
+"""Everything that happens round the training steps: evaluation, log rows, checkpoints and the ending."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from rlexp.core.errors import Interrupted, RunError
+from rlexp.core.progress import Progress
+from rlexp.core.state import Stateful, Tree
+from rlexp.core.streams import GLOBAL_GENERATORS
+from rlexp.core.transitions import Step
+from rlexp.envs.player import BadEnvValueError, Purpose
+from rlexp.loggers import Logger
+from rlexp.loggers.csv_file import CsvOutput
+from rlexp.loggers.logger import EPISODES, STEPS
+from rlexp.loggers.terminal import Terminal
+from rlexp.run import folder as files
+from rlexp.run.callbacks import RolloutReport
+from rlexp.run.checkpoints import Checkpoints
+from rlexp.run.clock import Clock
+from rlexp.run.episodes import RecentEpisodes
+from rlexp.run.evaluation import Abandoned, Evaluator, scores
+from rlexp.run.loop import Trainer
+from rlexp.run.plan import Plan
+from rlexp.run.policy_file import PolicyFile
+from rlexp.run.signals import StopSignals
+from rlexp.run.summary import resume_command
+from rlexp.run.timetable import Timetable
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_REDRAWS = 0.2
+_NOT_ON_TENSORBOARD = ("train/n_updates", "train/n_aux_updates")
+
+
+class Run(Stateful):
+    """Callbacks get this object, and may use `progress`, `logger`, `policy`, `folder`, `config` and `stop`."""
+
+    saved = ("progress", "trainer", "timetable", "logger", "clock", "_csv", "_episodes", "_rollout_began", "_generators")
+
+    def __init__(
+        self,
+        plan: Plan,
+        folder: Path,
+        progress: Progress,
+        clock: Clock,
+        timetable: Timetable,
+        trainer: Trainer,
+        evaluator: Evaluator | None,
+        terminal: Terminal,
+    ) -> None:
+        self.plan, self.folder, self.config, self._settings = plan, folder, plan.config, plan.settings
+        self.progress, self.clock, self.timetable, self.trainer = progress, clock, timetable, trainer
+        self._evaluator, self._terminal, self._callbacks = evaluator, terminal, plan.callbacks
+        self._csv, self._generators = CsvOutput(), GLOBAL_GENERATORS
+        self.logger = Logger([terminal, self._csv, *plan.outputs], STEPS if plan.settings.log.x_axis == "steps" else EPISODES)
+        self.signals = StopSignals()
+        self.best_return: float | None = None
+        self.test_scores: dict[str, float] = {}
+        self.after_save: list[Any] = []
+        self._episodes = RecentEpisodes(plan.settings.log.window)
+        self._rollout_began, self._redraw_at, self._playing = 0, 0.0, ""
+
+    @property
+    def policy(self) -> Any:
+        return self.trainer.policy
+
+    def stop(self, reason: str = "a callback") -> None:
+        """End training after this step. The run then finishes as usual."""
+        self.timetable.stopped_by = self.timetable.stopped_by or reason
+
+    def execute(self) -> None:
+        """Raises `Interrupted` after saving, if a signal asked it to stop."""
+        try:
+            self._train()
+            if not self.signals.received:
+                self._finish()
+                return
+        except Abandoned:
+            self.clock.end_loop()
+        except BadEnvValueError as error:
+            self.trainer.require_finite()  # a NaN action is the symptom of an earlier NaN loss
+            step = self.progress.steps + (0 if self._playing else self.plan.env.n_envs)
+            raise RunError(f"At step {step:,}{self._playing}, {error}. Mend the environment or its wrappers.") from error
+        saved = "Interrupted" if self._save() else "Interrupted, and only the last checkpoint remains,"
+        message = f"{saved} at step {self.progress.steps:,}. To continue: {resume_command(self.folder)}"
+        raise Interrupted(self.signals.received, message)
+
+    def _train(self) -> None:
+        self.clock.start_loop(self.progress.steps)
+        self.timetable.note_save(0.0)
+        self.timetable.check_limits()
+        for callback in self._callbacks:
+            callback.on_training_start(self)
+        self._clear_due()  # whatever the checkpoint left undone
+        self.trainer.train(self)
+        self.clock.end_loop()
+
+    def _finish(self) -> None:
+        self.trainer.require_finite()
+        # This checkpoint comes before the last row, so an extended run's log is that of an unbroken one.
+        self._save()
+        self._policy_file().write(self.folder / files.FINAL_POLICY)
+        for callback in self._callbacks:
+            callback.on_training_end(self)
+        if self._settings.test.episodes:
+            self.test_scores = self._play("test", "test", self._settings.test.episodes)
+        self._write_row()
+
+    # Hooks for the trainer
+
+    @property
+    def goes_on(self) -> bool:
+        return not (self.timetable.stopped_by or self.signals.received)
+
+    def begin_rollout(self) -> None:
+        self._rollout_began = self.progress.steps
+        for callback in self._callbacks:
+            callback.on_rollout_start(self)
+
+    def count(self, step: Step) -> None:
+        self.progress.steps += len(step.reward)
+        for episode in step.finished:
+            self.progress.episodes += 1
+            self._episodes.add(episode)
+        for callback in self._callbacks:
+            if (goes_on := callback.on_step(self, step)) is not None and not goes_on:
+                self.stop(type(callback).__name__)
+
+    def end_rollout(self) -> None:
+        episodes, mean_return = self._episodes.close_rollout()
+        for callback in self._callbacks:
+            self.timetable.check_limits()
+            steps = self.progress.steps - self._rollout_began
+            callback.on_rollout_end(self, RolloutReport(steps, episodes, mean_return, not self.timetable.stopped_by))
+
+    def do_what_is_due(self) -> None:
+        self.timetable.advance()
+        if self.timetable.due:
+            self._clear_due()
+        if (now := perf_counter()) > self._redraw_at:
+            self._redraw_at, steps = now + _SECONDS_BETWEEN_REDRAWS, self.progress.steps
+            self._terminal.show_progress(steps, self.clock.speed(steps), self._episodes.latest_return)
+
+    def _clear_due(self) -> None:
+        due = self.timetable.due
+        if "evaluate" in due:
+            if self.timetable.evaluates and not self.trainer.warming_up:
+                self._evaluate()
+                due += [] if "log" in due else ["log"]
+            due.remove("evaluate")
+        if self.timetable.stopped_by:
+            return  # the ending saves and writes a row anyway
+        if "log" in due:
+            self._write_row()
+            due.remove("log")
+        if "save" in due:
+            self._save()
+
+    # Evaluation, rows and files
+
+    def _evaluate(self) -> None:
+        settings, began = self._settings.eval, perf_counter()
+        self.trainer.require_finite()
+        result = self._play("eval", settings.prefix, settings.episodes)
+        self.logger.record("time/eval_seconds", perf_counter() - began)
+        mean = result["mean_reward"]
+        if self.best_return is None or mean >= self.best_return:  # of equals, the one trained longer
+            try:
+                with self.clock.timing("eval"):
+                    self._policy_file(eval_return=mean).write(self.folder / files.BEST_POLICY)
+                self.best_return = mean
+            except OSError as error:
+                log.warning(f"Could not save the best policy, and training goes on: {error}")
+        self.timetable.epochs += 1
+        for callback in self._callbacks:
+            callback.on_epoch_end(self, result)
+        if settings.stop_at is not None and mean >= settings.stop_at:
+            self.stop("eval.stop_at")
+        self.timetable.check_limits()
+
+    def _play(self, purpose: Purpose, prefix: str, episodes: int) -> dict[str, float]:
+        assert self._evaluator is not None
+        settings = self._settings
+        video = self.folder / "videos" / f"{purpose}-{self.progress.steps:010d}.mp4" if settings.eval.video else None
+        seed = settings.seed if settings.eval.seed is None else settings.eval.seed
+        self._playing = " in evaluation"
+        with self.clock.timing(purpose):
+            played = self._evaluator.play(self.policy, episodes, seed, purpose, video, lambda: self.signals.received)
+        self._playing = ""
+        if video is not None and video.exists():
+            self.logger.video(f"{prefix}/video", video, self._x())
+        result = scores(played)
+        for name, value in result.items():
+            self.logger.record(f"{prefix}/{name}", value)
+        return result
+
+    def _x(self) -> int:
+        return self.progress.steps if self.logger.x_axis == STEPS else self.progress.episodes
+
+    def _write_row(self) -> None:
+        self.trainer.require_finite()
+        row = {STEPS: self.progress.steps, EPISODES: self.progress.episodes} | self.clock.metrics(self.progress.steps)
+        for key, value in (row | self._episodes.metrics() | self.trainer.metrics()).items():
+            self.logger.record(key, value, "tensorboard" if key in _NOT_ON_TENSORBOARD else ())
+        self.logger.dump(self._x())
+
+    def _policy_file(self, **scored: float) -> PolicyFile:
+        about = {"algo": self.config["algo"], "env": asdict(self.plan.eval_env), "steps": self.progress.steps}
+        return PolicyFile.of(self.trainer.learner, self.policy, about | scored)
+
+    def _save(self) -> bool:
+        """A failure to write leaves the earlier checkpoints, and is no reason to stop training."""
+        self.trainer.require_finite()
+        began, self.timetable.due = perf_counter(), [job for job in self.timetable.due if job != "save"]
+        try:
+            with self.clock.timing("checkpoint"):
+                self._csv.sync()
+                Checkpoints(self.folder).save(self.progress.steps, self.state_dict(), self._settings.checkpoint.keep)
+                for hook in self.after_save:
+                    hook()
+        except OSError as error:
+            log.warning(f"Could not save a checkpoint at step {self.progress.steps:,}; earlier ones are kept: {error}")
+            return False
+        finally:
+            self.timetable.note_save(perf_counter() - began)
+        return True
+
+    def _stateful_callbacks(self) -> dict[str, Any]:
+        callbacks = [callback for callback in self._callbacks if hasattr(callback, "state_dict")]
+        return {f"{i}.{type(callback).__name__}": callback for i, callback in enumerate(callbacks)}
+
+    def state_dict(self) -> Tree:
+        state = super().state_dict()
+        if not self._settings.checkpoint.buffer:
+            state["trainer"]["agent"].pop("replay", None)
+        callbacks = {name: callback.state_dict() for name, callback in self._stateful_callbacks().items()}
+        return state | {"callbacks": callbacks, "policy": self._policy_file().to_tree()}
+
+    def load_state_dict(self, state: Tree) -> None:
+        super().load_state_dict(state)
+        for name, callback in self._stateful_callbacks().items():
+            if name in state["callbacks"]:
+                callback.load_state_dict(state["callbacks"][name])

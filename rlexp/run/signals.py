@@ -1,0 +1,36 @@
+"""Turning a signal into a flag, so that the run can stop between two steps and save."""
+
+import contextlib
+import os
+import signal
+import threading
+from types import FrameType
+from typing import Any, Self
+
+_NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2")
+
+
+class StopSignals:
+    second_interrupt: Any = signal.default_int_handler
+    """What a second Ctrl-C does. The command line makes it end the process, even in the middle of a write."""
+
+    def __init__(self) -> None:
+        self.received = 0
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            numbers = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+            self._previous = {number: signal.signal(number, self._note) for number in numbers}
+        return self
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        if not self.received:
+            self.received = number
+            signal.signal(signal.SIGINT, StopSignals.second_interrupt)
+            with contextlib.suppress(OSError):  # not `print`, which the interrupted code may be inside
+                os.write(2, b"\nSaving the run. Press Ctrl-C again to leave at once.\n")
+
+    def __exit__(self, *exception: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,0 +1,58 @@
+"""`summary.json`, and the result that `rlexp.train` returns."""
+
+import platform
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from rlexp.core.version import VERSION
+
+_PACKAGES = ("torch", "numpy", "gymnasium", "onnxruntime", "hydra", "safetensors", "stable_baselines3")
+
+
+class Result(dict[str, Any]):
+    """The fields of `summary.json` and the run's `folder`, as keys and as attributes."""
+
+    def __init__(self, summary: dict[str, Any], folder: Path) -> None:
+        super().__init__(summary, folder=folder)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"A result has no {name}. It has: {', '.join(self)}.")
+        return self[name]
+
+
+def versions() -> dict[str, str]:
+    """Of the packages that this run has loaded."""
+    loaded = {name: str(sys.modules[name].__version__) for name in _PACKAGES if name in sys.modules}
+    return {"rlexp": VERSION, "python": platform.python_version(), **loaded}
+
+
+def git_commit() -> str | None:
+    """The commit of the repository that the run was started in, if any."""
+    try:
+        result = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], capture_output=True, text=True, timeout=5)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return result.stdout.strip() if result.returncode == 0 else None
+
+
+def resume_command(folder: Path) -> str:
+    return f"rlexp resume {shlex.quote(f'./{folder}' if str(folder).startswith('-') else str(folder))}"
+
+
+def closing_lines(summary: dict[str, Any], folder: Path, test_episodes: int) -> str:
+    seconds = summary["seconds"]
+    ending = f" ({summary['stopped_by']})" if summary["stopped_by"] not in (None, "steps") else ""
+    lines = [
+        f"Finished {summary['steps']:,} steps and {summary['updates']:,} updates in {seconds['total']:.1f} s{ending}: "
+        f"setup {seconds['setup']:.1f}, collect {seconds['collect']:.1f}, update {seconds['update']:.1f}, "
+        f"evaluation {seconds['eval']:.1f}."
+    ]
+    if summary["test_return_mean"] is not None:
+        mean, spread = summary["test_return_mean"], summary["test_return_std"]
+        lines.append(f"Test return over {test_episodes} episodes: {mean:,.1f} ± {spread:,.1f}")
+    best = "" if summary["best_eval_return_mean"] is None else ", best.safetensors"
+    return "\n".join([*lines, f"In {folder}: final.safetensors{best}, progress.csv, summary.json, config.yaml"])

@@ -1,0 +1,79 @@
+"""When to evaluate, log, save and stop."""
+
+import math
+from dataclasses import astuple
+
+from rlexp.core.progress import Every, Progress
+from rlexp.core.state import Stateful, Tree
+from rlexp.run.clock import Clock
+from rlexp.run.plan import Plan
+
+_AUTO_SECONDS = 60.0
+_AUTO_COST = 0.01  # a large buffer is saved less often, so that saving takes this share of the time at most
+
+
+class Timetable(Stateful):
+    """What falls due stays in `due` until it is done, so a stop in between neither skips nor repeats it."""
+
+    saved = ("due", "epochs", "stopped_by", "_limits", "_cadences")
+
+    def __init__(self, plan: Plan, progress: Progress, clock: Clock) -> None:
+        self._progress, self._clock = progress, clock
+        self._settings = settings = plan.settings
+        evaluation, logs = settings.eval, settings.log
+        eval_steps, log_steps = evaluation.every_steps, logs.every_steps
+        if eval_steps is None:  # the defaults give way to an interval in another unit
+            eval_steps = 0 if evaluation.every_episodes or evaluation.every_seconds else max(1, plan.horizon // 10)
+        if log_steps is None:
+            log_steps = 0 if logs.every_episodes else max(1, plan.horizon // 100)
+        eval_intervals = [eval_steps, evaluation.every_episodes, evaluation.every_seconds]
+        self.evaluates = evaluation.episodes > 0 and any(eval_intervals)
+        self._cadences = {
+            "eval_steps": Every(eval_steps if self.evaluates else 0),
+            "eval_episodes": Every(evaluation.every_episodes if self.evaluates else 0),
+            "eval_seconds": Every(evaluation.every_seconds if self.evaluates else 0),
+            "log_steps": Every(log_steps),
+            "log_episodes": Every(logs.every_episodes),
+            "save_steps": Every(settings.checkpoint.every_steps),
+        }
+        self.due: list[str] = []
+        self.epochs = 0
+        self.stopped_by: str | None = None
+        self._limits = [*astuple(settings.limits), evaluation.stop_at]
+        self._save_at = math.inf
+
+    def note_save(self, seconds_taken: float) -> None:
+        every = self._settings.checkpoint.every_seconds
+        wait = max(_AUTO_SECONDS, seconds_taken / _AUTO_COST) if every == "auto" else every or math.inf
+        self._save_at = self._clock.elapsed + wait
+
+    def advance(self) -> None:
+        """Called after each vector step. `|` and not `or`, since every cadence must see every count."""
+        steps, episodes, cadences = self._progress.steps, self._progress.episodes, self._cadences
+        evaluate = cadences["eval_steps"].due(steps) | cadences["eval_episodes"].due(episodes)
+        if evaluate | cadences["eval_seconds"].due(self._clock.training):
+            self.due.append("evaluate")
+        if cadences["log_steps"].due(steps) | cadences["log_episodes"].due(episodes):
+            self.due.append("log")
+        if cadences["save_steps"].due(steps) or self._clock.elapsed >= self._save_at:
+            self.due.append("save")
+        self.check_limits()
+
+    def check_limits(self) -> None:
+        limits = self._settings.limits
+        if self.stopped_by:
+            return
+        if self._progress.steps >= limits.steps:
+            self.stopped_by = "steps"
+        elif limits.max_episodes and self._progress.episodes >= limits.max_episodes:
+            self.stopped_by = "max_episodes"
+        elif limits.max_epochs and self.epochs >= limits.max_epochs:
+            self.stopped_by = "max_epochs"
+        elif limits.max_seconds and self._clock.elapsed >= limits.max_seconds:
+            self.stopped_by = "max_seconds"
+
+    def load_state_dict(self, state: Tree) -> None:
+        limits = self._limits
+        super().load_state_dict(state)
+        if self._limits != limits:  # the run was given other limits, so its reason to stop is looked at afresh
+            self._limits, self.stopped_by = limits, None
