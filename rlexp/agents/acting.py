@@ -13,7 +13,9 @@ from rlexp.learners import Network, State
 class Actor:
     """Chooses actions for `n_envs` rows of observations, with whatever weights the state holds now."""
 
-    def __init__(self, network: Network, state: State, engine: Engine, spaces: Spaces, n_envs: int, explore: bool) -> None:
+    def __init__(
+        self, network: Network, state: State, engine: Engine, spaces: Spaces, n_envs: int, explore: bool
+    ) -> None:
         self._noise = network.module.exploration_noise(n_envs) if explore else None
         self.holds_noise: bool = self._noise is not None and network.module.holds_noise
 
@@ -23,7 +25,9 @@ class Actor:
                     return {}, {"action": network.explore(state, inputs["obs"], inputs["noise"])}
                 return {}, {"action": network(state, inputs["obs"])}
 
-        inputs = {"obs": spaces.observation.rows(n_envs)} | ({"noise": self._noise.zeros()} if self._noise else {})
+        inputs = {"obs": spaces.observation.rows(n_envs)} | (
+            {"noise": self._noise.zeros()} if self._noise else {}
+        )
         self._program = engine.compile("the policy", act, state, inputs, light=True)
         self._obs = self._program.inputs["obs"]
         self.noise = self._program.inputs.get("noise", np.zeros(0, np.float32))
@@ -41,7 +45,12 @@ class Policy:
     """From raw observations to the environment's own actions."""
 
     def __init__(
-        self, network: Network, state: State, engine: Engine, spaces: Spaces, normalizer: ObservationNormalizer | None
+        self,
+        network: Network,
+        state: State,
+        engine: Engine,
+        spaces: Spaces,
+        normalizer: ObservationNormalizer | None,
     ) -> None:
         self.network, self.state, self.spaces, self.normalizer = network, state, spaces, normalizer
         self._engine = engine
@@ -55,7 +64,9 @@ class Policy:
 
     def actor(self, n_envs: int, explore: bool) -> Actor:
         if (n_envs, explore) not in self._actors:
-            self._actors[n_envs, explore] = Actor(self.network, self.state, self._engine, self.spaces, n_envs, explore)
+            self._actors[n_envs, explore] = Actor(
+                self.network, self.state, self._engine, self.spaces, n_envs, explore
+            )
         return self._actors[n_envs, explore]
 
     def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,10 +36,13 @@ class Agent(Stateful):
 
     saved = ("updater", "obs_normalizer", "reward_normalizer", "rollout_steps", "_rng")
 
+    buffer_type: ClassVar[type]
     rows_per_update: int
     warming_up = False
 
-    def __init__(self, learner: Learner, context: Context, batch_type: type[Batch], gamma: float, sde_sample_freq: int) -> None:
+    def __init__(
+        self, learner: Learner, context: Context, batch_type: type[Batch], gamma: float, sde_sample_freq: int
+    ) -> None:
         self.learner, self.context, self.progress = learner, context, context.progress
         self.network = learner.networks[learner.acts_with]
         spaces, seed, engine = context.spaces, context.seed, context.engine
@@ -48,14 +51,18 @@ class Agent(Stateful):
         self.reward_normalizer = RewardNormalizer(context.n_envs, gamma) if context.normalize_reward else None
         self.policy = Policy(self.network, self.updater.state, engine, spaces, self.obs_normalizer)
         self.rollout_steps = 0  # vector steps since the last `learn`
-        self._layout = Layout(spaces, gamma, engine.device, stream(seed, "buffer"), learner.needs_next_action, learner.columns)
+        self._layout = Layout(
+            spaces, gamma, engine.device, stream(seed, "buffer"), learner.needs_next_action, learner.columns
+        )
         self._rng, self._sde_sample_freq = stream(seed, "exploration"), sde_sample_freq
         self._finishes_pieces = type(learner).finish_piece is not Learner.finish_piece
 
     def prepare(self) -> None:
         """Capture everything that training will call."""
         context = self.context
-        self._actor = Actor(self.network, self.updater.state, context.engine, context.spaces, context.n_envs, explore=True)
+        self._actor = Actor(
+            self.network, self.updater.state, context.engine, context.spaces, context.n_envs, explore=True
+        )
 
     @property
     def updates_per_step(self) -> float | None:

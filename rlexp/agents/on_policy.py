@@ -96,7 +96,9 @@ class OnPolicyAgent(Agent):
             for name, column in rows.items():
                 column[index] = piece[name]
         value, log_prob, next_value = self._assess(rows)
-        advantage = advantages(rows, value, next_value, self.context.n_envs, self._layout.gamma, self._gae_lambda)
+        advantage = advantages(
+            rows, value, next_value, self.context.n_envs, self._layout.gamma, self._gae_lambda
+        )
         rows.update(value=value, log_prob=log_prob, advantage=advantage, returns=advantage + value)
         self._fit = [rows["returns"], value]
         return Transitions({name: rows[name] for name in self._columns})

@@ -37,10 +37,19 @@ class PhasicAgent(OnPolicyAgent):
         aux_batch_size: PositiveCount | None,
         sde_sample_freq: Annotated[int, whole(-1)],
     ) -> None:
-        shared = {"n_steps": n_steps, "batch_size": batch_size, "n_epochs": n_epochs, "sde_sample_freq": sde_sample_freq}
+        shared = {
+            "n_steps": n_steps,
+            "batch_size": batch_size,
+            "n_epochs": n_epochs,
+            "sde_sample_freq": sde_sample_freq,
+        }
         super().__init__(learner, context, gamma=gamma, gae_lambda=gae_lambda, **shared)  # type: ignore[arg-type]
         self._n_value_epochs = n_value_epochs or n_epochs
-        self._n_iterations, self._n_aux_epochs, self._aux_batch_size = n_policy_iterations, n_aux_epochs, aux_batch_size
+        self._n_iterations, self._n_aux_epochs, self._aux_batch_size = (
+            n_policy_iterations,
+            n_aux_epochs,
+            aux_batch_size,
+        )
         self._kept: list[dict[str, np.ndarray]] = []
         self._phase_steps = n_policy_iterations * self._table.size
         require_host_memory(2 * self._phase_steps * self._layout.row_bytes)

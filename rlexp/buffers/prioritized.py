@@ -84,7 +84,9 @@ class PrioritizedReplay(Replay):
         """Set each drawn row's priority to |error| + ε."""
         xp = namespace(errors)
         # A NaN stops the run at the next check, and must not break the tree before then.
-        sizes = xp.fmin(abs(xp.asarray(errors, dtype=xp.float64)), xp.full_like(self._largest, _LARGEST_PRIORITY))
+        sizes = xp.fmin(
+            abs(xp.asarray(errors, dtype=xp.float64)), xp.full_like(self._largest, _LARGEST_PRIORITY)
+        )
         weights = (sizes + self._epsilon) ** self._alpha
         self._tree.set(index, weights)
         self._largest[:] = xp.maximum(self._largest, weights.max())

@@ -66,7 +66,11 @@ class Replay(Stateful):
         """Copy in any number of rows. Those of one episode must come in order."""
         start, count = self.added % self.capacity, len(rows["reward"])
         if count > (room := self.capacity - start):
-            for begin, end in zip([0, *range(room, count, self.capacity)], [*range(room, count, self.capacity), count], strict=True):
+            for begin, end in zip(
+                [0, *range(room, count, self.capacity)],
+                [*range(room, count, self.capacity), count],
+                strict=True,
+            ):
                 self.add({name: column[begin:end] for name, column in rows.items()})
             return
         self._table.put(start, rows)
@@ -129,7 +133,9 @@ class Replay(Stateful):
             following = take(self._successor, last)
             goes_on = following != last
             if self._next_action:  # a span stops before a step whose own next action is unknown
-                goes_on &= (take(self._successor, following) != following) | (take(columns["terminated"], following) > 0)
+                goes_on &= (take(self._successor, following) != following) | (
+                    take(columns["terminated"], following) > 0
+                )
             taken = to_float32(goes_on)
             reward = reward + taken * discount * take(columns["reward"], following)
             discount = discount * (taken * self._gamma + (1 - taken))

@@ -63,7 +63,12 @@ class PPO(OnPolicyLearner):
             loss = loss + self.ent_coef * entropy_loss
         state = self.optimizer.step(state, loss, inputs["learning_rate"])
 
-        metrics |= {"policy_gradient_loss": policy_loss, "value_loss": value_loss, "entropy_loss": entropy_loss, "loss": loss}
+        metrics |= {
+            "policy_gradient_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy_loss": entropy_loss,
+            "loss": loss,
+        }
         halt = None if self.target_kl is None else metrics["approx_kl"] > 1.5 * self.target_kl
         return Update(state, metrics, halt=halt)
 

@@ -30,7 +30,9 @@ def _check_ent_coef(value: Any) -> float | str:
     try:
         if is_number(value) and value >= 0:
             return float(value)
-        if value == "auto" or (value.startswith("auto_") and 0 < float(value.removeprefix("auto_")) < math.inf):
+        if value == "auto" or (
+            value.startswith("auto_") and 0 < float(value.removeprefix("auto_")) < math.inf
+        ):
             return str(value)
     except (AttributeError, ValueError):
         pass
@@ -92,7 +94,11 @@ class SAC(Learner):
     def noise(self, batch_size: int) -> Mapping[str, Noise]:
         noise = self.actor.module.exploration_noise(batch_size)
         # gSDE draws one matrix for the whole update.
-        return {"noise": replace(noise, shape=noise.shape[1:])} if self.use_sde else {"noise": noise, "next_noise": noise}
+        return (
+            {"noise": replace(noise, shape=noise.shape[1:])}
+            if self.use_sde
+            else {"noise": noise, "next_noise": noise}
+        )
 
     def update(self, state: State, batch: ReplayBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
         rate = inputs["learning_rate"]
@@ -108,7 +114,9 @@ class SAC(Learner):
             alpha = torch.full_like(rate, self.fixed_alpha)
 
         with torch.no_grad():
-            next_action, next_log_prob = self.actor.sample(state, batch.next_obs, inputs.get("next_noise", inputs["noise"]))
+            next_action, next_log_prob = self.actor.sample(
+                state, batch.next_obs, inputs.get("next_noise", inputs["noise"])
+            )
             next_q = smallest(self.critic_target(state, batch.next_obs, next_action))
             target = soft_target(batch.reward, batch.discount, next_q, next_log_prob, alpha)
         errors = torch.stack([error(q, target) for q in self.critic(state, batch.obs, batch.action)])

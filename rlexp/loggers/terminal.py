@@ -49,11 +49,16 @@ class Terminal(Output, logging.Handler):
 
     def write(self, row: Row, x: int) -> None:
         evaluated = [key.partition("/")[0] for key in row if key.endswith("/mean_reward")]
-        scores = [f"{name} {row[f'{name}/mean_reward']:,.1f} ± {row[f'{name}/std_reward']:,.1f}" for name in evaluated]
+        scores = [
+            f"{name} {row[f'{name}/mean_reward']:,.1f} ± {row[f'{name}/std_reward']:,.1f}"
+            for name in evaluated
+        ]
         self._latest_eval = scores[0] if scores else self._latest_eval
         if self._verbose > 1:
             self._print("  ".join(f"{key} {_short(value)}" for key, value in sorted(row.items())))
-        elif self._verbose and (scores or (not self._bar and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES)):
+        elif self._verbose and (
+            scores or (not self._bar and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES)
+        ):
             parts = [f"step {row[STEPS]:>{len(f'{self._total:,}')},}/{self._total:,}"]
             parts += [f"{row['time/fps']:,.0f} steps/s"] if "time/fps" in row else []
             parts += [f"return {row['rollout/ep_rew_mean']:,.1f}"] if "rollout/ep_rew_mean" in row else []

@@ -41,6 +41,8 @@ def scaled_log_policy(values: Tensor, temperature: float) -> Tensor:
     return below_best - temperature * (below_best / temperature).exp().sum(1, keepdim=True).log()
 
 
-def soft_target(reward: Tensor, discount: Tensor, next_q: Tensor, next_log_prob: Tensor, alpha: Tensor | float) -> Tensor:
+def soft_target(
+    reward: Tensor, discount: Tensor, next_q: Tensor, next_log_prob: Tensor, alpha: Tensor | float
+) -> Tensor:
     """SAC's target. The entropy term is inside the bracket, so a terminal step has none."""
     return reward + discount * (next_q - alpha * next_log_prob)

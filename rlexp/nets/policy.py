@@ -25,7 +25,9 @@ class PolicyNetwork(nn.Module):
 
     blueprint: Blueprint
 
-    def __new__(cls, spaces: Spaces | None = None, architecture: Architecture | None = None, /, **arguments: Any) -> Self:
+    def __new__(
+        cls, spaces: Spaces | None = None, architecture: Architecture | None = None, /, **arguments: Any
+    ) -> Self:
         network = super().__new__(cls)
         if architecture is not None:  # it is None when a module is copied
             target = f"{cls.__module__}.{cls.__qualname__}"

@@ -41,6 +41,20 @@ def refuse_if_taken(folder: Path) -> None:
         )
 
 
+def require_new_file(path: Path) -> Path:
+    """For a file that the user asks for by name: it must not exist, and its folder must be possible."""
+    path = path.expanduser()
+    if path.exists():
+        raise RequestError(
+            f"{path} exists already, and nothing was changed. Choose another name, or remove it."
+        )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RequestError(f"Cannot create {path.parent}: {error.strerror}. Choose another place.") from error
+    return path
+
+
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Create the folder and keep other processes out. The system frees the lock however its holder dies."""
@@ -51,7 +65,9 @@ def claimed(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
-        raise RequestError(f"Another process is writing to {folder}. Wait for it, or stop it first.") from None
+        raise RequestError(
+            f"Another process is writing to {folder}. Wait for it, or stop it first."
+        ) from None
     except (OSError, NotImplementedError) as error:
         raise RequestError(f"Cannot write to {folder}: {error}. Choose another out.") from error
     try:
@@ -62,7 +78,11 @@ def claimed(folder: Path) -> Iterator[None]:
 
 def remove_leftovers(folder: Path) -> None:
     """Delete files that a killed process had not finished writing."""
-    for pattern in (f".*{PARTIAL_SUFFIX}", f"videos/.*{PARTIAL_SUFFIX}", ".tmp??????"):  # the last are safetensors'
+    for pattern in (
+        f".*{PARTIAL_SUFFIX}",
+        f"videos/.*{PARTIAL_SUFFIX}",
+        ".tmp??????",
+    ):  # the last are safetensors'
         for leftover in folder.glob(pattern):
             leftover.unlink()
 
@@ -106,5 +126,7 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
     except (OSError, ValueError, KeyError, TypeError):
         return None
     if newer:
-        raise RequestError(f"{folder / SUMMARY} was written by a newer rlexp (format {summary['format']}). Upgrade rlexp.")
+        raise RequestError(
+            f"{folder / SUMMARY} was written by a newer rlexp (format {summary['format']}). Upgrade rlexp."
+        )
     return dict(summary)

@@ -31,7 +31,9 @@ log = logging.getLogger(__name__)
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
-def launch(plan: Plan, folder: Path, *, continuing: bool, began: float, backend: Backend = build_loop) -> Result:
+def launch(
+    plan: Plan, folder: Path, *, continuing: bool, began: float, backend: Backend = build_loop
+) -> Result:
     """A new run writes nothing until every part of it has been built. `began` is a `perf_counter` reading."""
     settings = plan.settings
     terminal = Terminal(settings.limits.steps, settings.log.verbose)
@@ -84,8 +86,14 @@ def _take_up(run: Run, earlier: dict[str, Any] | None) -> None:
         now = run.trainer.facts() | versions()
         before = earlier | earlier["versions"]
         keys = ("device", "engine", "threads", "rlexp", "torch", "numpy", "gymnasium", "onnxruntime")
-        if changed := [f"{key} {before[key]} → {now[key]}" for key in keys if before.get(key, now.get(key)) != now.get(key, before.get(key))]:
-            log.warning(f"The run goes on with {', '.join(changed)}, so its last bits may differ from an unbroken one's.")
+        if changed := [
+            f"{key} {before[key]} → {now[key]}"
+            for key in keys
+            if before.get(key, now.get(key)) != now.get(key, before.get(key))
+        ]:
+            log.warning(
+                f"The run goes on with {', '.join(changed)}, so its last bits may differ from an unbroken one's."
+            )
 
 
 @contextlib.contextmanager
@@ -110,7 +118,15 @@ def _recorded(run: Run, messages: Messages, continuing: bool) -> Iterator[None]:
         log.info(_opening_lines(run, continuing))
         group = files.slug(f"{plan.algo_name}-{plan.env.id}")
         resumed_after = run.logger.last_x if continuing else None
-        run.logger.open(RunInfo(folder=folder, config=plan.config, group=group, x_axis=run.logger.x_axis, resumed_after=resumed_after))
+        run.logger.open(
+            RunInfo(
+                folder=folder,
+                config=plan.config,
+                group=group,
+                x_axis=run.logger.x_axis,
+                resumed_after=resumed_after,
+            )
+        )
         yield
         write_json(folder / files.SUMMARY, summarise("finished"))
         status, exit_code = "finished", 0
@@ -122,7 +138,9 @@ def _recorded(run: Run, messages: Messages, continuing: bool) -> Iterator[None]:
         error_text = str(error) if isinstance(error, RlexpError) else f"{type(error).__name__}: {error}"
         log.debug(f"The run failed: {error_text}", exc_info=True)
         if isinstance(error, OSError) and error.errno in _DISK_FULL:
-            raise RunError(f"Cannot write to {folder}: {error.strerror}. Make room, then: {resume_command(folder)}") from error
+            raise RunError(
+                f"Cannot write to {folder}: {error.strerror}. Make room, then: {resume_command(folder)}"
+            ) from error
         raise
     finally:
         summary = summarise(status, error_text)
@@ -130,9 +148,6 @@ def _recorded(run: Run, messages: Messages, continuing: bool) -> Iterator[None]:
             with contextlib.suppress(OSError):
                 write_json(folder / files.SUMMARY, summary)
         run.logger.close(summary, exit_code)
-
-
-
 
 
 def _summary(run: Run, status: str) -> dict[str, Any]:
@@ -160,7 +175,11 @@ def _opening_lines(run: Run, continuing: bool) -> str:
     plan, facts = run.plan, run.trainer.facts()
     ratio = facts.get("updates_per_step")
     threads = f"{facts['threads']} thread{'s' * (facts['threads'] > 1)}"
-    where = f"Resuming {run.folder} from step {run.progress.steps:,}" if continuing else f"Writing to {run.folder}"
+    where = (
+        f"Resuming {run.folder} from step {run.progress.steps:,}"
+        if continuing
+        else f"Writing to {run.folder}"
+    )
     return (
         f"{plan.algo_name} on {plan.env.id}, seed {plan.settings.seed}, {plan.settings.limits.steps:,} steps, {plan.preset_note}\n"
         f"{facts['engine']} on {facts['device']}, {threads}"

@@ -30,7 +30,10 @@ class Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self._held.append(self.format(record) + "\n")
         if self._path is not None:
-            with contextlib.suppress(OSError), self._path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            with (
+                contextlib.suppress(OSError),
+                self._path.open("a", encoding="utf-8", errors="backslashreplace") as file,
+            ):
                 file.writelines(self._held)
             self._held.clear()
 

@@ -56,7 +56,11 @@ class PolicyFile:
     def read(cls, location: str | Path) -> Self:
         """From a policy file, a checkpoint, or a run's folder (its final policy)."""
         path = locate_policy(location)
-        tree = read_checkpoint(path)["policy"] if archive_kind(path) == "checkpoint" else read_archive(path, "policy", FORMAT)
+        tree = (
+            read_checkpoint(path)["policy"]
+            if archive_kind(path) == "checkpoint"
+            else read_archive(path, "policy", FORMAT)
+        )
         try:
             return cls(**tree | {"spaces": Spaces.from_description(tree["spaces"])})
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -78,7 +82,9 @@ class PolicyFile:
         arguments = dict(self.blueprint)
         kind, architecture = locate(arguments.pop("_target_")), Architecture(**arguments.pop("architecture"))
         if not (isinstance(kind, type) and issubclass(kind, PolicyNetwork)):
-            raise RequestError(f"This policy names {self.blueprint['_target_']}, which is not a PolicyNetwork.")
+            raise RequestError(
+                f"This policy names {self.blueprint['_target_']}, which is not a PolicyNetwork."
+            )
         engine = engine or Engine("auto", torch.device("cpu"))
         with GLOBAL_GENERATORS.seeded(0):  # loading a policy should not move the caller's generators
             network = Network(kind(self.spaces, architecture, **arguments))

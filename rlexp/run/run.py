@@ -38,7 +38,17 @@ _NOT_ON_TENSORBOARD = ("train/n_updates", "train/n_aux_updates")
 class Run(Stateful):
     """Callbacks get this object, and may use `progress`, `logger`, `policy`, `folder`, `config` and `stop`."""
 
-    saved = ("progress", "trainer", "timetable", "logger", "clock", "_csv", "_episodes", "_rollout_began", "_generators")
+    saved = (
+        "progress",
+        "trainer",
+        "timetable",
+        "logger",
+        "clock",
+        "_csv",
+        "_episodes",
+        "_rollout_began",
+        "_generators",
+    )
 
     def __init__(
         self,
@@ -55,7 +65,9 @@ class Run(Stateful):
         self.progress, self.clock, self.timetable, self.trainer = progress, clock, timetable, trainer
         self._evaluator, self._terminal, self._callbacks = evaluator, terminal, plan.callbacks
         self._csv, self._generators = CsvOutput(), GLOBAL_GENERATORS
-        self.logger = Logger([terminal, self._csv, *plan.outputs], STEPS if plan.settings.log.x_axis == "steps" else EPISODES)
+        self.logger = Logger(
+            [terminal, self._csv, *plan.outputs], STEPS if plan.settings.log.x_axis == "steps" else EPISODES
+        )
         self.signals = StopSignals()
         self.best_return: float | None = None
         self.test_scores: dict[str, float] = {}
@@ -83,7 +95,9 @@ class Run(Stateful):
         except BadEnvValueError as error:
             self.trainer.require_finite()  # a NaN action is the symptom of an earlier NaN loss
             step = self.progress.steps + (0 if self._playing else self.plan.env.n_envs)
-            raise RunError(f"At step {step:,}{self._playing}, {error}. Mend the environment or its wrappers.") from error
+            raise RunError(
+                f"At step {step:,}{self._playing}, {error}. Mend the environment or its wrappers."
+            ) from error
         saved = "Interrupted" if self._save() else "Interrupted, and only the last checkpoint remains,"
         message = f"{saved} at step {self.progress.steps:,}. To continue: {resume_command(self.folder)}"
         raise Interrupted(self.signals.received, message)
@@ -134,7 +148,9 @@ class Run(Stateful):
         for callback in self._callbacks:
             self.timetable.check_limits()
             steps = self.progress.steps - self._rollout_began
-            callback.on_rollout_end(self, RolloutReport(steps, episodes, mean_return, not self.timetable.stopped_by))
+            callback.on_rollout_end(
+                self, RolloutReport(steps, episodes, mean_return, not self.timetable.stopped_by)
+            )
 
     def do_what_is_due(self) -> None:
         self.timetable.advance()
@@ -184,11 +200,17 @@ class Run(Stateful):
     def _play(self, purpose: Purpose, prefix: str, episodes: int) -> dict[str, float]:
         assert self._evaluator is not None
         settings = self._settings
-        video = self.folder / "videos" / f"{purpose}-{self.progress.steps:010d}.mp4" if settings.eval.video else None
+        video = (
+            self.folder / "videos" / f"{purpose}-{self.progress.steps:010d}.mp4"
+            if settings.eval.video
+            else None
+        )
         seed = settings.seed if settings.eval.seed is None else settings.eval.seed
         self._playing = " in evaluation"
         with self.clock.timing(purpose):
-            played = self._evaluator.play(self.policy, episodes, seed, purpose, video, lambda: self.signals.received)
+            played = self._evaluator.play(
+                self.policy, episodes, seed, purpose, video, lambda: self.signals.received
+            )
         self._playing = ""
         if video is not None and video.exists():
             self.logger.video(f"{prefix}/video", video, self._x())
@@ -202,7 +224,9 @@ class Run(Stateful):
 
     def _write_row(self) -> None:
         self.trainer.require_finite()
-        row = {STEPS: self.progress.steps, EPISODES: self.progress.episodes} | self.clock.metrics(self.progress.steps)
+        row = {STEPS: self.progress.steps, EPISODES: self.progress.episodes} | self.clock.metrics(
+            self.progress.steps
+        )
         for key, value in (row | self._episodes.metrics() | self.trainer.metrics()).items():
             self.logger.record(key, value, "tensorboard" if key in _NOT_ON_TENSORBOARD else ())
         self.logger.dump(self._x())
@@ -218,11 +242,15 @@ class Run(Stateful):
         try:
             with self.clock.timing("checkpoint"):
                 self._csv.sync()
-                Checkpoints(self.folder).save(self.progress.steps, self.state_dict(), self._settings.checkpoint.keep)
+                Checkpoints(self.folder).save(
+                    self.progress.steps, self.state_dict(), self._settings.checkpoint.keep
+                )
                 for hook in self.after_save:
                     hook()
         except OSError as error:
-            log.warning(f"Could not save a checkpoint at step {self.progress.steps:,}; earlier ones are kept: {error}")
+            log.warning(
+                f"Could not save a checkpoint at step {self.progress.steps:,}; earlier ones are kept: {error}"
+            )
             return False
         finally:
             self.timetable.note_save(perf_counter() - began)

@@ -65,7 +65,9 @@ class Video:
         self._stack.__exit__(type(error), error, None)
         log.warning(f"Could not write {self._path}: {str(error).splitlines()[0]}")
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         try:
             self._stack.__exit__(kind, error, trace)
         except OSError as failure:

@@ -13,7 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlexp.engines.capture import nodes
-from rlexp.engines.capture.nodes import BOOL, FLOAT, INT, Node, Shape, apply, cast, elementwise, literal, reshape
+from rlexp.engines.capture.nodes import (
+    BOOL,
+    FLOAT,
+    INT,
+    Node,
+    Shape,
+    apply,
+    cast,
+    elementwise,
+    literal,
+    reshape,
+)
 
 
 class Unsupported(Exception):
@@ -127,7 +138,9 @@ def _pad_with_zeros(out: Result, x: Node, sizes: Any, dim: int, start: int, end:
     start, end, _ = slice(start, end).indices(out.shape[dim])
     lengths = (start, end - start, out.shape[dim] - end)
     before, middle, after = ((*out.shape[:dim], length, *out.shape[dim + 1 :]) for length in lengths)
-    return nodes.concat([nodes.full(before, 0, x.dtype), reshape(x, middle), nodes.full(after, 0, x.dtype)], dim)
+    return nodes.concat(
+        [nodes.full(before, 0, x.dtype), reshape(x, middle), nodes.full(after, 0, x.dtype)], dim
+    )
 
 
 @rule("select_backward")
@@ -218,7 +231,9 @@ def _relu_backward(out: Result, gradient: Node, result: Node, threshold: float) 
 # Reductions
 
 
-def _reduction(op: str, out: Result, x: Node, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Node:
+def _reduction(
+    op: str, out: Result, x: Node, dim: Any = None, keepdim: bool = False, dtype: Any = None
+) -> Node:
     x = cast(x, INT if out.dtype == BOOL else out.dtype)
     return nodes.reduce(op, x, _axes(x, dim))
 
@@ -241,7 +256,9 @@ RULES["any"] = lambda out, x, *rest: _reduction("ReduceMax", out, cast(x, BOOL),
 RULES["all"] = lambda out, x, *rest: _reduction("ReduceMin", out, cast(x, BOOL), *rest)
 RULES["_softmax"] = lambda out, x, dim, half_to_float: apply("Softmax", [x], x.shape, axis=dim)
 RULES["_log_softmax"] = lambda out, x, dim, half_to_float: apply("LogSoftmax", [x], x.shape, axis=dim)
-RULES["cumsum"] = lambda out, x, dim, dtype=None: apply("CumSum", [cast(x, out.dtype), literal(dim, INT)], x.shape)
+RULES["cumsum"] = lambda out, x, dim, dtype=None: apply(
+    "CumSum", [cast(x, out.dtype), literal(dim, INT)], x.shape
+)
 
 
 @rule("mean")
@@ -252,7 +269,9 @@ def _mean(out: Result, x: Node, dim: Any = None, keepdim: bool = False, dtype: A
 
 
 @rule("var")
-def _variance(out: Result, x: Node, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Node:
+def _variance(
+    out: Result, x: Node, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+) -> Node:
     centred = elementwise("Sub", x, _reduction("ReduceMean", out, x, dim))
     freedom = x.size // math.prod(out.shape) - (1 if correction is None else correction)
     return _arithmetic("Div", out, _reduction("ReduceSumSquare", out, centred, dim), freedom)
@@ -269,9 +288,13 @@ RULES["mm"] = lambda out, a, b: nodes.matrix_product(a, b)
 RULES["mv"] = lambda out, a, v: nodes.matrix_product(a, reshape(v, (v.size, 1)))
 RULES["dot"] = lambda out, u, v: nodes.matrix_product(reshape(u, (1, u.size)), reshape(v, (v.size, 1)))
 RULES["bmm"] = lambda out, a, b: apply("MatMul", [a, b], out.shape)
-RULES["index_select"] = lambda out, x, dim, index: apply("Gather", [x, reshape(index, (index.size,))], out.shape, axis=dim)
+RULES["index_select"] = lambda out, x, dim, index: apply(
+    "Gather", [x, reshape(index, (index.size,))], out.shape, axis=dim
+)
 RULES["embedding"] = lambda out, table, index, *options: apply("Gather", [table, index], out.shape, axis=0)
-RULES["gather"] = lambda out, x, dim, index, sparse_grad=False: apply("GatherElements", [x, index], out.shape, axis=dim)
+RULES["gather"] = lambda out, x, dim, index, sparse_grad=False: apply(
+    "GatherElements", [x, index], out.shape, axis=dim
+)
 
 
 @rule("addmm")
@@ -287,7 +310,9 @@ def _scatter(out: Result, x: Node, dim: int, index: Node, values: Any, reduce: s
     for axis, length in enumerate(index.shape if values.shape else ()):
         values = nodes.narrow(values, axis, 0, length)
     operands = [x, index, nodes.expand(values, index.shape)]
-    return apply("ScatterElements", operands, out.shape, axis=dim, reduction=reduce.replace("multiply", "mul"))
+    return apply(
+        "ScatterElements", operands, out.shape, axis=dim, reduction=reduce.replace("multiply", "mul")
+    )
 
 
 RULES["scatter_add"] = partial(_scatter, reduce="add")
@@ -307,7 +332,9 @@ RULES["index"] = lambda out, x, indices: apply("GatherND", [x, _coordinates(indi
 
 
 @rule("index_put", "_index_put_impl")
-def _index_put(out: Result, x: Node, indices: Any, values: Node, accumulate: bool = False, *rest: Any) -> Node:
+def _index_put(
+    out: Result, x: Node, indices: Any, values: Node, accumulate: bool = False, *rest: Any
+) -> Node:
     where = _coordinates(indices)
     values = nodes.expand(cast(values, x.dtype), (*where.shape[:-1], *x.shape[len(indices) :]))
     return apply("ScatterND", [x, where, values], out.shape, reduction="add" if accumulate else "none")
@@ -319,4 +346,6 @@ def _convolution(out: Result, x: Node, weight: Node, bias: Node | None, *layout:
     if transposed or not len(stride) == len(padding) == len(dilation) == len(x.shape) - 2:
         raise Unsupported
     operands = [x, weight] if bias is None else [x, weight, bias]
-    return apply("Conv", operands, out.shape, strides=stride, pads=padding * 2, dilations=dilation, group=groups)
+    return apply(
+        "Conv", operands, out.shape, strides=stride, pads=padding * 2, dilations=dilation, group=groups
+    )

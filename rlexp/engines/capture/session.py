@@ -12,10 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, when onnxruntime is first imported
-
 import numpy as np
-import onnxruntime
+import onnxruntime  # rlexp/__init__.py has turned its telemetry off
 
 from rlexp.core.files import cache_folder, replacing
 from rlexp.core.version import VERSION

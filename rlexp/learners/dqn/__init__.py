@@ -7,6 +7,22 @@ from rlexp.learners.dqn.learner import DQN
 from rlexp.learners.dqn.scalar_losses import Clipped, Fit, Huber, Regularised, ScalarLoss, Squared
 
 __all__ = [
-    "DQN", "AverageReward", "Bootstrap", "CategoricalHead", "Clipped", "Double", "Fit", "Head", "Huber", "Max",
-    "NextAction", "QDifference", "QuantileHead", "Regularised", "ScalarHead", "ScalarLoss", "Soft", "Squared",
+    "DQN",
+    "AverageReward",
+    "Bootstrap",
+    "CategoricalHead",
+    "Clipped",
+    "Double",
+    "Fit",
+    "Head",
+    "Huber",
+    "Max",
+    "NextAction",
+    "QDifference",
+    "QuantileHead",
+    "Regularised",
+    "ScalarHead",
+    "ScalarLoss",
+    "Soft",
+    "Squared",
 ]

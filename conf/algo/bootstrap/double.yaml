@@ -1,0 +1,2 @@
+# The trained network's best action
+_target_: rlexp.learners.dqn.Double

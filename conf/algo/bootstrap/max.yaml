@@ -1,0 +1,2 @@
+# The target copy's best action
+_target_: rlexp.learners.dqn.Max

@@ -1,0 +1,2 @@
+# The action that was taken next
+_target_: rlexp.learners.dqn.NextAction

@@ -1,0 +1,5 @@
+# @package _global_
+# DQN that learns probabilities of returns on a fixed grid
+defaults:
+  - dqn
+  - override /algo/head: categorical

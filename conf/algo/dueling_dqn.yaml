@@ -1,0 +1,6 @@
+# @package _global_
+# DQN with a state value and advantages
+defaults:
+  - dqn
+algo:
+  dueling: true

@@ -1,0 +1,2 @@
+# One value for each action
+_target_: rlexp.learners.dqn.ScalarHead

@@ -1,0 +1,2 @@
+# DQNClipped
+_target_: rlexp.learners.dqn.Clipped

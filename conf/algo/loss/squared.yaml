@@ -1,0 +1,2 @@
+# The squared error
+_target_: rlexp.learners.dqn.Squared

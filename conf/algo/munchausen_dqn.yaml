@@ -1,0 +1,5 @@
+# @package _global_
+# Soft DQN with a bonus for the log-policy of the action taken
+defaults:
+  - dqn
+  - override /algo/bootstrap: munchausen

@@ -1,0 +1,5 @@
+# @package _global_
+# Entropy-regularised DQN
+defaults:
+  - dqn
+  - override /algo/bootstrap: soft

@@ -1,0 +1,2 @@
+# Walk on two legs; continuous actions (box2d extra)
+id: BipedalWalker-v3

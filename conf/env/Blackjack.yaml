@@ -1,0 +1,2 @@
+# The card game; tuple observations
+id: Blackjack-v1

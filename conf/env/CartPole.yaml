@@ -1,0 +1,2 @@
+# Balance a pole; 2 discrete actions
+id: CartPole-v1

@@ -1,0 +1,2 @@
+# Walk along a cliff; discrete observations, no time limit
+id: CliffWalking-v1

@@ -1,0 +1,2 @@
+# Cross slippery ice; discrete observations
+id: FrozenLake-v1

@@ -1,0 +1,2 @@
+# Drive up a hill by rocking; continuous actions
+id: MountainCarContinuous-v0

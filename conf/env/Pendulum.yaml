@@ -1,0 +1,2 @@
+# Swing a pendulum up; continuous actions
+id: Pendulum-v1

@@ -1,0 +1,2 @@
+# Carry a passenger across a grid; discrete observations
+id: Taxi-v4

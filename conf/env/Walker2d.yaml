@@ -1,0 +1,2 @@
+# Continuous control (mujoco extra)
+id: Walker2d-v5

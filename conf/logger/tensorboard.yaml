@@ -1,0 +1,3 @@
+# Event files in the run's tensorboard/ folder
+tensorboard:
+  _target_: rlexp.loggers.tensorboard.TensorBoardOutput

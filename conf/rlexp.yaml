@@ -1,0 +1,75 @@
+# The keys of every run. Later wins: this file, the groups below in order, the preset, the experiment, the command line.
+defaults:
+  - _self_
+  - buffer: null
+  - algo/head: null
+  - algo/bootstrap: null
+  - algo/loss: null
+  - algo/average_reward: null
+  - algo: null
+  - optional env: null
+  - logger: null
+  - optional preset: tuned
+  - experiment: null
+
+algo: {}
+buffer: {}
+logger: {}
+preset: null
+
+steps: 100000        # environment steps, over all environments
+max_episodes: null
+max_epochs: null     # an epoch ends at each timed evaluation
+max_seconds: null    # summed over resumes
+horizon: null        # the steps that schedules and default intervals span; null is `steps` at the first start
+seed: 0
+out: null            # null is a new folder under outputs/
+resume: never        # auto continues, or skips, a run that `out` already holds
+init_from: null      # a policy file or a run's folder to take weights from
+backend: rlexp       # sb3 lets Stable-Baselines3 train, on the same settings
+device: auto         # cpu, cuda or cuda:1
+threads: auto
+engine: auto         # eager, cpu_graph or cuda_graph
+render: false        # show the first training environment
+callbacks: []
+
+env:
+  id: null
+  n_envs: 1
+  kwargs: {}
+  wrappers: []
+  max_episode_steps: null  # null keeps the environment's own limit
+  normalize_obs: false
+  normalize_reward: false
+
+eval:
+  every_steps: null        # null is a tenth of the run, unless another unit is given; 0 is off
+  every_episodes: null
+  every_seconds: null
+  episodes: 10
+  n_envs: 1
+  seed: null               # null follows the run's seed
+  deterministic: true
+  stop_at: null            # end the run at this mean return
+  max_episode_steps: null  # null cuts at 10,000 (Atari 27,000) where there is no time limit
+  prefix: eval
+  render: false
+  video: false
+  env: {}                  # the env.* keys that differ in evaluation
+
+test:
+  episodes: 100
+
+log:
+  every_steps: null        # null is a hundredth of the run, unless every_episodes is given; 0 is off
+  every_episodes: null
+  x_axis: steps            # or episodes
+  window: 100              # episodes in rollout/ep_rew_mean
+  verbose: 1               # 0 shows warnings alone, 2 every metric
+
+checkpoint:
+  every_steps: null
+  every_seconds: auto      # each minute, or as seldom as keeps saving under 1% of the time; 0 is off
+  keep: 2
+  buffer: true             # false leaves the replay buffer out
+  replay_env: true         # false never repeats an environment's actions on resume

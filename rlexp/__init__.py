@@ -1,0 +1,44 @@
+"""Fast, config-driven reinforcement-learning experiments.
+
+Importing this package is quick: PyTorch is loaded by the first call that needs it.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rlexp.core.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from rlexp.agents.acting import Policy
+    from rlexp.run.summary import Result
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it once, when it is first imported
+
+__all__ = ["__version__", "load_policy", "resume", "train"]
+
+
+def train(*arguments: str, config_dir: str | Path | None = None) -> Result:
+    """Train as the command line would: `train("algo=sac", "env=Pendulum")`."""
+    from rlexp.config import runs
+
+    return runs.train(runs.Request.of(["rlexp"], arguments, config_dir))
+
+
+def resume(run: str | Path, *overrides: str, config_dir: str | Path | None = None) -> Result:
+    """Continue a stopped run, or extend a finished one with `"steps=…"`."""
+    from rlexp.config import runs
+
+    return runs.resume(run, runs.Request.of(["rlexp", "resume", str(run)], overrides, config_dir))
+
+
+def load_policy(location: str | Path, trust: bool = False) -> Policy:
+    """From a run's folder (its final policy), a policy file or a checkpoint. Call it with an observation.
+
+    A policy that needs code from outside rlexp imports it only with `trust`.
+    """
+    from rlexp.run.policy_file import PolicyFile
+
+    return PolicyFile.read(location).build(trust)

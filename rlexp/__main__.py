@@ -1,0 +1,7 @@
+"""`python -m rlexp`."""
+
+import sys
+
+from rlexp.cli.main import command
+
+sys.exit(command())

@@ -1,0 +1,100 @@
+"""The entry point: pick the command, and turn its errors into a few lines and an exit code."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from rlexp.core.errors import Interrupted, RequestError, RlexpError, suggest
+from rlexp.core.version import VERSION
+
+COMMANDS = {
+    "resume": "rlexp.cli.resume",
+    "eval": "rlexp.cli.evaluate",
+    "export": "rlexp.cli.export",
+    "import": "rlexp.cli.import_model",
+    "list": "rlexp.cli.listing",
+}
+"""Each module has `USAGE`, and `main(arguments) -> exit code`. It is imported only when it is called."""
+
+HELP = """\
+rlexp trains reinforcement-learning agents from Hydra configs.
+
+  rlexp algo=sac env=Pendulum [key=value ...]    train
+  rlexp FILE.yaml [key=value ...]                train from a saved config, into a new folder
+  rlexp -m algo=dqn,ppo env=CartPole seed=0,1    sweep over values
+  rlexp resume RUN [steps=...]                   continue a stopped run or sweep, or extend a finished one
+  rlexp eval RUN [episodes=100 video=true]       score, record or show a policy
+  rlexp export RUN format=onnx|sb3 out=FILE      take a policy out
+  rlexp import MODEL.zip env=... out=FOLDER      bring a Stable-Baselines3 model in
+  rlexp list [algos|envs|buffers|loggers|presets]
+
+RUN is a run's folder, or `latest`. Each command has its own --help.
+
+Common keys:
+  env=NAME            a short name, any Gymnasium id, or my_module:Mine-v0
+  steps=1e5  seed=0  out=FOLDER  device=auto  env.n_envs=8
+  preset=tuned        tuned, zoo or none
+  logger=wandb        or tensorboard, or 'logger=[wandb,tensorboard]'
+  algo.learning_rate=3e-4  algo.batch_size=256  'algo.net_arch=[64,64]'
+  eval.every_steps=1e4  eval.episodes=10  test.episodes=100
+
+Flags:
+  --cfg job           show every key of the composed config (--resolve, --package KEY)
+  --info              show which files it is composed from
+  --config-dir DIR    add your own config folder; ./conf is always read
+  --version
+
+Tab completion: eval "$(rlexp -sc install=bash)", or zsh; for fish, rlexp -sc install=fish | source
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        code = _dispatch(arguments)
+        sys.stdout.flush()
+        return code
+    except RlexpError as error:
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            sys.excepthook(type(error), error, error.__traceback__)
+        else:
+            print(f"Error: {error}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt as interrupt:
+        print(interrupt if isinstance(interrupt, Interrupted) else "Interrupted.", file=sys.stderr)
+        return interrupt.exit_code if isinstance(interrupt, Interrupted) else 128 + signal.SIGINT
+    except BrokenPipeError:  # as in `rlexp list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+
+
+def command() -> int:
+    """The console script. Unlike `main`, it owns the process."""
+    from rlexp.run.signals import StopSignals
+
+    StopSignals.second_interrupt = signal.SIG_DFL
+    return main()
+
+
+def _dispatch(arguments: list[str]) -> int:
+    asks_for_help = (
+        not arguments or arguments == ["help"] or {"-h", "--help", "--hydra-help"} & set(arguments)
+    )
+    if arguments and arguments[0] in COMMANDS:
+        module = importlib.import_module(COMMANDS[arguments[0]])
+        if not asks_for_help:
+            return int(module.main(arguments[1:]))
+        print(module.USAGE, end="")
+    elif asks_for_help:
+        print(HELP, end="")
+    elif "--version" in arguments:
+        print(f"rlexp {VERSION}")
+    elif arguments[0].isalpha():
+        raise RequestError(
+            f"There is no command {arguments[0]}.{suggest(arguments[0], COMMANDS)} `rlexp --help` lists them."
+        )
+    else:
+        return int(importlib.import_module("rlexp.cli.train").main(arguments))
+    return 0

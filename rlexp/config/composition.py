@@ -1,0 +1,248 @@
+"""Composing a config from groups, a preset, a file and the command line.
+
+Hydra works out which files take part, from the defaults lists. The values are merged here, because a schedule
+must be able to replace a number and a part's `_target_` must replace its arguments, which OmegaConf refuses.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.defaults_list import DefaultsList, create_defaults_list
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException, MissingConfigException
+
+from rlexp.config import saved
+from rlexp.config.library import Config, Library, read_config
+from rlexp.config.merging import apply_override, merge
+from rlexp.config.overrides import parse, quoted
+from rlexp.config.presets import find_preset
+from rlexp.core.errors import RequestError, suggest
+
+_PRIMARY = "rlexp"
+_GROUPS = ("algo", "env", "buffer", "logger", "preset", "experiment")
+
+
+@dataclass(frozen=True)
+class Composed:
+    config: Config  # with its interpolations still in it
+    preset_note: str
+    files: list[str]
+    hydra: Config  # Hydra's own keys, of which a sweep reads `sweeper.params`
+
+
+def compose(
+    library: Library, words: Sequence[str], file: Path | None = None, complete: bool = True
+) -> Composed:
+    """With `complete` off, the algorithm and the environment may be missing."""
+    overrides = [override for override in parse(words) if _is_ours(override)]
+    for override in overrides:
+        _check_choice(library, override)
+    values = {} if file is None else read_config(file)
+    if file is not None and "format" in values:
+        return _from_saved(library, saved.upgrade(values, file), overrides, file)
+
+    overrides = [*parse(_choices_in(values, file)), *overrides]
+    defaults = _defaults_list(library, overrides)
+    env = defaults.overrides.known_choices.get("env")
+    if env and library.file(f"env/{env}") is None and (short := library.short_env_name(env)):
+        defaults, env = _defaults_list(library, [*overrides, *parse([f"env={short}"])]), short
+    algo = defaults.overrides.known_choices.get("algo")
+    if complete and not (
+        algo and (env or "id" in values.get("env", {}) or any(o.key_or_group == "env.id" for o in overrides))
+    ):
+        missing = "an environment" if algo else "an algorithm"
+        raise RequestError(
+            f"Choose {missing}, as in `rlexp algo=sac env=Pendulum`. `rlexp list` shows the choices."
+        )
+
+    paths = [str(default.config_path) for default in defaults.defaults]
+    layers = [
+        (path, library.load(path, default.package))
+        for path, default in zip(paths, defaults.defaults, strict=True)
+    ]
+    first_late = next((i for i, path in enumerate(paths) if path.startswith("experiment/")), len(paths))
+    late = [(str(library.file(path)), layer) for path, layer in layers[first_late:]] + [(str(file), values)]
+    lineage = [path.removeprefix("algo/") for path in reversed(paths) if re.fullmatch("algo/[^/]+", path)]
+    lineage = list(dict.fromkeys([algo, *lineage])) if algo else []
+
+    def build(preset: str | None) -> Config:
+        config: Config = {"hydra": {}}
+        for _, layer in layers[:first_late]:
+            merge(config, layer, "add")
+        if algo:
+            config["algo"] = {"name": algo, "parents": lineage[1:]} | config["algo"] | {"name": algo}
+        config["env"]["id"] = config["env"]["id"] or env
+        config["preset"] = defaults.overrides.known_choices.get("preset") or "none"
+        if preset:  # one of ours may have keys for a part that was swapped out, such as another head's
+            new_keys = "skip" if library.is_built_in(preset) else "refuse"
+            merge(config, library.load(preset), new_keys, f" in {library.file(preset)}")  # type: ignore[arg-type]
+        for origin, layer in late:
+            merge(config, layer, "refuse", f" in {origin}")
+        for override in defaults.config_overrides:
+            apply_override(config, override)
+        _require_mappings(config)
+        return config
+
+    draft = build(None)
+    asked = [str(o.value()) for o in overrides if o.key_or_group == "preset" and o.value()]
+    kind = asked[-1] if asked else str(draft["preset"])
+    preset, note = find_preset(library, kind, lineage, env, str(draft["env"]["id"]))
+    config = (build(preset) if preset else draft) | {"preset": kind}
+    files = [*paths[:first_late], *([preset] if preset else []), *paths[first_late:]]
+    return Composed(config, note, [str(library.file(path)) for path in files], _take_hydra_keys(config))
+
+
+def _from_saved(library: Library, values: Config, overrides: list[Override], file: Path) -> Composed:
+    """A saved config is complete, so no group or preset is consulted unless the command line names it."""
+    config = library.load(_PRIMARY) | {"hydra": {}}
+    merge(config, values, "add")
+    for override in sorted(overrides, key=lambda override: not _is_group(library, override)):
+        if not _is_group(library, override):
+            apply_override(config, override)
+            continue
+        group, choice = override.key_or_group, None if override.is_delete() else override.value()
+        if group in ("algo", "preset"):
+            raise RequestError(
+                f"{file} fixes its {group}, so {override.input_line} cannot apply. Start from algo= and env=."
+            )
+        swap_group(library, config, group, choice if isinstance(choice, list) else [choice] if choice else [])
+    _require_mappings(config)
+    return Composed(config, f"settings from {file}", [str(file)], _take_hydra_keys(config))
+
+
+def swap_group(library: Library, config: Config, group: str, choices: list[Any]) -> None:
+    kept = {
+        key: value
+        for key, value in config.get("buffer", {}).items()
+        if key in ("capacity", "n_step", "device")
+    }
+    if group in ("logger", "buffer"):
+        config[group] = {}
+    for choice in choices:
+        if group == "env" and library.file(f"env/{choice}") is None:
+            config["env"]["id"] = choice
+            continue
+        for default in _defaults_list(library, [], f"{group}/{choice}").defaults:
+            merge(config, library.load(str(default.config_path), default.package), "add")
+    if group == "buffer":
+        merge(config["buffer"], kept, "skip")
+
+
+def _is_group(library: Library, override: Override) -> bool:
+    is_mapping = not override.is_sweep_override() and isinstance(override.value(), dict)
+    return not is_mapping and library.repository.group_exists(override.key_or_group)
+
+
+def _is_ours(override: Override) -> bool:
+    if override.input_line in ("hydra/launcher=basic", "hydra/sweeper=basic"):
+        return False
+    if override.key_or_group.startswith("hydra/"):
+        raise RequestError(
+            f"{override.input_line} is not supported: rlexp runs a sweep's jobs itself, one after another."
+        )
+    return True
+
+
+def _take_hydra_keys(config: Config) -> Config:
+    hydra = config.pop("hydra")
+    for key in set(hydra) - {"sweeper", "mode"}:
+        raise RequestError(
+            f"hydra.{key} has no effect here: rlexp makes its own folders and logs. Use out= or log.*."
+        )
+    return dict(hydra)
+
+
+def _check_choice(library: Library, override: Override) -> None:
+    key = override.key_or_group
+    value = None if override.is_delete() else override.value()
+    if (
+        library.repository.group_exists(as_group := key.replace(".", "/"))
+        and as_group != key
+        and isinstance(value, str)
+    ):
+        raise RequestError(f"{key} is a part, which is chosen with a slash: {as_group}={value}.")
+    if "/" in key and not library.repository.group_exists(key):
+        groups = [f"algo/{name}" for name in library.subgroups("algo")]
+        raise RequestError(f"There is no group {key}.{suggest(key, groups)} Keys are written with dots.")
+    if not _is_group(library, override) or value is None:
+        return
+    if isinstance(value, list) and key not in ("logger", "experiment"):
+        raise RequestError(
+            f"{key} takes one choice. To try several, sweep: -m {key}={','.join(map(str, value))}"
+        )
+    for choice in value if isinstance(value, list) else [value]:
+        if (
+            not isinstance(choice, str)
+            or not choice
+            or ".." in choice
+            or choice.startswith("/")
+            or "${" in choice
+        ):
+            raise RequestError(f"{key}={choice} is not a name. `rlexp list` shows the choices.")
+        if key not in ("env", "preset") and library.file(f"{key}/{choice}") is None:
+            options = library.options(key)
+            raise RequestError(
+                f"There is no {key}={choice}.{suggest(choice, options)} The choices are: {', '.join(options)}."
+            )
+
+
+def _choices_in(values: Config, file: Path | None) -> list[str]:
+    """Take the group choices out of a hand-written file: `algo: sac`, or entries of a defaults list."""
+    choices = {group: values.pop(group) for group in _GROUPS if isinstance(values.get(group), str | list)}
+    entries = values.pop("defaults", None) or []
+    for entry in entries if isinstance(entries, list) else [entries]:
+        if isinstance(entry, dict):
+            choices |= {str(key).split()[-1].lstrip("/"): choice for key, choice in entry.items()}
+        elif entry not in ("_self_", _PRIMARY, f"/{_PRIMARY}"):
+            raise RequestError(
+                f"The defaults list of {file} may only choose groups, as in `- algo: sac`, unlike {entry}."
+            )
+    if isinstance(values.get("algo"), dict) and "name" in values["algo"]:
+        choices["algo"] = values["algo"].pop("name")
+
+    def written(choice: Any) -> str:
+        return f"[{','.join(map(written, choice))}]" if isinstance(choice, list) else quoted(str(choice))
+
+    return [f"{group}={written(choice)}" for group, choice in choices.items() if choice is not None]
+
+
+def _defaults_list(library: Library, overrides: list[Override], primary: str = _PRIMARY) -> DefaultsList:
+    # Every group is in the primary list already, so `+logger=wandb` means `logger=wandb`, and null means none.
+    spelled = []
+    for override in overrides:
+        key = override.key_or_group
+        if _is_group(library, override):
+            _check_choice(library, override)
+            chosen = (
+                "[]"
+                if override.is_delete() or override.value() is None
+                else override.get_value_element_as_str()
+            )
+            override = parse([f"{key}={chosen}"])[0]
+        spelled.append(override)
+    try:
+        return create_defaults_list(
+            library.repository, primary, spelled, prepend_hydra=False, skip_missing=False
+        )
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        raise RequestError(f"{str(error).splitlines()[0]}.{suggest(name, library.options(group))}") from error
+    except (HydraException, ValueError) as error:
+        raise RequestError(" ".join(str(error).splitlines()[:2])) from error
+    except RecursionError:
+        raise RequestError(
+            "A config file names itself in its defaults list. Give a variant a name of its own."
+        ) from None
+
+
+def _require_mappings(config: Config) -> None:
+    for key in ("algo", "buffer", "env", "eval", "logger"):
+        if not isinstance(config.get(key), dict):
+            raise RequestError(
+                f"{key} must hold keys, and is {config.get(key)!r}. In an experiment file, choose a group in its defaults list: `- override /{key}: …`."
+            )
+    if "id" not in config["env"]:
+        raise RequestError("env.id cannot be removed. Choose an environment with env=.")

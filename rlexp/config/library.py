@@ -1,0 +1,137 @@
+"""The config files: the user's folders first, then rlexp's own."""
+
+import codecs
+import io
+import re
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.config_repository import ConfigRepository
+from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra.core.object_type import ObjectType
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rlexp.core.errors import RequestError
+
+Config = dict[str, Any]
+
+BUILT_IN = "rlexp"
+_LARGEST_FILE = 1_000_000
+
+
+def read_text(path: Path) -> str:
+    """As editors really save it: with a byte-order mark or none, in UTF-8, UTF-16 or Windows' own encoding."""
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise RequestError(
+                f"{path} is over {_LARGEST_FILE:,} bytes, which is too large for a config file."
+            )
+        data = path.read_bytes()
+    except OSError as error:
+        raise RequestError(f"Cannot read {path}: {error.strerror}.") from error
+    try:
+        text = data.decode(
+            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        )
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_yaml(text: str, path: Path) -> DictConfig:
+    try:
+        config = OmegaConf.load(io.StringIO(text))
+    except yaml.MarkedYAMLError as error:
+        where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " Indent with spaces, not tabs." if "\t" in text else ""
+        raise RequestError(f"{path}{where} is not valid YAML: {error.problem}.{hint}") from error
+    except (yaml.YAMLError, OmegaConfBaseException, OSError, RecursionError) as error:
+        raise RequestError(f"{path} is not a valid config file: {str(error).splitlines()[0]}") from error
+    if not isinstance(config, DictConfig):
+        raise RequestError(f"{path} must hold keys and values, such as `steps: 1000`, and holds a list.")
+    return config
+
+
+def plain(config: DictConfig) -> Config:
+    return OmegaConf.to_container(config)  # type: ignore[return-value]
+
+
+def read_config(path: Path) -> Config:
+    return plain(parse_yaml(read_text(path), path))
+
+
+class _Folder(FileConfigSource):
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = self.file(config_path)
+        text = read_text(path)
+        header = self._get_header_dict(text.lstrip().removeprefix("---"))
+        return ConfigResult(
+            config=parse_yaml(text, path), path=str(path), provider=self.provider, header=header
+        )
+
+    def file(self, config_path: str) -> Path:
+        return Path(self.path) / f"{config_path.removesuffix('.yaml')}.yaml"
+
+    def is_config(self, config_path: str) -> bool:
+        try:
+            return self.file(config_path).is_file()
+        except OSError:  # a name that is too long, say
+            return False
+
+
+class Library:
+    def __init__(self, config_dirs: Sequence[str | Path] = ()) -> None:
+        folders = [Path(folder).expanduser() for folder in config_dirs]
+        for folder in folders:
+            if not folder.is_dir():
+                raise RequestError(f"The config folder {folder} does not exist.")
+        built_in = Path(str(resources.files("rlexp.conf"))).resolve()
+        users = [folder.resolve() for folder in (*folders, Path("conf")) if folder.is_dir()]
+        self.sources = [_Folder("user", f"file://{folder}") for folder in users if folder != built_in]
+        self.sources.append(_Folder(BUILT_IN, f"file://{built_in}"))
+        self.repository = ConfigRepository(ConfigSearchPathImpl())
+        self.repository.sources = list(self.sources)
+
+    def file(self, config_path: str) -> Path | None:
+        return next(
+            (source.file(config_path) for source in self.sources if source.is_config(config_path)), None
+        )
+
+    def is_built_in(self, config_path: str) -> bool:
+        return self.file(config_path) == self.sources[-1].file(config_path)
+
+    def options(self, group: str) -> list[str]:
+        return self.repository.get_group_options(group, ObjectType.CONFIG)
+
+    def subgroups(self, group: str) -> list[str]:
+        return self.repository.get_group_options(group, ObjectType.GROUP)
+
+    def load(self, config_path: str, package: str | None = None) -> Config:
+        """The file's values, nested under `package`, or else under the one that its header names."""
+        result = self.repository.load_config(config_path)
+        assert result is not None and isinstance(result.config, DictConfig)
+        values = plain(result.config)
+        package = (result.header["package"] or "") if package is None else package
+        for key in reversed([key for key in package.split(".") if key not in ("", "_global_")]):
+            values = {key: values}
+        return values
+
+    def description(self, config_path: str) -> str:
+        """The file's first comment."""
+        path = self.file(config_path)
+        comment = re.match(r"(?:\s*#\s*@.*\n)*\s*#\s*([^@\s].*)", read_text(path)) if path else None
+        return comment[1] if comment else ""
+
+    def short_env_name(self, env_id: str) -> str | None:
+        """`Pendulum` for `Pendulum-v1`, if the file of that name pins this very id."""
+        name = re.sub(r"-v\d+$", "", env_id)
+        if name != env_id and self.file(f"env/{name}") is not None:
+            values = self.load(f"env/{name}")
+            return name if values.get("env", values).get("id") == env_id else None
+        return None

@@ -1,0 +1,113 @@
+"""From a resolved config to a plan, with every key checked."""
+
+import copy
+from functools import partial
+from typing import Any
+
+from rlexp.agents import Agent
+from rlexp.buffers import Replay
+from rlexp.config.construct import Keys
+from rlexp.config.library import Config
+from rlexp.config.merging import merge
+from rlexp.config.saved import config_text
+from rlexp.core.errors import RequestError
+from rlexp.envs import EnvRecipe
+from rlexp.learners import Learner
+from rlexp.loggers import Output
+from rlexp.run.callbacks import Callback
+from rlexp.run.plan import Plan, Settings
+
+_BUILT_APART = ("algo", "buffer", "env", "logger", "preset", "callbacks")
+
+
+def make_plan(config: Config, preset_note: str, command: str) -> Plan:
+    top = {key: value for key, value in config.items() if key not in _BUILT_APART}
+    top["eval"] = {key: value for key, value in config["eval"].items() if key != "env"}
+    settings: Settings = Keys(config, "", top).build(Settings)
+    if settings.eval.stop_at is not None and not (settings.eval.episodes and _evaluates(settings)):
+        raise RequestError(
+            "eval.stop_at needs evaluation, which is off. Set eval.every_steps and eval.episodes."
+        )
+
+    algo = Keys(
+        config,
+        "algo",
+        {key: value for key, value in config["algo"].items() if key not in ("name", "parents")},
+    )
+    learner_type, agent_type = algo.target(base=Learner), algo.target("agent", Agent)
+    make_learner = partial(learner_type, **algo.arguments(learner_type, given=1))
+    make_agent = partial(agent_type, **algo.arguments(agent_type, given=2))
+    algo.finish()
+
+    return Plan(
+        settings=settings,
+        env=Keys(config, "env", config["env"]).build(EnvRecipe),
+        eval_env=eval_recipe(config),
+        make_learner=make_learner,
+        make_agent=make_agent,
+        make_buffer=_buffer_factory(config, agent_type),
+        outputs=[
+            _part(config, f"logger.{name}", values, Output) for name, values in config["logger"].items()
+        ],
+        callbacks=_callbacks(config),
+        host_only=learner_type.host_only,
+        config=config,
+        config_text=config_text(config),
+        preset_note=preset_note,
+        command=command,
+    )
+
+
+def _evaluates(settings: Settings) -> bool:
+    return settings.eval.every_steps != 0 or bool(settings.eval.every_episodes or settings.eval.every_seconds)
+
+
+def eval_recipe(config: Config) -> EnvRecipe:
+    values, changes = copy.deepcopy(config["env"]), config["eval"].get("env") or {}
+    if not isinstance(changes, dict):
+        raise RequestError(
+            f"eval.env holds the env.* keys that differ. For another task: eval.env.id={changes}"
+        )
+    for key in {"n_envs", "normalize_obs", "normalize_reward"} & set(changes):
+        remedy = (
+            "Use eval.n_envs."
+            if key == "n_envs"
+            else "The policy keeps its own statistics, and scores are never scaled."
+        )
+        raise RequestError(f"eval.env.{key} has no effect. {remedy}")
+    merge(values, changes, "add")
+    return Keys({"eval": {"env": config["env"]}}, "eval.env", values).build(EnvRecipe)
+
+
+def _buffer_factory(config: Config, agent_type: type[Agent]) -> Any:
+    buffer = Keys(config, "buffer", config["buffer"])
+    buffer_type, replays = buffer.target(), issubclass(agent_type.buffer_type, Replay)
+    if not (isinstance(buffer_type, type) and issubclass(buffer_type, agent_type.buffer_type)):
+        needed = (
+            "replay: use buffer=uniform or buffer=prioritized"
+            if replays
+            else "fresh rollouts: use buffer=rollout"
+        )
+        raise RequestError(
+            f"algo={config['algo']['name']} cannot use {buffer_type.__name__}. It learns from {needed}."
+        )
+    factory = partial(buffer_type, **buffer.arguments(buffer_type, given=1 if replays else 3))
+    buffer.finish()
+    return factory
+
+
+def _callbacks(config: Config) -> list[Callback]:
+    given = config.get("callbacks") or []
+    if isinstance(given, str) or (isinstance(given, dict) and "_target_" in given):
+        given = [given]
+    if not isinstance(given, list | dict):
+        raise RequestError(f"callbacks must be a list such as [module.Class], not {given!r}.")
+    named = given.items() if isinstance(given, dict) else enumerate(given)
+    return [
+        _part(config, f"callbacks.{name}", values, Callback) for name, values in named if values is not None
+    ]
+
+
+def _part(config: Config, path: str, values: Any, base: type) -> Any:
+    keys = Keys(config, path, {"_target_": values} if isinstance(values, str) else values)
+    return keys.build(keys.target(base=base))

@@ -1,0 +1,57 @@
+"""A config with its interpolations worked out, and its form in `config.yaml`."""
+
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rlexp.config.library import Config
+from rlexp.core.errors import RequestError
+
+FORMAT = 1
+
+
+def resolve(config: Config) -> Config:
+    if not OmegaConf.has_resolver("now"):
+        OmegaConf.register_new_resolver("now", lambda pattern: time.strftime(pattern), use_cache=True)
+    try:
+        return OmegaConf.to_container(OmegaConf.create(config), resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+    except (OmegaConfBaseException, RecursionError) as error:
+        raise RequestError(
+            f"{getattr(error, 'full_key', None) or 'The config'}: {str(error).splitlines()[0]}"
+        ) from error
+
+
+def as_yaml(value: Any) -> str:
+    return OmegaConf.to_yaml(value) if isinstance(value, dict | list) else f"{value}\n"
+
+
+def config_text(config: Config) -> str:
+    """The folder is left out, so that the run can be moved and the file can start another."""
+    return as_yaml(_escaped({"format": FORMAT} | config | {"out": None, "resume": "never"}))
+
+
+def _escaped(node: Any) -> Any:
+    """Text that merely looks like an interpolation must stay text when it is read again."""
+    if isinstance(node, dict):
+        return {key: _escaped(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_escaped(value) for value in node]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", node) if isinstance(node, str) else node
+
+
+def upgrade(values: Config, path: Path) -> Config:
+    """A saved config of any released format, as the present one."""
+    found = values.pop("format")
+    if type(found) is not int or found < 1:
+        raise RequestError(
+            f"{path} has format: {found}. A saved config has a whole number there, and others leave it out."
+        )
+    if found > FORMAT:
+        raise RequestError(
+            f"{path} has format {found}, and this rlexp reads formats up to {FORMAT}. Upgrade rlexp."
+        )
+    return values
