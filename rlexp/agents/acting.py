@@ -25,9 +25,7 @@ class Actor:
                     return {}, {"action": network.explore(state, inputs["obs"], inputs["noise"])}
                 return {}, {"action": network(state, inputs["obs"])}
 
-        inputs = {"obs": spaces.observation.rows(n_envs)} | (
-            {"noise": self._noise.zeros()} if self._noise else {}
-        )
+        inputs = {"obs": spaces.observation.rows(n_envs)} | ({"noise": self._noise.zeros()} if self._noise else {})
         self._program = engine.compile("the policy", act, state, inputs, light=True)
         self._obs = self._program.inputs["obs"]
         self.noise = self._program.inputs.get("noise", np.zeros(0, np.float32))
@@ -45,12 +43,7 @@ class Policy:
     """From raw observations to the environment's own actions."""
 
     def __init__(
-        self,
-        network: Network,
-        state: State,
-        engine: Engine,
-        spaces: Spaces,
-        normalizer: ObservationNormalizer | None,
+        self, network: Network, state: State, engine: Engine, spaces: Spaces, normalizer: ObservationNormalizer | None
     ) -> None:
         self.network, self.state, self.spaces, self.normalizer = network, state, spaces, normalizer
         self._engine = engine
@@ -64,9 +57,7 @@ class Policy:
 
     def actor(self, n_envs: int, explore: bool) -> Actor:
         if (n_envs, explore) not in self._actors:
-            self._actors[n_envs, explore] = Actor(
-                self.network, self.state, self._engine, self.spaces, n_envs, explore
-            )
+            self._actors[n_envs, explore] = Actor(self.network, self.state, self._engine, self.spaces, n_envs, explore)
         return self._actors[n_envs, explore]
 
     def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:

@@ -34,7 +34,7 @@ class Context:
 class Agent(Stateful):
     """`act`, then `observe` what came of it, then `learn` if the rollout is complete."""
 
-    saved = ("updater", "obs_normalizer", "reward_normalizer", "rollout_steps", "_rng")
+    saved: ClassVar[tuple[str, ...]] = ("updater", "obs_normalizer", "reward_normalizer", "rollout_steps", "_rng")
 
     buffer_type: ClassVar[type]
     rows_per_update: int

@@ -39,8 +39,4 @@ class Bulk:
             for name, array in inputs.items():
                 array[:count], array[count:] = columns[name][start : start + count], 0
             pieces.append([output[:count].copy() for output in self._program.run().values()])
-        return (
-            pieces[0]
-            if len(pieces) == 1
-            else [np.concatenate(output) for output in zip(*pieces, strict=True)]
-        )
+        return pieces[0] if len(pieces) == 1 else [np.concatenate(output) for output in zip(*pieces, strict=True)]

@@ -46,9 +46,7 @@ class ActionNoise(Stateful):
         self._offset = np.zeros((n_envs, width), np.float32)
 
     def perturb(self, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        self._offset = self._memory * self._offset + self._spread * rng.standard_normal(
-            actions.shape, np.float32
-        )
+        self._offset = self._memory * self._offset + self._spread * rng.standard_normal(actions.shape, np.float32)
         return np.minimum(np.maximum(actions + self._offset, -1.0), 1.0)
 
     def restart(self, env_indices: list[int]) -> None:

@@ -27,9 +27,7 @@ class Ledger:
             assert value.ndim == 0, f"the metric {name} must be a scalar, and has shape {tuple(value.shape)}"
         if phase not in self._names:
             self._names[phase] = list(metrics)
-            self._state[f"ledger.{phase}"] = torch.zeros(
-                len(metrics) + 2, dtype=torch.float64, device=self._device
-            )
+            self._state[f"ledger.{phase}"] = torch.zeros(len(metrics) + 2, dtype=torch.float64, device=self._device)
 
     def enter(
         self,
@@ -56,17 +54,13 @@ class Ledger:
 
     def sums(self) -> dict[str, dict[str, float]]:
         return {
-            phase: dict(
-                zip([*names, "_summed", "_applied"], self._state[f"ledger.{phase}"].tolist(), strict=True)
-            )
+            phase: dict(zip([*names, "_summed", "_applied"], self._state[f"ledger.{phase}"].tolist(), strict=True))
             for phase, names in self._names.items()
         }
 
     def applied(self) -> dict[str, int]:
         """Optimiser steps that really happened, by phase."""
-        return {
-            phase: self._applied_earlier[phase] + int(sums["_applied"]) for phase, sums in self.sums().items()
-        }
+        return {phase: self._applied_earlier[phase] + int(sums["_applied"]) for phase, sums in self.sums().items()}
 
     def take_means(self) -> dict[str, float]:
         """Each metric's mean since the last call. One that was never computed is left out."""

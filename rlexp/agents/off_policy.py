@@ -56,9 +56,7 @@ class OffPolicyAgent(Agent):
         self._warmup_steps = learning_starts if warmup_steps is None else warmup_steps
         self._policy_at_warmup = use_sde_at_warmup and self.network.module.holds_noise
         if context.spaces.action.continuous and epsilon != EpsilonGreedy():
-            raise RequestError(
-                "algo.exploration_* are for discrete actions. Use algo.noise.type and algo.noise.std."
-            )
+            raise RequestError("algo.exploration_* are for discrete actions. Use algo.noise.type and algo.noise.std.")
         self._epsilon = None if context.spaces.action.continuous else epsilon.schedule()
         self._noise = None
         if noise is not None and noise.type not in (None, "none"):
@@ -86,9 +84,7 @@ class OffPolicyAgent(Agent):
         for phase in learner.phases:
             self.updater.prepare(phase, self.buffer, self.buffer.blank_draws(self.rows_per_update))
         if learner.refresh_interval:
-            self._refresher = engine.compile(
-                "the target update", self._refresh_function, state, {}, light=True
-            )
+            self._refresher = engine.compile("the target update", self._refresh_function, state, {}, light=True)
         if learner.tracks_steps:
             obs, blank = (
                 self.context.spaces.observation.rows(self.context.n_envs),
@@ -96,9 +92,7 @@ class OffPolicyAgent(Agent):
             )
             inputs = {"obs": obs, "next_obs": obs, "reward": blank, "terminated": blank, "greedy": blank}
             inputs["steps"] = np.zeros((), np.float32)
-            self._tracker: Program = engine.compile(
-                "the step tracker", self._track_function, state, inputs, light=True
-            )
+            self._tracker: Program = engine.compile("the step tracker", self._track_function, state, inputs, light=True)
 
     @property
     def warming_up(self) -> bool:  # type: ignore[override]
@@ -108,11 +102,7 @@ class OffPolicyAgent(Agent):
     def updates_per_step(self) -> float | None:
         if self._gradient_steps < 0:
             return 1.0
-        return (
-            None
-            if self._episodes_per_rollout
-            else self._gradient_steps / (self._train_freq * self.context.n_envs)
-        )
+        return None if self._episodes_per_rollout else self._gradient_steps / (self._train_freq * self.context.n_envs)
 
     @property
     def rollout_complete(self) -> bool:
@@ -167,9 +157,7 @@ class OffPolicyAgent(Agent):
             return
         updater, buffer, remaining = self.updater, self.buffer, self.progress.remaining
         for _ in range(collected if self._gradient_steps < 0 else self._gradient_steps):
-            updater.run(
-                self.learner.phase(updater.calls), buffer, buffer.draw(self.rows_per_update, remaining)
-            )
+            updater.run(self.learner.phase(updater.calls), buffer, buffer.draw(self.rows_per_update, remaining))
 
     def _refresh_function(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
         return _changes(state, self.learner.refresh(dict(state))), {}
@@ -189,9 +177,7 @@ class OffPolicyAgent(Agent):
     def _normalised(self, columns: Tensors, inputs: Tensors) -> Tensors:
         if self.obs_normalizer is not None:
             statistics = (inputs["obs_shift"], inputs["obs_scale"], inputs["obs_limit"])
-            columns = columns | {
-                name: standardise(columns[name], *statistics) for name in ("obs", "next_obs")
-            }
+            columns = columns | {name: standardise(columns[name], *statistics) for name in ("obs", "next_obs")}
         if self.reward_normalizer is not None:
             columns = columns | {"reward": standardise(columns["reward"], 0.0, inputs["reward_scale"], LIMIT)}
         return columns
@@ -202,11 +188,7 @@ class OffPolicyAgent(Agent):
             self._noise.restart(env_indices)
 
     def metrics(self) -> dict[str, float]:
-        rate = (
-            {}
-            if self._epsilon is None
-            else {"rollout/exploration_rate": self._epsilon(self.progress.remaining)}
-        )
+        rate = {} if self._epsilon is None else {"rollout/exploration_rate": self._epsilon(self.progress.remaining)}
         return super().metrics() | rate
 
     def state_dict(self) -> Tree:

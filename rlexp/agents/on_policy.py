@@ -1,7 +1,7 @@
 """Collect a rollout with the present policy, learn from it, and throw it away."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -20,7 +20,7 @@ from rlexp.learners import OnPolicyLearner, State
 class OnPolicyAgent(Agent):
     """Acting only samples. Values and log-probabilities are worked out together when the rollout is full."""
 
-    saved = ("rollout", "_shuffle", "_fit")
+    saved: ClassVar[tuple[str, ...]] = ("rollout", "_shuffle", "_fit")
     buffer_type = Rollout
     learner: OnPolicyLearner
 
@@ -96,9 +96,7 @@ class OnPolicyAgent(Agent):
             for name, column in rows.items():
                 column[index] = piece[name]
         value, log_prob, next_value = self._assess(rows)
-        advantage = advantages(
-            rows, value, next_value, self.context.n_envs, self._layout.gamma, self._gae_lambda
-        )
+        advantage = advantages(rows, value, next_value, self.context.n_envs, self._layout.gamma, self._gae_lambda)
         rows.update(value=value, log_prob=log_prob, advantage=advantage, returns=advantage + value)
         self._fit = [rows["returns"], value]
         return Transitions({name: rows[name] for name in self._columns})

@@ -29,12 +29,7 @@ class Updater(Stateful):
     saved = ("calls", "_rng", "_ledger")
 
     def __init__(
-        self,
-        learner: Learner,
-        engine: Engine,
-        progress: Progress,
-        rng: np.random.Generator,
-        batch_type: type[Batch],
+        self, learner: Learner, engine: Engine, progress: Progress, rng: np.random.Generator, batch_type: type[Batch]
     ) -> None:
         self.learner, self._engine, self._progress, self._rng = learner, engine, progress, rng
         self._batch_type = batch_type
@@ -56,9 +51,7 @@ class Updater(Stateful):
 
         # One trial on a copy shows which metrics there are, and raises a learner's own errors plainly.
         tensors = {name: torch.from_numpy(value).to(self._engine.device) for name, value in inputs.items()}
-        trial = self._learn(
-            phase, source, {name: value.clone() for name, value in self.state.items()}, tensors
-        )[0]
+        trial = self._learn(phase, source, {name: value.clone() for name, value in self.state.items()}, tensors)[0]
         self._ledger.open(phase, trial.metrics)
         if trial.halt is not None:
             self.state.setdefault(_HALTED, torch.zeros((), dtype=torch.bool, device=self._engine.device))
@@ -98,9 +91,7 @@ class Updater(Stateful):
         return source.sample(draws) if source.device is None else draws
 
     def _learn(self, phase: str, source: Source, state: State, inputs: Tensors) -> tuple[Update, State, Any]:
-        columns = {
-            name.removeprefix(_BATCH): value for name, value in inputs.items() if name.startswith(_BATCH)
-        }
+        columns = {name.removeprefix(_BATCH): value for name, value in inputs.items() if name.startswith(_BATCH)}
         columns = columns if source.device is None else source.sample(columns)
         index = columns.pop("index", None)
         batch = self._batch_type.from_columns(self.preprocess(columns, inputs))
@@ -117,9 +108,7 @@ class Updater(Stateful):
             halted = skipped | update.halt
             changed = {name: torch.where(halted, state[name], value) for name, value in changed.items()}
             changed[_HALTED] = halted
-        changed |= self._ledger.enter(
-            state, phase, update.metrics, inputs["environment_steps"], skipped, halted
-        )
+        changed |= self._ledger.enter(state, phase, update.metrics, inputs["environment_steps"], skipped, halted)
         if isinstance(source, PrioritizedReplay) and update.errors is not None:
             if source.device is None:
                 return changed, {"errors": update.errors.detach()}
@@ -145,30 +134,17 @@ class Updater(Stateful):
         values = self._ledger.take_means()
         with torch.no_grad():
             values |= {name: value.item() for name, value in self.learner.report(self.state).items()}
-        values |= {
-            name: schedule(self._progress.remaining) for name, schedule in self.learner.schedules.items()
-        }
+        values |= {name: schedule(self._progress.remaining) for name, schedule in self.learner.schedules.items()}
         return {f"train/{name}": value for name, value in (values | self.counters()).items()}
 
     def require_finite(self) -> None:
         remedy = "Lower algo.learning_rate, set algo.max_grad_norm, or scale the rewards and observations."
         if (step := self._ledger.first_bad_step()) is not None:
-            bad = {
-                name
-                for sums in self._ledger.sums().values()
-                for name, x in sums.items()
-                if not math.isfinite(x)
-            }
-            raise RunError(
-                f"The loss became NaN or infinite at step {step:,} ({', '.join(sorted(bad))}). {remedy}"
-            )
+            bad = {name for sums in self._ledger.sums().values() for name, x in sums.items() if not math.isfinite(x)}
+            raise RunError(f"The loss became NaN or infinite at step {step:,} ({', '.join(sorted(bad))}). {remedy}")
         for name, part in self.learner.parts.items():
-            if not all(
-                self.state[key].isfinite().all() for key in part.keys if self.state[key].is_floating_point()
-            ):
-                raise RunError(
-                    f"The loss drove {name} to NaN or infinity by step {self._progress.steps:,}. {remedy}"
-                )
+            if not all(self.state[key].isfinite().all() for key in part.keys if self.state[key].is_floating_point()):
+                raise RunError(f"The loss drove {name} to NaN or infinity by step {self._progress.steps:,}. {remedy}")
 
     def state_dict(self) -> Tree:
         return super().state_dict() | {"parts": save_parts(self.learner.parts, self.state)}

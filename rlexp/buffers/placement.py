@@ -16,9 +16,7 @@ _SHARE_OF_GPU = 0.5  # the rest is left to networks, activations and other runs
 def place(wanted: str, learner_device: torch.device, size: int) -> torch.device | None:
     """The device for `size` bytes of rows, or None for the host."""
     if wanted == "cuda" and learner_device.type == "cpu":
-        raise RequestError(
-            "buffer.device=cuda needs training on a GPU. Use buffer.device=auto or device=cuda."
-        )
+        raise RequestError("buffer.device=cuda needs training on a GPU. Use buffer.device=auto or device=cuda.")
     if wanted == "cpu" or learner_device.type == "cpu":
         return None
     free = torch.cuda.mem_get_info(learner_device)[0] if learner_device.type == "cuda" else 2 * size

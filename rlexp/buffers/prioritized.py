@@ -76,7 +76,7 @@ class PrioritizedReplay(Replay):
 
     def sample(self, draws: Draws) -> dict[str, Array]:
         index = self._tree.find(draws["uniform"])
-        priority = take(self._tree.leaves, index)
+        priority = take(self._tree.leaves, index).clip(1e-300)  # an update is captured on an empty buffer
         weight = to_float32((priority.min() / priority) ** draws["beta"])
         return super().sample({"index": index}) | {"weight": weight, "index": index}
 
@@ -84,9 +84,7 @@ class PrioritizedReplay(Replay):
         """Set each drawn row's priority to |error| + ε."""
         xp = namespace(errors)
         # A NaN stops the run at the next check, and must not break the tree before then.
-        sizes = xp.fmin(
-            abs(xp.asarray(errors, dtype=xp.float64)), xp.full_like(self._largest, _LARGEST_PRIORITY)
-        )
+        sizes = xp.fmin(abs(xp.asarray(errors, dtype=xp.float64)), xp.full_like(self._largest, _LARGEST_PRIORITY))
         weights = (sizes + self._epsilon) ** self._alpha
         self._tree.set(index, weights)
         self._largest[:] = xp.maximum(self._largest, weights.max())

@@ -1,7 +1,7 @@
 """Uniform replay, with n-step returns and next actions."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Replay(Stateful):
     `sampler` is `uniform` (with replacement), `sweep` (all rows in order, round and round) or `latest`.
     """
 
-    saved = ("added", "_rng", "_cursor", "_open_episodes")
+    saved: ClassVar[tuple[str, ...]] = ("added", "_rng", "_cursor", "_open_episodes")
 
     def __init__(
         self,
@@ -67,9 +67,7 @@ class Replay(Stateful):
         start, count = self.added % self.capacity, len(rows["reward"])
         if count > (room := self.capacity - start):
             for begin, end in zip(
-                [0, *range(room, count, self.capacity)],
-                [*range(room, count, self.capacity), count],
-                strict=True,
+                [0, *range(room, count, self.capacity)], [*range(room, count, self.capacity), count], strict=True
             ):
                 self.add({name: column[begin:end] for name, column in rows.items()})
             return
@@ -94,7 +92,7 @@ class Replay(Stateful):
         linked = [row for row, successor in pointers.items() if successor != row]
         if self._next_action:  # a row can be drawn once it is known to be terminal, or has a successor
             fresh = self._drawable[start : start + count]
-            self._n_drawable += len(linked) + np.count_nonzero(rows["terminated"]) - np.count_nonzero(fresh)
+            self._n_drawable += len(linked) + int(rows["terminated"].sum()) - int(fresh.sum())
             fresh[:] = rows["terminated"]
             self._drawable[linked] = True
         return linked
@@ -165,4 +163,4 @@ class Replay(Stateful):
         self._table.put(0, state["columns"])
         write(self._successor, slice(self.size), state["successor"])
         self._drawable[: self.size] = state["drawable"]
-        self._n_drawable = np.count_nonzero(self._drawable)
+        self._n_drawable = int(self._drawable.sum())

@@ -20,9 +20,8 @@ class Rollout(Stateful):
         self.n_steps, self.n_envs = n_steps, n_envs
         self.filled = 0
         require_host_memory(2 * n_steps * n_envs * layout.row_bytes)  # the rollout, and its flattened copy
-        self._columns = {
-            name: np.zeros((n_steps, n_envs, *column.shape), column.dtype)
-            for name, column in layout.columns.items()
+        self._columns: dict[str, np.ndarray] = {
+            name: np.zeros((n_steps, n_envs, *column.shape), column.dtype) for name, column in layout.columns.items()
         }
 
     @property
@@ -57,18 +56,14 @@ class Rollout(Stateful):
     def flatten(self) -> Transitions:
         """A copy with step t of environment e at row e·steps + t."""
         if not self.full:
-            raise RunError(
-                f"The rollout has {self.filled} of its {self.n_steps} steps, and cannot be read yet."
-            )
+            raise RunError(f"The rollout has {self.filled} of its {self.n_steps} steps, and cannot be read yet.")
         return Transitions(
             (name, column.swapaxes(0, 1).copy().reshape(self.size, *column.shape[2:]))
             for name, column in self._columns.items()
         )
 
     def state_dict(self) -> Tree:
-        return super().state_dict() | {
-            "columns": {name: rows[: self.filled] for name, rows in self._columns.items()}
-        }
+        return super().state_dict() | {"columns": {name: rows[: self.filled] for name, rows in self._columns.items()}}
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)

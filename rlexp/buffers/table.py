@@ -50,18 +50,14 @@ class Layout:
 
     @property
     def row_bytes(self) -> int:
-        return sum(
-            math.prod(column.shape) * np.dtype(column.dtype).itemsize for column in self.columns.values()
-        )
+        return sum(math.prod(column.shape) * np.dtype(column.dtype).itemsize for column in self.columns.values())
 
 
 class Table:
     def __init__(self, size: int, columns: Mapping[str, Column], device: torch.device | None) -> None:
         self.size = size
         self.device = None if device is None or device.type == "cpu" else device
-        self.columns = {
-            name: zeros((size, *kind.shape), kind.dtype, self.device) for name, kind in columns.items()
-        }
+        self.columns = {name: zeros((size, *kind.shape), kind.dtype, self.device) for name, kind in columns.items()}
 
     def put(self, start: int, values: Mapping[str, np.ndarray]) -> None:
         for name, rows in values.items():

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+from itertools import pairwise
 
 from rlexp.cli.main import COMMANDS
 from rlexp.config.composition import compose
@@ -45,9 +46,7 @@ def main(words: list[str]) -> int:
 
 def suggestions(line: str) -> list[str]:
     *earlier, word = [*line.split()[1:], *([""] if line.endswith(" ") or len(line.split()) < 2 else [])]
-    folders = [
-        folder for flag, folder in zip(earlier, earlier[1:], strict=False) if flag in ("--config-dir", "-cd")
-    ]
+    folders = [folder for flag, folder in pairwise(earlier) if flag in ("--config-dir", "-cd")]
     library = Library(folders)
     key, equals, value = word.partition("=")
     if earlier[:1] == ["list"]:
@@ -70,16 +69,12 @@ def _keys(library: Library, earlier: list[str], word: str) -> list[str]:
     groups = ["algo", "env", "buffer", "logger", "preset", "experiment"]
     keys = [f"{group}=" for group in [*groups, *(f"algo/{part}" for part in library.subgroups("algo"))]]
     chosen = [
-        other.split(",")[0]
-        for other in earlier
-        if other.partition("=")[0] in groups or other.startswith("algo/")
+        other.split(",")[0] for other in earlier if other.partition("=")[0] in groups or other.startswith("algo/")
     ]
     for words in ([], chosen):
         with contextlib.suppress(RequestError):
             keys += [
-                f"{key}="
-                for key, _ in flatten(compose(library, words, complete=False).config)
-                if "_target_" not in key
+                f"{key}=" for key, _ in flatten(compose(library, words, complete=False).config) if "_target_" not in key
             ]
     return [key[: end + 1] if (end := key.find(".", len(word))) >= 0 else key for key in keys]
 

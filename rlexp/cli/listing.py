@@ -20,9 +20,7 @@ def main(arguments: list[str]) -> int:
     kinds = [word if word in _KINDS else f"{word}s" for word in flags.words] or list(_KINDS)
     for word, kind in zip(flags.words, kinds, strict=False):
         if kind not in _KINDS:
-            raise RequestError(
-                f"Cannot list {word}.{suggest(word, _KINDS)} The choices are: {', '.join(_KINDS)}."
-            )
+            raise RequestError(f"Cannot list {word}.{suggest(word, _KINDS)} The choices are: {', '.join(_KINDS)}.")
     for kind in kinds:
         lines = _lines(library, kind)
         width, indent = max((len(name) for name, _ in lines), default=0), "  " * (len(kinds) > 1)

@@ -79,9 +79,7 @@ def command() -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    asks_for_help = (
-        not arguments or arguments == ["help"] or {"-h", "--help", "--hydra-help"} & set(arguments)
-    )
+    asks_for_help = not arguments or arguments == ["help"] or {"-h", "--help", "--hydra-help"} & set(arguments)
     if arguments and arguments[0] in COMMANDS:
         module = importlib.import_module(COMMANDS[arguments[0]])
         if not asks_for_help:

@@ -31,18 +31,12 @@ def main(arguments: list[str]) -> int:
 
     words = flags.words + ([flags.info] if flags.info and "=" in flags.info else [])
     request = replace(
-        runs.Request.of([], words, flags.config_dir),
-        command=shlex.join(["rlexp", *arguments]),
-        began=IMPORTED_AT,
+        runs.Request.of([], words, flags.config_dir), command=shlex.join(["rlexp", *arguments]), began=IMPORTED_AT
     )
     if flags.config_name:
         request = replace(request, file=_named_config(request, flags.config_name))
     if flags.info:
-        print(
-            "Config folders, the first winning:",
-            *(source.path for source in request.library.sources),
-            sep="\n  ",
-        )
+        print("Config folders, the first winning:", *(source.path for source in request.library.sources), sep="\n  ")
         print("Files, the last winning:", *request.compose(complete=False).files, sep="\n  ")
     elif flags.cfg:
         print(as_yaml(_shown(request, flags)), end="")
@@ -57,9 +51,7 @@ def main(arguments: list[str]) -> int:
 
 def _named_config(request: runs.Request, name: str) -> Path:
     if (file := request.library.file(name)) is None:
-        raise RequestError(
-            f"There is no {name}.yaml in the config folders. Add its folder with --config-dir."
-        )
+        raise RequestError(f"There is no {name}.yaml in the config folders. Add its folder with --config-dir.")
     return file
 
 

@@ -15,16 +15,7 @@ _CIRCUMSTANCES = (
 
 _TUNABLE = (
     *("learning_rate*", "critic_learning_rate*", "aux_learning_rate*", "clip_range*", "target_kl", "vf_coef"),
-    *(
-        "tau",
-        "value_tau",
-        "batch_size",
-        "n_epochs",
-        "gae_lambda",
-        "gradient_steps",
-        "train_freq",
-        "exploration_*",
-    ),
+    *("tau", "value_tau", "batch_size", "n_epochs", "gae_lambda", "gradient_steps", "train_freq", "exploration_*"),
     *("max_grad_norm", "noise.std", "target_policy_noise", "target_noise_clip", "target_entropy"),
 )
 """Keys of `algo` that leave the saved state meaningful. `rlexp resume` honours them, and `resume=auto` does not."""
@@ -44,9 +35,7 @@ def changed_keys(before: Config, after: Config) -> dict[str, str]:
 
 def require_resumable(changes: dict[str, str], folder: Path, automatic: bool) -> None:
     allowed = _CIRCUMSTANCES if automatic else (*_CIRCUMSTANCES, *(f"algo.{key}" for key in _TUNABLE))
-    refused = [
-        text for key, text in changes.items() if not any(fnmatchcase(key, pattern) for pattern in allowed)
-    ]
+    refused = [text for key, text in changes.items() if not any(fnmatchcase(key, pattern) for pattern in allowed)]
     listed = ", ".join(refused[:4]) + (f" and {len(refused) - 4} more" if len(refused) > 4 else "")
     if refused and automatic:
         raise RequestError(
@@ -54,5 +43,6 @@ def require_resumable(changes: dict[str, str], folder: Path, automatic: bool) ->
         )
     if refused:
         raise RequestError(
-            f"A resumed run cannot change {listed}. Start a new run with the change; init_from= gives it this one's weights."
+            f"A resumed run cannot change {listed}. Start a new run with the change; init_from= gives it "
+            "this one's weights."
         )

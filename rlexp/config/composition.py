@@ -33,9 +33,7 @@ class Composed:
     hydra: Config  # Hydra's own keys, of which a sweep reads `sweeper.params`
 
 
-def compose(
-    library: Library, words: Sequence[str], file: Path | None = None, complete: bool = True
-) -> Composed:
+def compose(library: Library, words: Sequence[str], file: Path | None = None, complete: bool = True) -> Composed:
     """With `complete` off, the algorithm and the environment may be missing."""
     overrides = [override for override in parse(words) if _is_ours(override)]
     for override in overrides:
@@ -54,14 +52,11 @@ def compose(
         algo and (env or "id" in values.get("env", {}) or any(o.key_or_group == "env.id" for o in overrides))
     ):
         missing = "an environment" if algo else "an algorithm"
-        raise RequestError(
-            f"Choose {missing}, as in `rlexp algo=sac env=Pendulum`. `rlexp list` shows the choices."
-        )
+        raise RequestError(f"Choose {missing}, as in `rlexp algo=sac env=Pendulum`. `rlexp list` shows the choices.")
 
     paths = [str(default.config_path) for default in defaults.defaults]
     layers = [
-        (path, library.load(path, default.package))
-        for path, default in zip(paths, defaults.defaults, strict=True)
+        (path, library.load(path, default.package)) for path, default in zip(paths, defaults.defaults, strict=True)
     ]
     first_late = next((i for i, path in enumerate(paths) if path.startswith("experiment/")), len(paths))
     late = [(str(library.file(path)), layer) for path, layer in layers[first_late:]] + [(str(file), values)]
@@ -97,7 +92,7 @@ def compose(
 
 def _from_saved(library: Library, values: Config, overrides: list[Override], file: Path) -> Composed:
     """A saved config is complete, so no group or preset is consulted unless the command line names it."""
-    config = library.load(_PRIMARY) | {"hydra": {}}
+    config: Config = library.load(_PRIMARY) | {"hydra": {}}
     merge(config, values, "add")
     for override in sorted(overrides, key=lambda override: not _is_group(library, override)):
         if not _is_group(library, override):
@@ -114,11 +109,7 @@ def _from_saved(library: Library, values: Config, overrides: list[Override], fil
 
 
 def swap_group(library: Library, config: Config, group: str, choices: list[Any]) -> None:
-    kept = {
-        key: value
-        for key, value in config.get("buffer", {}).items()
-        if key in ("capacity", "n_step", "device")
-    }
+    kept = {key: value for key, value in config.get("buffer", {}).items() if key in ("capacity", "n_step", "device")}
     if group in ("logger", "buffer"):
         config[group] = {}
     for choice in choices:
@@ -149,9 +140,7 @@ def _is_ours(override: Override) -> bool:
 def _take_hydra_keys(config: Config) -> Config:
     hydra = config.pop("hydra")
     for key in set(hydra) - {"sweeper", "mode"}:
-        raise RequestError(
-            f"hydra.{key} has no effect here: rlexp makes its own folders and logs. Use out= or log.*."
-        )
+        raise RequestError(f"hydra.{key} has no effect here: rlexp makes its own folders and logs. Use out= or log.*.")
     return dict(hydra)
 
 
@@ -170,17 +159,9 @@ def _check_choice(library: Library, override: Override) -> None:
     if not _is_group(library, override) or value is None:
         return
     if isinstance(value, list) and key not in ("logger", "experiment"):
-        raise RequestError(
-            f"{key} takes one choice. To try several, sweep: -m {key}={','.join(map(str, value))}"
-        )
+        raise RequestError(f"{key} takes one choice. To try several, sweep: -m {key}={','.join(map(str, value))}")
     for choice in value if isinstance(value, list) else [value]:
-        if (
-            not isinstance(choice, str)
-            or not choice
-            or ".." in choice
-            or choice.startswith("/")
-            or "${" in choice
-        ):
+        if not isinstance(choice, str) or not choice or ".." in choice or choice.startswith("/") or "${" in choice:
             raise RequestError(f"{key}={choice} is not a name. `rlexp list` shows the choices.")
         if key not in ("env", "preset") and library.file(f"{key}/{choice}") is None:
             options = library.options(key)
@@ -216,17 +197,11 @@ def _defaults_list(library: Library, overrides: list[Override], primary: str = _
         key = override.key_or_group
         if _is_group(library, override):
             _check_choice(library, override)
-            chosen = (
-                "[]"
-                if override.is_delete() or override.value() is None
-                else override.get_value_element_as_str()
-            )
+            chosen = "[]" if override.is_delete() or override.value() is None else override.get_value_element_as_str()
             override = parse([f"{key}={chosen}"])[0]
         spelled.append(override)
     try:
-        return create_defaults_list(
-            library.repository, primary, spelled, prepend_hydra=False, skip_missing=False
-        )
+        return create_defaults_list(library.repository, primary, spelled, prepend_hydra=False, skip_missing=False)
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         raise RequestError(f"{str(error).splitlines()[0]}.{suggest(name, library.options(group))}") from error
@@ -242,7 +217,8 @@ def _require_mappings(config: Config) -> None:
     for key in ("algo", "buffer", "env", "eval", "logger"):
         if not isinstance(config.get(key), dict):
             raise RequestError(
-                f"{key} must hold keys, and is {config.get(key)!r}. In an experiment file, choose a group in its defaults list: `- override /{key}: …`."
+                f"{key} must hold keys, and is {config.get(key)!r}. "
+                f"In an experiment file, choose a group in its defaults list: `- override /{key}: …`."
             )
     if "id" not in config["env"]:
         raise RequestError("env.id cannot be removed. Choose an environment with env=.")

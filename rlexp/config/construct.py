@@ -22,12 +22,7 @@ class Keys:
     def __init__(self, config: Config, path: str, values: Any, outer: "Keys | None" = None) -> None:
         if not isinstance(values, Mapping):
             raise RequestError(f"{path} must hold keys and values, and is {values!r}.")
-        self._config, self._prefix, self._values, self._outer = (
-            config,
-            f"{path}." if path else "",
-            values,
-            outer,
-        )
+        self._config, self._prefix, self._values, self._outer = (config, f"{path}." if path else "", values, outer)
         self._used: set[str] = set()
 
     def take(self, key: str) -> Any:
@@ -38,9 +33,7 @@ class Keys:
 
     def target(self, key: str = "_target_", base: type = object) -> Any:
         found = locate(self.take(key))
-        if not callable(found) or (
-            base is not object and not (isinstance(found, type) and issubclass(found, base))
-        ):
+        if not callable(found) or (base is not object and not (isinstance(found, type) and issubclass(found, base))):
             raise RequestError(
                 f"{self._prefix}{key} must name a subclass of {base.__name__}, unlike {self._values[key]}."
             )
@@ -58,11 +51,7 @@ class Keys:
             if isinstance(kind, type) and issubclass(kind, KeyGroup):
                 arguments[name] = kind(**self.arguments(kind))
                 continue
-            owner = (
-                self._outer
-                if name not in self._values and self._outer and name in self._outer._values
-                else self
-            )
+            owner = self._outer if name not in self._values and self._outer and name in self._outer._values else self
             if name in owner._values or parameter.default is parameter.empty:
                 arguments[name] = owner._checked(name, kind)
         if takes_any:
@@ -77,9 +66,7 @@ class Keys:
     def build(self, target: Callable[..., Any] | None = None) -> Any:
         target = target or self.target()
         if "_partial_" in self._values and self.take("_partial_"):
-            return partial(
-                target, **{key: self._checked(key, Any) for key in self._values if key not in self._used}
-            )
+            return partial(target, **{key: self._checked(key, Any) for key in self._values if key not in self._used})
         try:
             arguments = self.arguments(target)
         except RequestError:
@@ -101,9 +88,7 @@ class Keys:
         try:
             return self._convert(value, kind, f"{self._prefix}{key}")
         except ValueError as error:
-            shown = (
-                str(value).lower() if isinstance(value, bool) else "null" if value is None else repr(value)
-            )
+            shown = str(value).lower() if isinstance(value, bool) else "null" if value is None else repr(value)
             hint = " Write null for none." if value in ("None", "none") and "null" in str(error) else ""
             raise RequestError(f"{self._prefix}{key} must be {error}, not {shown}.{hint}") from None
 
@@ -166,9 +151,7 @@ def _parameters(target: Callable[..., Any]) -> tuple[list[inspect.Parameter], bo
     """Its named parameters, and whether it takes any others. A class with `**kwargs` has its parent's too."""
     named: dict[str, inspect.Parameter] = {}
     owners = (
-        [kind for kind in target.__mro__[:-1] if "__init__" in vars(kind)]
-        if isinstance(target, type)
-        else [target]
+        [kind for kind in target.__mro__[:-1] if "__init__" in vars(kind)] if isinstance(target, type) else [target]
     )
     takes_any = False
     for owner in owners:

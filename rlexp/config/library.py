@@ -29,16 +29,12 @@ def read_text(path: Path) -> str:
     """As editors really save it: with a byte-order mark or none, in UTF-8, UTF-16 or Windows' own encoding."""
     try:
         if path.stat().st_size > _LARGEST_FILE:
-            raise RequestError(
-                f"{path} is over {_LARGEST_FILE:,} bytes, which is too large for a config file."
-            )
+            raise RequestError(f"{path} is over {_LARGEST_FILE:,} bytes, which is too large for a config file.")
         data = path.read_bytes()
     except OSError as error:
         raise RequestError(f"Cannot read {path}: {error.strerror}.") from error
     try:
-        text = data.decode(
-            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -71,9 +67,7 @@ class _Folder(FileConfigSource):
         path = self.file(config_path)
         text = read_text(path)
         header = self._get_header_dict(text.lstrip().removeprefix("---"))
-        return ConfigResult(
-            config=parse_yaml(text, path), path=str(path), provider=self.provider, header=header
-        )
+        return ConfigResult(config=parse_yaml(text, path), path=str(path), provider=self.provider, header=header)
 
     def file(self, config_path: str) -> Path:
         return Path(self.path) / f"{config_path.removesuffix('.yaml')}.yaml"
@@ -99,9 +93,7 @@ class Library:
         self.repository.sources = list(self.sources)
 
     def file(self, config_path: str) -> Path | None:
-        return next(
-            (source.file(config_path) for source in self.sources if source.is_config(config_path)), None
-        )
+        return next((source.file(config_path) for source in self.sources if source.is_config(config_path)), None)
 
     def is_built_in(self, config_path: str) -> bool:
         return self.file(config_path) == self.sources[-1].file(config_path)

@@ -47,9 +47,7 @@ def unknown_key(path: str, config: Config, origin: str = "") -> RequestError:
     known = [key for key, _ in flatten(config) if key != path and not key.startswith(f"{path}.")]
     parent, _, last = path.rpartition(".")
     siblings = {
-        key.removeprefix(f"{parent}.").partition(".")[0]
-        for key in known
-        if not parent or key.startswith(f"{parent}.")
+        key.removeprefix(f"{parent}.").partition(".")[0] for key in known if not parent or key.startswith(f"{parent}.")
     }
     namesakes = [key for key in known if key.rpartition(".")[2] == last]
     if last in _ELSEWHERE and not namesakes:
@@ -68,22 +66,14 @@ def merge(config: Config, layer: Config, new_keys: NewKeys, origin: str = "") ->
     """Mappings are merged and anything else is replaced. `origin` says where the layer came from."""
 
     def lay(old: Config, new: Config, path: str, new_keys: NewKeys) -> None:
-        if (
-            "_target_" in new
-            or not str(old.get("_target_", "rlexp.")).startswith("rlexp.")
-            or path == "eval.env."
-        ):
+        if "_target_" in new or not str(old.get("_target_", "rlexp.")).startswith("rlexp.") or path == "eval.env.":
             new_keys = "add"  # the constructor's signature will judge these keys
         for key, value in new.items():
             if key not in old and new_keys == "refuse":
                 raise unknown_key(f"{path}{key}", config, origin)
             if key not in old and new_keys == "skip":
                 continue
-            if (
-                isinstance(old.get(key), dict)
-                and isinstance(value, dict)
-                and not _is_other_part(old[key], value, path)
-            ):
+            if isinstance(old.get(key), dict) and isinstance(value, dict) and not _is_other_part(old[key], value, path):
                 lay(old[key], value, f"{path}{key}.", "add" if key in _OPEN else new_keys)
             else:
                 old[key] = copy.deepcopy(value)
@@ -122,9 +112,7 @@ def apply_override(config: Config, override: Override) -> None:
 
 def _item(items: list[Any], index: str, override: Override) -> Any:
     if int(index) >= len(items):
-        raise RequestError(
-            f"{override.input_line} names item {index} of a list that has {len(items)}, counted from 0."
-        )
+        raise RequestError(f"{override.input_line} names item {index} of a list that has {len(items)}, counted from 0.")
     return items[int(index)]
 
 

@@ -25,7 +25,8 @@ def parse(words: Iterable[str], sweeping: bool = False) -> list[Override]:
         if override.is_sweep_override() and not sweeping:
             key, _, value = str(override.input_line).partition("=")
             raise RequestError(
-                f"{override.input_line} has several values. Add -m to sweep over them, or write a list as '{key}=[{value}]'."
+                f"{override.input_line} has several values. Add -m to sweep over them, "
+                f"or write a list as '{key}=[{value}]'."
             )
     return overrides
 

@@ -25,15 +25,9 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
     top["eval"] = {key: value for key, value in config["eval"].items() if key != "env"}
     settings: Settings = Keys(config, "", top).build(Settings)
     if settings.eval.stop_at is not None and not (settings.eval.episodes and _evaluates(settings)):
-        raise RequestError(
-            "eval.stop_at needs evaluation, which is off. Set eval.every_steps and eval.episodes."
-        )
+        raise RequestError("eval.stop_at needs evaluation, which is off. Set eval.every_steps and eval.episodes.")
 
-    algo = Keys(
-        config,
-        "algo",
-        {key: value for key, value in config["algo"].items() if key not in ("name", "parents")},
-    )
+    algo = Keys(config, "algo", {key: value for key, value in config["algo"].items() if key not in ("name", "parents")})
     learner_type, agent_type = algo.target(base=Learner), algo.target("agent", Agent)
     make_learner = partial(learner_type, **algo.arguments(learner_type, given=1))
     make_agent = partial(agent_type, **algo.arguments(agent_type, given=2))
@@ -46,9 +40,7 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
         make_learner=make_learner,
         make_agent=make_agent,
         make_buffer=_buffer_factory(config, agent_type),
-        outputs=[
-            _part(config, f"logger.{name}", values, Output) for name, values in config["logger"].items()
-        ],
+        outputs=[_part(config, f"logger.{name}", values, Output) for name, values in config["logger"].items()],
         callbacks=_callbacks(config),
         host_only=learner_type.host_only,
         config=config,
@@ -65,9 +57,7 @@ def _evaluates(settings: Settings) -> bool:
 def eval_recipe(config: Config) -> EnvRecipe:
     values, changes = copy.deepcopy(config["env"]), config["eval"].get("env") or {}
     if not isinstance(changes, dict):
-        raise RequestError(
-            f"eval.env holds the env.* keys that differ. For another task: eval.env.id={changes}"
-        )
+        raise RequestError(f"eval.env holds the env.* keys that differ. For another task: eval.env.id={changes}")
     for key in {"n_envs", "normalize_obs", "normalize_reward"} & set(changes):
         remedy = (
             "Use eval.n_envs."
@@ -83,14 +73,8 @@ def _buffer_factory(config: Config, agent_type: type[Agent]) -> Any:
     buffer = Keys(config, "buffer", config["buffer"])
     buffer_type, replays = buffer.target(), issubclass(agent_type.buffer_type, Replay)
     if not (isinstance(buffer_type, type) and issubclass(buffer_type, agent_type.buffer_type)):
-        needed = (
-            "replay: use buffer=uniform or buffer=prioritized"
-            if replays
-            else "fresh rollouts: use buffer=rollout"
-        )
-        raise RequestError(
-            f"algo={config['algo']['name']} cannot use {buffer_type.__name__}. It learns from {needed}."
-        )
+        needed = "replay: use buffer=uniform or buffer=prioritized" if replays else "fresh rollouts: use buffer=rollout"
+        raise RequestError(f"algo={config['algo']['name']} cannot use {buffer_type.__name__}. It learns from {needed}.")
     factory = partial(buffer_type, **buffer.arguments(buffer_type, given=1 if replays else 3))
     buffer.finish()
     return factory
@@ -103,9 +87,7 @@ def _callbacks(config: Config) -> list[Callback]:
     if not isinstance(given, list | dict):
         raise RequestError(f"callbacks must be a list such as [module.Class], not {given!r}.")
     named = given.items() if isinstance(given, dict) else enumerate(given)
-    return [
-        _part(config, f"callbacks.{name}", values, Callback) for name, values in named if values is not None
-    ]
+    return [_part(config, f"callbacks.{name}", values, Callback) for name, values in named if values is not None]
 
 
 def _part(config: Config, path: str, values: Any, base: type) -> Any:

@@ -13,16 +13,12 @@ def find_preset(
     """
     kinds = ["none", *library.subgroups("preset")]
     if kind not in kinds:
-        raise RequestError(
-            f"There is no preset={kind}.{suggest(kind, kinds)} The choices are: {', '.join(kinds)}."
-        )
+        raise RequestError(f"There is no preset={kind}.{suggest(kind, kinds)} The choices are: {', '.join(kinds)}.")
     if kind == "none":
         return None, "preset none"
     chosen = library.load(f"env/{env}") if env and library.file(f"env/{env}") else {}
     named_by_file = chosen.get("env", chosen).get("id", env_id) == env_id  # unless env.id was changed since
-    env_names = [
-        name for name in (env if named_by_file else None, library.short_env_name(env_id), env_id) if name
-    ]
+    env_names = [name for name in (env if named_by_file else None, library.short_env_name(env_id), env_id) if name]
     for algo in lineage:
         for source in [kind, "zoo"] if kind == "tuned" else [kind]:
             for name in env_names:

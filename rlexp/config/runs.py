@@ -25,26 +25,18 @@ class Request:
     began: float = field(default_factory=perf_counter)
 
     @classmethod
-    def of(
-        cls, start: Sequence[str], arguments: Iterable[object], config_dir: str | Path | None = None
-    ) -> Self:
+    def of(cls, start: Sequence[str], arguments: Iterable[object], config_dir: str | Path | None = None) -> Self:
         """`start` is the beginning of the command that would do the same."""
         began, words = perf_counter(), [str(argument) for argument in arguments]
         named = [
-            word
-            for word in words
-            if word.endswith((".yaml", ".yml")) and ("=" not in word or Path(word).is_file())
+            word for word in words if word.endswith((".yaml", ".yml")) and ("=" not in word or Path(word).is_file())
         ]
         if len(named) > 1:
             raise RequestError(f"Give one config file, not {' and '.join(named)}.")
         command = shlex.join([*start, *words, *(["--config-dir", str(config_dir)] if config_dir else [])])
         library = Library([config_dir] if config_dir else [])
         return cls(
-            library,
-            [word for word in words if word not in named],
-            Path(named[0]) if named else None,
-            command,
-            began,
+            library, [word for word in words if word not in named], Path(named[0]) if named else None, command, began
         )
 
     def compose(self, complete: bool = True) -> Composed:
@@ -57,9 +49,7 @@ def train(request: Request) -> Result:
     if config.get("resume") == "auto" and config.get("out") is None:
         raise RequestError("resume=auto needs a fixed folder to look in. Add out=FOLDER.")
     label = f"{config['algo'].get('name')}_{config['env']['id']}_seed{config.get('seed')}"
-    folder = (
-        files.new_folder_name(label) if config.get("out") is None else Path(str(config["out"])).expanduser()
-    )
+    folder = files.new_folder_name(label) if config.get("out") is None else Path(str(config["out"])).expanduser()
     if config.get("resume") == "auto" and (folder / files.CONFIG).exists():
         return _take_up(folder, config, request, automatic=True)
     files.refuse_if_taken(folder)
@@ -72,9 +62,7 @@ def resume(location: str | Path, request: Request) -> Result:
         raise RequestError(f"A resumed run keeps its own config. To start a new one: rlexp {request.file}")
     config = resolve(compose(request.library, request.words, folder / files.CONFIG).config)
     if config["out"] is not None:
-        raise RequestError(
-            "A run is resumed in its own folder. Copy or move the folder first, and leave out= out."
-        )
+        raise RequestError("A run is resumed in its own folder. Copy or move the folder first, and leave out= out.")
     return _take_up(folder, config, request, automatic=False)
 
 

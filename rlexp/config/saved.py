@@ -51,7 +51,5 @@ def upgrade(values: Config, path: Path) -> Config:
             f"{path} has format: {found}. A saved config has a whole number there, and others leave it out."
         )
     if found > FORMAT:
-        raise RequestError(
-            f"{path} has format {found}, and this rlexp reads formats up to {FORMAT}. Upgrade rlexp."
-        )
+        raise RequestError(f"{path} has format {found}, and this rlexp reads formats up to {FORMAT}. Upgrade rlexp.")
     return values

@@ -104,17 +104,11 @@ def _run_env(folder: Path) -> Config:
 
 def _code_named_by(env: Config) -> list[str]:
     module = [env["id"].rpartition(":")[0]] if ":" in env["id"] else []
-    wrappers = [wrapper for wrapper in env["wrappers"] if isinstance(wrapper, str)] + list(
-        named_code(env["wrappers"])
-    )
+    wrappers = [wrapper for wrapper in env["wrappers"] if isinstance(wrapper, str)] + list(named_code(env["wrappers"]))
     return module + wrappers
 
 
 def _video_path(options: Options, folder: Path, policy: Path) -> Path | None:
     if isinstance(options.video, str):
         return files.require_new_file(Path(options.video))
-    return (
-        folder / "videos" / f"{policy.stem}-seed{options.seed}-{secrets.token_hex(2)}.mp4"
-        if options.video
-        else None
-    )
+    return folder / "videos" / f"{policy.stem}-seed{options.seed}-{secrets.token_hex(2)}.mp4" if options.video else None

@@ -40,11 +40,7 @@ def sweep(request: runs.Request) -> list[Job]:
     first = [_choices(request, override)[0] for override in overrides if override.is_sweep_override()]
     base = replace(
         request,
-        words=[
-            word
-            for word in fixed
-            if word.startswith(("experiment=", "+experiment=", "out=", "resume=", "hydra."))
-        ],
+        words=[word for word in fixed if word.startswith(("experiment=", "+experiment=", "out=", "resume=", "hydra."))],
     )
     declared = _declared(replace(request, words=[*fixed, *first]), base)
     overrides = [*parse([f"{key}={values}" for key, values in declared.items()], sweeping=True), *overrides]
@@ -53,15 +49,11 @@ def sweep(request: runs.Request) -> list[Job]:
     out, resume = (by_key.pop(key, None) for key in ("out", "resume"))
     if any(override is not None and override.is_sweep_override() for override in (out, resume)):
         raise RequestError("out and resume belong to the whole sweep, and take one value each.")
-    combinations = list(
-        islice(product(*(_choices(request, override) for override in by_key.values())), MOST_JOBS + 1)
-    )
+    combinations = list(islice(product(*(_choices(request, override) for override in by_key.values())), MOST_JOBS + 1))
     if len(combinations) > MOST_JOBS:
         raise RequestError(f"This sweep has more than {MOST_JOBS:,} runs, which is the limit. Split it.")
     swept = [override.is_sweep_override() for override in by_key.values()]
-    jobs = list(
-        {(name := _folder_name(words, swept)): Job(name, list(words)) for words in combinations}.values()
-    )
+    jobs = list({(name := _folder_name(words, swept)): Job(name, list(words)) for words in combinations}.values())
 
     config = _first_sound_config(request, jobs, [str(o.input_line) for o in (out, resume) if o is not None])
     root = files.new_folder_name("sweep") if config["out"] is None else Path(config["out"]).expanduser()
@@ -93,9 +85,7 @@ def _choices(request: runs.Request, override: Override) -> list[str]:
     if not override.is_sweep_override():
         return [str(override.input_line)]
     if not override.is_discrete_sweep():
-        raise RequestError(
-            f"{override.input_line} is not a list of values. Give them one by one, or as range(…)."
-        )
+        raise RequestError(f"{override.input_line} is not a list of values. Give them one by one, or as range(…).")
     override.config_loader = request.library.repository  # type: ignore[assignment]  # for glob(…)
     if not (values := list(islice(override.sweep_string_iterator(), MOST_JOBS + 1))):
         raise RequestError(f"{override.input_line} has no values.")
@@ -104,9 +94,7 @@ def _choices(request: runs.Request, override: Override) -> list[str]:
 
 def _folder_name(words: tuple[str, ...], swept: list[bool]) -> str:
     """From the values and not their order, so that a sweep given more seeds finds its earlier runs."""
-    varied = sorted(
-        word for word, varies in zip(words, swept, strict=True) if varies and not word.startswith("seed=")
-    )
+    varied = sorted(word for word, varies in zip(words, swept, strict=True) if varies and not word.startswith("seed="))
     seed = next((word for word in words if word.startswith("seed=")), "seed=0")
     name = "_".join(word.lstrip("+").removeprefix("algo.").replace("=", "-") for word in [*varied, seed])
     if files.slug(name) == name:
@@ -129,9 +117,7 @@ def _first_sound_config(request: runs.Request, jobs: list[Job], extra: list[str]
     raise errors[0]
 
 
-def _run(
-    root: Path, jobs: list[Job], others: list[Job], request: runs.Request, changes: list[str] | None
-) -> list[Job]:
+def _run(root: Path, jobs: list[Job], others: list[Job], request: runs.Request, changes: list[str] | None) -> list[Job]:
     def record() -> None:
         content = {
             "format": FORMAT,
@@ -153,15 +139,10 @@ def _run(
             except KeyboardInterrupt as stop:
                 job.status = "interrupted"
                 signal_number = stop.signal_number if isinstance(stop, Interrupted) else 2
-                raise Interrupted(
-                    signal_number, f"Interrupted. To continue: {resume_command(root)}"
-                ) from None
+                raise Interrupted(signal_number, f"Interrupted. To continue: {resume_command(root)}") from None
             except (Exception, SystemExit) as error:
                 job.status, job.error = "failed", str(error) if isinstance(error, RlexpError) else repr(error)
-                print(
-                    f"Error: {error}" if isinstance(error, RlexpError) else traceback.format_exc(),
-                    file=sys.stderr,
-                )
+                print(f"Error: {error}" if isinstance(error, RlexpError) else traceback.format_exc(), file=sys.stderr)
             finally:
                 record()
     width = max(len(job.folder) for job in jobs)
@@ -182,9 +163,7 @@ def _run_job(folder: Path, job: Job, request: runs.Request, changes: list[str] |
         result = runs.resume(folder, replace(own, words=changes, file=None))
     else:
         out = quoted(str(folder).replace("${", "\\${"))
-        result = runs.train(
-            replace(own, words=[*job.overrides, *(changes or []), f"out={out}", "resume=auto"])
-        )
+        result = runs.train(replace(own, words=[*job.overrides, *(changes or []), f"out={out}", "resume=auto"]))
     return result.test_return_mean
 
 
@@ -202,6 +181,4 @@ def _read(root: Path) -> tuple[list[Job], Path | None, list[str]]:
             content["config_dirs"],
         )
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise RequestError(
-            f"{path} is damaged ({error}). Resume its runs one by one, by their folders."
-        ) from error
+        raise RequestError(f"{path} is damaged ({error}). Resume its runs one by one, by their folders.") from error

@@ -49,11 +49,7 @@ class Exponential(_Ramp):
         return self.end + math.exp(-self._elapsed(remaining)) * (self.start - self.end)
 
 
-RAMPS: dict[str, type[Linear | Cosine | Exponential]] = {
-    "linear": Linear,
-    "cosine": Cosine,
-    "exponential": Exponential,
-}
+RAMPS: dict[str, type[Linear | Cosine | Exponential]] = {"linear": Linear, "cosine": Cosine, "exponential": Exponential}
 
 
 def schedule(most: float = math.inf) -> Check:

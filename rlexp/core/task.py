@@ -30,10 +30,7 @@ class Spaces:
         return all(build_space(mine[role]) == build_space(theirs[role]) for role in mine)
 
     def describe(self) -> Tree:
-        return {
-            "observation": describe_space(self.observation.space),
-            "action": describe_space(self.action.space),
-        }
+        return {"observation": describe_space(self.observation.space), "action": describe_space(self.action.space)}
 
     @classmethod
     def from_description(cls, description: Tree) -> "Spaces":

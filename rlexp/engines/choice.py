@@ -65,7 +65,5 @@ class Engine:
                 f"engine={self._kind} cannot capture {label}: {reason}. Use engine=auto or engine=eager."
             )
         if label not in self.fallbacks:
-            log.warning(
-                f"{self._kind} cannot capture {label}, which runs eagerly on {self.device}: {reason}."
-            )
+            log.warning(f"{self._kind} cannot capture {label}, which runs eagerly on {self.device}: {reason}.")
         self.fallbacks[label] = reason

@@ -11,9 +11,7 @@ from rlexp.engines.program import CaptureError, Function, Tensors
 
 
 class CpuGraph:
-    def __init__(
-        self, function: Function, state: Tensors, inputs: Mapping[str, np.ndarray], threads: int
-    ) -> None:
+    def __init__(self, function: Function, state: Tensors, inputs: Mapping[str, np.ndarray], threads: int) -> None:
         self.inputs = {name: np.array(example, order="C") for name, example in inputs.items()}
         tensors = {name: torch.from_numpy(array) for name, array in self.inputs.items()}
         graph = trace(function, state, tensors)

@@ -68,9 +68,7 @@ class EnvRecipe:
         creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
         modes = getattr(creator, "metadata", {}).get("render_modes")
         if modes is not None and kwargs.get("render_mode") not in (None, *modes) and "rgb_array" not in modes:
-            raise RequestError(
-                f"env={self.id} cannot render as {kwargs['render_mode']}. Turn render and video off."
-            )
+            raise RequestError(f"env={self.id} cannot render as {kwargs['render_mode']}. Turn render and video off.")
         _check_arguments(creator, f"env.kwargs of {name}", kwargs)
 
     def check_rendering(self, env: Env) -> None:

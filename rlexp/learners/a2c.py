@@ -52,9 +52,7 @@ class A2C(OnPolicyLearner):
         if self.ent_coef:
             loss = loss + self.ent_coef * entropy_loss
         state = self.optimizer.step(state, loss, inputs["learning_rate"])
-        return Update(
-            state, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy_loss": entropy_loss}
-        )
+        return Update(state, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy_loss": entropy_loss})
 
     def report(self, state: State) -> Mapping[str, Tensor]:
         return self.actor.spread(state)

@@ -58,9 +58,7 @@ class Learner:
     def networks(self) -> dict[str, Network]:
         """The networks that are trained, which leaves out target copies."""
         parts = self.parts.items()
-        return {
-            name: part for name, part in parts if isinstance(part, Network) and not isinstance(part, Target)
-        }
+        return {name: part for name, part in parts if isinstance(part, Network) and not isinstance(part, Target)}
 
     def initial_state(self, device: torch.device) -> State:
         state = {key: value for part in self.parts.values() for key, value in part.initial_state().items()}

@@ -53,16 +53,11 @@ class Optimization(KeyGroup):
 class Optimizer(Part):
     """Trains one or more networks together. Gradients are clipped by their joint norm."""
 
-    def __init__(
-        self, optimization: Optimization, *networks: Network, default_eps: float | None = None
-    ) -> None:
+    def __init__(self, optimization: Optimization, *networks: Network, default_eps: float | None = None) -> None:
         self.networks = networks
         self.kind, self.options = optimization.optimizer, optimization.options(default_eps)
         self.max_grad_norm = optimization.max_grad_norm
-        wanted = {
-            "mean": "betas" in self.options or self.options["momentum"] > 0,
-            "square": self.kind != "sgd",
-        }
+        wanted = {"mean": "betas" in self.options or self.options["momentum"] > 0, "square": self.kind != "sgd"}
         self._moments = [moment for moment, used in wanted.items() if used]
 
     def initial_state(self) -> State:

@@ -65,9 +65,7 @@ class Network(Part):
     def __init__(self, module: nn.Module) -> None:
         self.module: Any = module
         self._caller = _MethodCaller(module)
-        self._shapes = {
-            name: weight.shape for name, weight in module.named_parameters() if weight.requires_grad
-        }
+        self._shapes = {name: weight.shape for name, weight in module.named_parameters() if weight.requires_grad}
         distinct = dict(module.named_parameters()) | dict(module.named_buffers())
         self._others = [name for name in module.state_dict() if name in distinct and name not in self._shapes]
         self.size = sum(shape.numel() for shape in self._shapes.values())
@@ -81,9 +79,7 @@ class Network(Part):
     def split(self, flat: Tensor) -> State:
         """Views of a flat vector, in the shapes of the trainable weights."""
         pieces = flat.split([shape.numel() for shape in self._shapes.values()])
-        return {
-            name: piece.view(shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
-        }
+        return {name: piece.view(shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)}
 
     def views(self, state: State) -> State:
         return self.split(state[self.name]) | {name: state[f"{self.name}.{name}"] for name in self._others}

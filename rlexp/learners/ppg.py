@@ -57,12 +57,7 @@ class PPG(OnPolicyLearner):
             "clip_range": clip_range,
         } | ({} if clip_range_vf is None else {"clip_range_vf": clip_range_vf})
         self.target_kl, self.normalize_advantage = target_kl, normalize_advantage
-        self.ent_coef, self.vf_coef, self.clone_coef, self.aux_vf_coef = (
-            ent_coef,
-            vf_coef,
-            clone_coef,
-            aux_vf_coef,
-        )
+        self.ent_coef, self.vf_coef, self.clone_coef, self.aux_vf_coef = (ent_coef, vf_coef, clone_coef, aux_vf_coef)
 
     def counter(self, phase: str) -> str:
         return "n_aux_updates" if phase == "auxiliary" else "n_updates"
@@ -90,9 +85,7 @@ class PPG(OnPolicyLearner):
             halt = None if self.target_kl is None else metrics["approx_kl"] > 1.5 * self.target_kl
         if phase != "policy":
             value = self.critic(state, batch.obs)
-            metrics["value_loss"] = clipped_value_loss(
-                value, batch.value, batch.returns, inputs.get("clip_range_vf")
-            )
+            metrics["value_loss"] = clipped_value_loss(value, batch.value, batch.returns, inputs.get("clip_range_vf"))
             losses.append(self.vf_coef * metrics["value_loss"])
             state = self.critic_optimizer.step(state, losses[-1], inputs["learning_rate"])
         if phase == "policy_and_value":
@@ -106,11 +99,7 @@ class PPG(OnPolicyLearner):
         kl_loss = distribution.kl_from(batch.extras["snapshot"]).mean()
         true_value_loss = 0.5 * error(self.critic(state, batch.obs), batch.returns).square().mean()
         loss = value_loss + self.clone_coef * kl_loss + self.aux_vf_coef * true_value_loss
-        metrics = {
-            "aux_value_loss": value_loss,
-            "aux_kl_loss": kl_loss,
-            "aux_true_value_loss": true_value_loss,
-        }
+        metrics = {"aux_value_loss": value_loss, "aux_kl_loss": kl_loss, "aux_true_value_loss": true_value_loss}
         return Update(self.aux_optimizer.step(state, loss, rate), metrics)
 
     def report(self, state: State) -> Mapping[str, Tensor]:

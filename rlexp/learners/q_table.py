@@ -28,18 +28,9 @@ class QLearning(Learner):
         weight = torch.ones_like(batch.reward) if batch.weight is None else batch.weight
         index = self.q.module.state_index
         rate = inputs["learning_rate"] * weight
-        columns = (
-            index(batch.obs),
-            batch.action[:, 0],
-            batch.reward,
-            batch.discount,
-            index(batch.next_obs),
-            rate,
-        )
+        columns = (index(batch.obs), batch.action[:, 0], batch.reward, batch.discount, index(batch.next_obs), rate)
         errors = []
-        for s, a, reward, discount, successor, step_size in zip(
-            *(column.tolist() for column in columns), strict=True
-        ):
+        for s, a, reward, discount, successor, step_size in zip(*(column.tolist() for column in columns), strict=True):
             errors.append(reward + discount * max(table[successor].tolist()) - table.item(s, a))
             table[s, a] += step_size * errors[-1]
         row_errors = torch.tensor(errors)

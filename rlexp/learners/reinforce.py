@@ -65,9 +65,7 @@ class Reinforce(OnPolicyLearner):
         metrics = {"policy_loss": policy_loss, "entropy_loss": entropy_loss}
         if self.baseline:
             metrics["value_loss"] = huber(error(self.critic(state, batch.obs), batch.returns)).mean()
-            state = self.critic_optimizer.step(
-                state, metrics["value_loss"], inputs.get("critic_learning_rate", rate)
-            )
+            state = self.critic_optimizer.step(state, metrics["value_loss"], inputs.get("critic_learning_rate", rate))
         return Update(state, metrics)
 
     def report(self, state: State) -> Mapping[str, Tensor]:

@@ -30,9 +30,7 @@ def _check_ent_coef(value: Any) -> float | str:
     try:
         if is_number(value) and value >= 0:
             return float(value)
-        if value == "auto" or (
-            value.startswith("auto_") and 0 < float(value.removeprefix("auto_")) < math.inf
-        ):
+        if value == "auto" or (value.startswith("auto_") and 0 < float(value.removeprefix("auto_")) < math.inf):
             return str(value)
     except (AttributeError, ValueError):
         pass
@@ -95,9 +93,7 @@ class SAC(Learner):
         noise = self.actor.module.exploration_noise(batch_size)
         # gSDE draws one matrix for the whole update.
         return (
-            {"noise": replace(noise, shape=noise.shape[1:])}
-            if self.use_sde
-            else {"noise": noise, "next_noise": noise}
+            {"noise": replace(noise, shape=noise.shape[1:])} if self.use_sde else {"noise": noise, "next_noise": noise}
         )
 
     def update(self, state: State, batch: ReplayBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:

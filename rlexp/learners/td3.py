@@ -66,9 +66,7 @@ class TD3(Learner):
             if self.noise_std:
                 smoothing = (self.noise_std * inputs["noise"]).clamp(-self.noise_clip, self.noise_clip)
                 next_action = (next_action + smoothing).clamp(-1.0, 1.0)
-            target = batch.reward + batch.discount * smallest(
-                self.critic_target(state, batch.next_obs, next_action)
-            )
+            target = batch.reward + batch.discount * smallest(self.critic_target(state, batch.next_obs, next_action))
         values = self.critic(state, batch.obs, batch.action)
         errors = torch.stack([error(q, target) for q in values])
         critic_loss = batch.mean(errors.square().sum(0))

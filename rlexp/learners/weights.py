@@ -15,10 +15,7 @@ Weights = dict[str, dict[str, np.ndarray]]
 
 def save_parts(parts: Mapping[str, Part], state: State) -> Weights:
     """On a CPU these are views of the live state."""
-    return {
-        name: {layer: to_host(view) for layer, view in part.views(state).items()}
-        for name, part in parts.items()
-    }
+    return {name: {layer: to_host(view) for layer, view in part.views(state).items()} for name, part in parts.items()}
 
 
 def load_parts(parts: Mapping[str, Part], state: State, weights: Weights) -> None:
@@ -27,9 +24,7 @@ def load_parts(parts: Mapping[str, Part], state: State, weights: Weights) -> Non
     for name, layers in views.items():
         saved = weights.get(name, {})
         for layer in {**layers, **saved}:
-            have, need = (
-                tuple(side[layer].shape) if layer in side else "missing" for side in (saved, layers)
-            )
+            have, need = (tuple(side[layer].shape) if layer in side else "missing" for side in (saved, layers))
             if have != need:
                 raise RequestError(
                     f"The saved weights do not fit: {name}.{layer} is {have} in the file and {need} here. "

@@ -34,9 +34,7 @@ class CsvOutput(Output, Stateful):
             self._file_is_current = False
 
     def write(self, row: Row, x: int) -> None:
-        cells = {
-            _text(key): _text(value) if isinstance(value, str) else repr(value) for key, value in row.items()
-        }
+        cells = {_text(key): _text(value) if isinstance(value, str) else repr(value) for key, value in row.items()}
         self._waiting.append(cells)
         if new := sorted(set(cells) - set(self._columns)):
             self._columns, self._file_is_current = self._columns + new, False

@@ -61,9 +61,7 @@ class Logger(Stateful):
     def dump(self, x: int) -> None:
         """Write all that is held, and forget it."""
         held, hidden, self._held, self._hidden, self.last_x = self._held, self._hidden, {}, {}, x
-        self._each(
-            lambda output: output.write({k: v for k, v in held.items() if output.name not in hidden[k]}, x)
-        )
+        self._each(lambda output: output.write({k: v for k, v in held.items() if output.name not in hidden[k]}, x))
 
     def open(self, run: RunInfo) -> None:
         self._each(lambda output: output.open(run))

@@ -49,10 +49,7 @@ class Terminal(Output, logging.Handler):
 
     def write(self, row: Row, x: int) -> None:
         evaluated = [key.partition("/")[0] for key in row if key.endswith("/mean_reward")]
-        scores = [
-            f"{name} {row[f'{name}/mean_reward']:,.1f} ± {row[f'{name}/std_reward']:,.1f}"
-            for name in evaluated
-        ]
+        scores = [f"{name} {row[f'{name}/mean_reward']:,.1f} ± {row[f'{name}/std_reward']:,.1f}" for name in evaluated]
         self._latest_eval = scores[0] if scores else self._latest_eval
         if self._verbose > 1:
             self._print("  ".join(f"{key} {_short(value)}" for key, value in sorted(row.items())))

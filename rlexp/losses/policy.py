@@ -15,9 +15,7 @@ def normalise(advantage: Tensor) -> Tensor:
     return centred / ((centred.square().sum() / (n - 1)).sqrt() + 1e-8)
 
 
-def clipped_surrogate(
-    log_ratio: Tensor, advantage: Tensor, clip_range: Tensor
-) -> tuple[Tensor, dict[str, Tensor]]:
+def clipped_surrogate(log_ratio: Tensor, advantage: Tensor, clip_range: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
     """PPO's mean policy loss (Schulman et al., 2017), with the clip fraction and the KL estimate."""
     assert log_ratio.shape == advantage.shape, f"ratio {log_ratio.shape} against advantage {advantage.shape}"
     ratio = log_ratio.exp()
@@ -33,9 +31,7 @@ def clipped_surrogate(
     return -torch.where(unclipped <= clipped, unclipped, clipped).mean(), diagnostics
 
 
-def clipped_value_loss(
-    value: Tensor, old_value: Tensor, returns: Tensor, clip_range: Tensor | None
-) -> Tensor:
+def clipped_value_loss(value: Tensor, old_value: Tensor, returns: Tensor, clip_range: Tensor | None) -> Tensor:
     """The mean squared error of a value that may move by `clip_range` at most, if that is given."""
     if clip_range is not None:
         value = old_value + (value - old_value).clamp(-clip_range, clip_range)

@@ -48,9 +48,7 @@ def _check_activation(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Architecture(KeyGroup):
-    net_arch: Annotated[list[int] | dict[str, list[int]], _check_widths] = field(
-        default_factory=lambda: [64, 64]
-    )
+    net_arch: Annotated[list[int] | dict[str, list[int]], _check_widths] = field(default_factory=lambda: [64, 64])
     activation: Annotated[str, _check_activation] = "relu"
     layer_norm: bool = False
     encoder: dict[str, Any] | None = None  # a blueprint, or one for each key of the observation
@@ -60,20 +58,14 @@ class Architecture(KeyGroup):
         if isinstance(self.net_arch, list):
             return self.net_arch
         if role not in self.net_arch:
-            raise RequestError(
-                f"algo.net_arch has no {role}, which this algorithm needs. Add {role}:[64,64]."
-            )
+            raise RequestError(f"algo.net_arch has no {role}, which this algorithm needs. Add {role}:[64,64].")
         return self.net_arch[role]
 
     def body(self, inputs: int, role: Role, linear: Callable[[int, int], nn.Module] = nn.Linear) -> "Body":
         activation = ACTIVATIONS.get(self.activation) or locate(self.activation)
         layers: list[nn.Module] = []
         for width in self.widths(role):
-            layers += [
-                linear(inputs, width),
-                *([nn.LayerNorm(width)] if self.layer_norm else []),
-                activation(),
-            ]
+            layers += [linear(inputs, width), *([nn.LayerNorm(width)] if self.layer_norm else []), activation()]
             inputs = width
         body = Body(*layers)
         body.width = inputs

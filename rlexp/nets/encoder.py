@@ -72,14 +72,10 @@ class Encoder(nn.Module):
         return nn.Identity()
 
     def forward(self, obs: Observations) -> Tensor:
-        columns = list(
-            zip(self._codec.fields, self._split(obs) if isinstance(obs, Tensor) else obs, strict=True)
-        )
+        columns = list(zip(self._codec.fields, self._split(obs) if isinstance(obs, Tensor) else obs, strict=True))
         if self.whole is not None:
             return self.whole(assemble(self._codec.space, (_shaped(*column) for column in columns)))
-        features = [
-            self._features(*column, module) for column, module in zip(columns, self.fields, strict=True)
-        ]
+        features = [self._features(*column, module) for column, module in zip(columns, self.fields, strict=True)]
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)
 
     def _split(self, rows: Tensor) -> list[Tensor]:
@@ -87,9 +83,7 @@ class Encoder(nn.Module):
         if not self._codec.has_image:
             return parts
         return [
-            part
-            if field.kind == "image"
-            else part.clone(memory_format=torch.contiguous_format).view(torch.float32)
+            part if field.kind == "image" else part.clone(memory_format=torch.contiguous_format).view(torch.float32)
             for field, part in zip(self._codec.fields, parts, strict=True)
         ]
 

@@ -20,9 +20,7 @@ class NoisyLinear(nn.Linear):
     """A layer with learned, factorised Gaussian noise on its weights (Fortunato et al., 2018)."""
 
     def __init__(self, inputs: int, outputs: int, std: float) -> None:
-        super().__init__(
-            inputs, outputs
-        )  # PyTorch starts both means uniform in ±1/√inputs, as the paper does
+        super().__init__(inputs, outputs)  # PyTorch starts both means uniform in ±1/√inputs, as the paper does
         self.weight_std = nn.Parameter(torch.full_like(self.weight, std / math.sqrt(inputs)))
         self.bias_std = nn.Parameter(torch.full_like(self.bias, std / math.sqrt(inputs)))
         self.noise_columns = slice(0)  # this layer's share of the network's noise
@@ -68,11 +66,7 @@ class QNetwork(PolicyNetwork):
         factors = None if noise is None else noise.sign() * noise.abs().sqrt()
 
         def through(layer: nn.Module, x: Tensor) -> Tensor:
-            return (
-                layer.noisy(x, factors)
-                if factors is not None and isinstance(layer, NoisyLinear)
-                else layer(x)
-            )
+            return layer.noisy(x, factors) if factors is not None and isinstance(layer, NoisyLinear) else layer(x)
 
         hidden = self.encoder(obs)
         for layer in self.body:

@@ -96,9 +96,7 @@ class ActorCritic(StochasticPolicy):
     def distribution_and_value(self, obs: Tensor) -> tuple[Distribution, Tensor]:
         features = self.encoder(obs)
         value_features = features if self.value_encoder is None else self.value_encoder(obs)
-        return self._distribution(self.body(features)), self.value_head(
-            self.value_body(value_features)
-        ).squeeze(1)
+        return self._distribution(self.body(features)), self.value_head(self.value_body(value_features)).squeeze(1)
 
 
 class PhasicPolicy(StochasticPolicy):

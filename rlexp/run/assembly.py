@@ -28,9 +28,7 @@ Backend = Callable[[Plan, Progress, torch.device, ExitStack, bool], Trainer]
 """Builds a trainer. The stack closes what it opens, and the flag says that a checkpoint will be loaded."""
 
 
-def build_loop(
-    plan: Plan, progress: Progress, device: torch.device, stack: ExitStack, resuming: bool
-) -> Loop:
+def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: ExitStack, resuming: bool) -> Loop:
     settings = plan.settings
     engine = Engine(settings.engine, device)
     envs = Envs(plan.env, settings.seed, record=settings.checkpoint.replay_env, render=settings.render)
@@ -64,9 +62,7 @@ def build_learner(plan: Plan, spaces: Spaces) -> Learner:
     except UnfitSpaceError as error:
         fitting = "ppo, a2c or dqn" if len(spaces.action.choices) == 1 else "ppo or a2c"
         fitting = "sac, td3 or ppo" if spaces.action.continuous and spaces.action.bounded else fitting
-        raise RequestError(
-            f"algo={plan.algo_name} does not fit {plan.env.id}. {error} Try {fitting}."
-        ) from error
+        raise RequestError(f"algo={plan.algo_name} does not fit {plan.env.id}. {error} Try {fitting}.") from error
 
 
 def take_saved_weights(location: str, learner: Learner, policy: Policy) -> None:
@@ -76,9 +72,7 @@ def take_saved_weights(location: str, learner: Learner, policy: Policy) -> None:
         raise RequestError(f"init_from={location} is for {saved.spaces}, and this run has {policy.spaces}.")
     theirs, ours = saved.blueprint["architecture"], policy.network.module.blueprint["architecture"]
     if theirs["activation"] != ours["activation"]:
-        raise RequestError(
-            f"init_from={location} was trained with algo.activation={theirs['activation']}. Set it so."
-        )
+        raise RequestError(f"init_from={location} was trained with algo.activation={theirs['activation']}. Set it so.")
     if (saved.normalization is None) != (policy.normalizer is None):
         needed = str(saved.normalization is not None).lower()
         raise RequestError(f"init_from={location} was trained with env.normalize_obs={needed}. Set it so.")

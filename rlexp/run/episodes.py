@@ -35,10 +35,6 @@ class RecentEpisodes(Stateful):
         return count, total / count if count else None
 
     def metrics(self) -> dict[str, float]:
-        windows = {
-            "ep_rew_mean": self._returns,
-            "ep_len_mean": self._lengths,
-            "success_rate": self._successes,
-        }
+        windows = {"ep_rew_mean": self._returns, "ep_len_mean": self._lengths, "success_rate": self._successes}
         values = {f"rollout/{name}": fmean(window) for name, window in windows.items() if window}  # type: ignore[arg-type]
         return values | ({"rollout/ep_rew": self._returns[-1]} if self._returns else {})

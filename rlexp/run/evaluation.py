@@ -44,9 +44,7 @@ class Evaluator:
         video: bool = False,
     ) -> None:
         if render and video:
-            raise RequestError(
-                "An environment draws either to a window or to a video. Choose render or video."
-            )
+            raise RequestError("An environment draws either to a window or to a video. Choose render or video.")
         if video:
             require_video_packages()
         mode = "human" if render else "rgb_array" if video else None
@@ -55,7 +53,8 @@ class Evaluator:
             found = Spaces(envs[0].observation_space, envs[0].action_space)
             if not found.matches(spaces):
                 raise RequestError(
-                    f"The policy is for {spaces}, and {recipe.id} has {found}. Evaluate it where the spaces are the same."
+                    f"The policy is for {spaces}, and {recipe.id} has {found}. "
+                    "Evaluate it where the spaces are the same."
                 )
             if mode:
                 recipe.check_rendering(envs[0])
@@ -108,9 +107,7 @@ class Evaluator:
                             del playing[i]
         if n_cut and not self._said_cut:
             self._said_cut = True
-            log.warning(
-                f"{n_cut} of {count} episodes were cut at {self._cut:,} steps (eval.max_episode_steps)."
-            )
+            log.warning(f"{n_cut} of {count} episodes were cut at {self._cut:,} steps (eval.max_episode_steps).")
         return [results[episode] for episode in range(count)]
 
     def close(self) -> None:

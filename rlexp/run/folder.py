@@ -45,9 +45,7 @@ def require_new_file(path: Path) -> Path:
     """For a file that the user asks for by name: it must not exist, and its folder must be possible."""
     path = path.expanduser()
     if path.exists():
-        raise RequestError(
-            f"{path} exists already, and nothing was changed. Choose another name, or remove it."
-        )
+        raise RequestError(f"{path} exists already, and nothing was changed. Choose another name, or remove it.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -65,9 +63,7 @@ def claimed(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
-        raise RequestError(
-            f"Another process is writing to {folder}. Wait for it, or stop it first."
-        ) from None
+        raise RequestError(f"Another process is writing to {folder}. Wait for it, or stop it first.") from None
     except (OSError, NotImplementedError) as error:
         raise RequestError(f"Cannot write to {folder}: {error}. Choose another out.") from error
     try:
@@ -78,11 +74,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 def remove_leftovers(folder: Path) -> None:
     """Delete files that a killed process had not finished writing."""
-    for pattern in (
-        f".*{PARTIAL_SUFFIX}",
-        f"videos/.*{PARTIAL_SUFFIX}",
-        ".tmp??????",
-    ):  # the last are safetensors'
+    for pattern in (f".*{PARTIAL_SUFFIX}", f"videos/.*{PARTIAL_SUFFIX}", ".tmp??????"):  # the last are safetensors'
         for leftover in folder.glob(pattern):
             leftover.unlink()
 

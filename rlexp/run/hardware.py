@@ -24,11 +24,7 @@ def choose_device(wanted: str, host_only: bool = False) -> torch.device:
     if wanted == "cpu" or (wanted == "auto" and (host_only or not torch.cuda.is_available())):
         return torch.device("cpu")
     if not torch.cuda.is_available():
-        reason = (
-            "PyTorch finds no GPU"
-            if torch.backends.cuda.is_built()
-            else "this PyTorch was built without CUDA"
-        )
+        reason = "PyTorch finds no GPU" if torch.backends.cuda.is_built() else "this PyTorch was built without CUDA"
         raise RequestError(f"device={wanted} needs a GPU, and {reason}. Use device=cpu or device=auto.")
     if host_only:
         raise RequestError("This algorithm runs on a CPU alone. Use device=cpu or device=auto.")

@@ -31,9 +31,7 @@ log = logging.getLogger(__name__)
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
-def launch(
-    plan: Plan, folder: Path, *, continuing: bool, began: float, backend: Backend = build_loop
-) -> Result:
+def launch(plan: Plan, folder: Path, *, continuing: bool, began: float, backend: Backend = build_loop) -> Result:
     """A new run writes nothing until every part of it has been built. `began` is a `perf_counter` reading."""
     settings = plan.settings
     terminal = Terminal(settings.limits.steps, settings.log.verbose)
@@ -120,11 +118,7 @@ def _recorded(run: Run, messages: Messages, continuing: bool) -> Iterator[None]:
         resumed_after = run.logger.last_x if continuing else None
         run.logger.open(
             RunInfo(
-                folder=folder,
-                config=plan.config,
-                group=group,
-                x_axis=run.logger.x_axis,
-                resumed_after=resumed_after,
+                folder=folder, config=plan.config, group=group, x_axis=run.logger.x_axis, resumed_after=resumed_after
             )
         )
         yield
@@ -175,13 +169,10 @@ def _opening_lines(run: Run, continuing: bool) -> str:
     plan, facts = run.plan, run.trainer.facts()
     ratio = facts.get("updates_per_step")
     threads = f"{facts['threads']} thread{'s' * (facts['threads'] > 1)}"
-    where = (
-        f"Resuming {run.folder} from step {run.progress.steps:,}"
-        if continuing
-        else f"Writing to {run.folder}"
-    )
+    where = f"Resuming {run.folder} from step {run.progress.steps:,}" if continuing else f"Writing to {run.folder}"
     return (
-        f"{plan.algo_name} on {plan.env.id}, seed {plan.settings.seed}, {plan.settings.limits.steps:,} steps, {plan.preset_note}\n"
+        f"{plan.algo_name} on {plan.env.id}, seed {plan.settings.seed}, {plan.settings.limits.steps:,} steps, "
+        f"{plan.preset_note}\n"
         f"{facts['engine']} on {facts['device']}, {threads}"
         + ("" if ratio is None else f", {ratio:.3g} updates per environment step")
         + f"\n{where}"

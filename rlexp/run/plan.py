@@ -16,11 +16,7 @@ from rlexp.run.hardware import check_device
 
 
 def _check_prefix(value: Any) -> str:
-    if (
-        not isinstance(value, str)
-        or not value.isidentifier()
-        or value in ("test", "train", "time", "rollout")
-    ):
+    if not isinstance(value, str) or not value.isidentifier() or value in ("test", "train", "time", "rollout"):
         raise ValueError("a word that no other group of metrics uses")
     return value
 

@@ -82,9 +82,7 @@ class PolicyFile:
         arguments = dict(self.blueprint)
         kind, architecture = locate(arguments.pop("_target_")), Architecture(**arguments.pop("architecture"))
         if not (isinstance(kind, type) and issubclass(kind, PolicyNetwork)):
-            raise RequestError(
-                f"This policy names {self.blueprint['_target_']}, which is not a PolicyNetwork."
-            )
+            raise RequestError(f"This policy names {self.blueprint['_target_']}, which is not a PolicyNetwork.")
         engine = engine or Engine("auto", torch.device("cpu"))
         with GLOBAL_GENERATORS.seeded(0):  # loading a policy should not move the caller's generators
             network = Network(kind(self.spaces, architecture, **arguments))

@@ -148,9 +148,7 @@ class Run(Stateful):
         for callback in self._callbacks:
             self.timetable.check_limits()
             steps = self.progress.steps - self._rollout_began
-            callback.on_rollout_end(
-                self, RolloutReport(steps, episodes, mean_return, not self.timetable.stopped_by)
-            )
+            callback.on_rollout_end(self, RolloutReport(steps, episodes, mean_return, not self.timetable.stopped_by))
 
     def do_what_is_due(self) -> None:
         self.timetable.advance()
@@ -200,17 +198,11 @@ class Run(Stateful):
     def _play(self, purpose: Purpose, prefix: str, episodes: int) -> dict[str, float]:
         assert self._evaluator is not None
         settings = self._settings
-        video = (
-            self.folder / "videos" / f"{purpose}-{self.progress.steps:010d}.mp4"
-            if settings.eval.video
-            else None
-        )
+        video = self.folder / "videos" / f"{purpose}-{self.progress.steps:010d}.mp4" if settings.eval.video else None
         seed = settings.seed if settings.eval.seed is None else settings.eval.seed
         self._playing = " in evaluation"
         with self.clock.timing(purpose):
-            played = self._evaluator.play(
-                self.policy, episodes, seed, purpose, video, lambda: self.signals.received
-            )
+            played = self._evaluator.play(self.policy, episodes, seed, purpose, video, lambda: self.signals.received)
         self._playing = ""
         if video is not None and video.exists():
             self.logger.video(f"{prefix}/video", video, self._x())
@@ -224,9 +216,7 @@ class Run(Stateful):
 
     def _write_row(self) -> None:
         self.trainer.require_finite()
-        row = {STEPS: self.progress.steps, EPISODES: self.progress.episodes} | self.clock.metrics(
-            self.progress.steps
-        )
+        row = {STEPS: self.progress.steps, EPISODES: self.progress.episodes} | self.clock.metrics(self.progress.steps)
         for key, value in (row | self._episodes.metrics() | self.trainer.metrics()).items():
             self.logger.record(key, value, "tensorboard" if key in _NOT_ON_TENSORBOARD else ())
         self.logger.dump(self._x())
@@ -242,15 +232,11 @@ class Run(Stateful):
         try:
             with self.clock.timing("checkpoint"):
                 self._csv.sync()
-                Checkpoints(self.folder).save(
-                    self.progress.steps, self.state_dict(), self._settings.checkpoint.keep
-                )
+                Checkpoints(self.folder).save(self.progress.steps, self.state_dict(), self._settings.checkpoint.keep)
                 for hook in self.after_save:
                     hook()
         except OSError as error:
-            log.warning(
-                f"Could not save a checkpoint at step {self.progress.steps:,}; earlier ones are kept: {error}"
-            )
+            log.warning(f"Could not save a checkpoint at step {self.progress.steps:,}; earlier ones are kept: {error}")
             return False
         finally:
             self.timetable.note_save(perf_counter() - began)

@@ -33,9 +33,7 @@ def versions() -> dict[str, str]:
 def git_commit() -> str | None:
     """The commit of the repository that the run was started in, if any."""
     try:
-        result = subprocess.run(
-            ["git", "rev-parse", "--verify", "HEAD"], capture_output=True, text=True, timeout=5
-        )
+        result = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], capture_output=True, text=True, timeout=5)
     except (OSError, subprocess.SubprocessError):
         return None
     return result.stdout.strip() if result.returncode == 0 else None
@@ -57,6 +55,4 @@ def closing_lines(summary: dict[str, Any], folder: Path, test_episodes: int) -> 
         mean, spread = summary["test_return_mean"], summary["test_return_std"]
         lines.append(f"Test return over {test_episodes} episodes: {mean:,.1f} ± {spread:,.1f}")
     best = "" if summary["best_eval_return_mean"] is None else ", best.safetensors"
-    return "\n".join(
-        [*lines, f"In {folder}: final.safetensors{best}, progress.csv, summary.json, config.yaml"]
-    )
+    return "\n".join([*lines, f"In {folder}: final.safetensors{best}, progress.csv, summary.json, config.yaml"])

@@ -23,9 +23,7 @@ class Timetable(Stateful):
         evaluation, logs = settings.eval, settings.log
         eval_steps, log_steps = evaluation.every_steps, logs.every_steps
         if eval_steps is None:  # the defaults give way to an interval in another unit
-            eval_steps = (
-                0 if evaluation.every_episodes or evaluation.every_seconds else max(1, plan.horizon // 10)
-            )
+            eval_steps = 0 if evaluation.every_episodes or evaluation.every_seconds else max(1, plan.horizon // 10)
         if log_steps is None:
             log_steps = 0 if logs.every_episodes else max(1, plan.horizon // 100)
         eval_intervals = [eval_steps, evaluation.every_episodes, evaluation.every_seconds]
@@ -77,7 +75,5 @@ class Timetable(Stateful):
     def load_state_dict(self, state: Tree) -> None:
         limits = self._limits
         super().load_state_dict(state)
-        if (
-            self._limits != limits
-        ):  # the run was given other limits, so its reason to stop is looked at afresh
+        if self._limits != limits:  # the run was given other limits, so its reason to stop is looked at afresh
             self._limits, self.stopped_by = limits, None

@@ -8,23 +8,12 @@ its node. The tracer reshapes and casts what the rule returns. An operation with
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from rlexp.engines.capture import nodes
-from rlexp.engines.capture.nodes import (
-    BOOL,
-    FLOAT,
-    INT,
-    Node,
-    Shape,
-    apply,
-    cast,
-    elementwise,
-    literal,
-    reshape,
-)
+from rlexp.engines.capture.nodes import BOOL, FLOAT, INT, Node, Shape, apply, cast, elementwise, literal, reshape
 
 
 class Unsupported(Exception):
@@ -37,6 +26,7 @@ class Result(NamedTuple):
 
 
 Rule = Callable[..., Node | Sequence[Node]]
+_AnyRule = TypeVar("_AnyRule", bound=Rule)
 RULES: dict[str, Rule] = {}
 
 FILLED_LIKE = {
@@ -46,8 +36,8 @@ FILLED_LIKE = {
 """Operations that take only a shape from their argument, and so give a constant."""
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
+def rule(*names: str) -> Callable[[_AnyRule], _AnyRule]:
+    def register(function: _AnyRule) -> _AnyRule:
         RULES.update(dict.fromkeys(names, function))
         return function
 
@@ -138,9 +128,7 @@ def _pad_with_zeros(out: Result, x: Node, sizes: Any, dim: int, start: int, end:
     start, end, _ = slice(start, end).indices(out.shape[dim])
     lengths = (start, end - start, out.shape[dim] - end)
     before, middle, after = ((*out.shape[:dim], length, *out.shape[dim + 1 :]) for length in lengths)
-    return nodes.concat(
-        [nodes.full(before, 0, x.dtype), reshape(x, middle), nodes.full(after, 0, x.dtype)], dim
-    )
+    return nodes.concat([nodes.full(before, 0, x.dtype), reshape(x, middle), nodes.full(after, 0, x.dtype)], dim)
 
 
 @rule("select_backward")
@@ -154,8 +142,15 @@ for _name, _op in {
     **{name: name.capitalize() for name in ("abs", "neg", "exp", "log", "sqrt", "reciprocal", "sign", "erf")},
     **{name: name.capitalize() for name in ("tanh", "sigmoid", "relu", "sin", "cos", "atan", "atanh")},
     **{name: name.capitalize() for name in ("floor", "ceil", "round", "mul")},
-    **{"sgn": "Sign", "minimum": "Min", "maximum": "Max", "clamp_min": "Max", "clamp_max": "Min"},
-    **{"logical_and": "And", "logical_or": "Or", "logical_xor": "Xor", "logical_not": "Not"},
+    "sgn": "Sign",
+    "minimum": "Min",
+    "maximum": "Max",
+    "clamp_min": "Max",
+    "clamp_max": "Min",
+    "logical_and": "And",
+    "logical_or": "Or",
+    "logical_xor": "Xor",
+    "logical_not": "Not",
 }.items():
     RULES[_name] = partial(_arithmetic, _op)
 
@@ -231,9 +226,7 @@ def _relu_backward(out: Result, gradient: Node, result: Node, threshold: float) 
 # Reductions
 
 
-def _reduction(
-    op: str, out: Result, x: Node, dim: Any = None, keepdim: bool = False, dtype: Any = None
-) -> Node:
+def _reduction(op: str, out: Result, x: Node, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Node:
     x = cast(x, INT if out.dtype == BOOL else out.dtype)
     return nodes.reduce(op, x, _axes(x, dim))
 
@@ -256,9 +249,7 @@ RULES["any"] = lambda out, x, *rest: _reduction("ReduceMax", out, cast(x, BOOL),
 RULES["all"] = lambda out, x, *rest: _reduction("ReduceMin", out, cast(x, BOOL), *rest)
 RULES["_softmax"] = lambda out, x, dim, half_to_float: apply("Softmax", [x], x.shape, axis=dim)
 RULES["_log_softmax"] = lambda out, x, dim, half_to_float: apply("LogSoftmax", [x], x.shape, axis=dim)
-RULES["cumsum"] = lambda out, x, dim, dtype=None: apply(
-    "CumSum", [cast(x, out.dtype), literal(dim, INT)], x.shape
-)
+RULES["cumsum"] = lambda out, x, dim, dtype=None: apply("CumSum", [cast(x, out.dtype), literal(dim, INT)], x.shape)
 
 
 @rule("mean")
@@ -269,9 +260,7 @@ def _mean(out: Result, x: Node, dim: Any = None, keepdim: bool = False, dtype: A
 
 
 @rule("var")
-def _variance(
-    out: Result, x: Node, dim: Any = None, *, correction: Any = None, keepdim: bool = False
-) -> Node:
+def _variance(out: Result, x: Node, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Node:
     centred = elementwise("Sub", x, _reduction("ReduceMean", out, x, dim))
     freedom = x.size // math.prod(out.shape) - (1 if correction is None else correction)
     return _arithmetic("Div", out, _reduction("ReduceSumSquare", out, centred, dim), freedom)
@@ -292,9 +281,7 @@ RULES["index_select"] = lambda out, x, dim, index: apply(
     "Gather", [x, reshape(index, (index.size,))], out.shape, axis=dim
 )
 RULES["embedding"] = lambda out, table, index, *options: apply("Gather", [table, index], out.shape, axis=0)
-RULES["gather"] = lambda out, x, dim, index, sparse_grad=False: apply(
-    "GatherElements", [x, index], out.shape, axis=dim
-)
+RULES["gather"] = lambda out, x, dim, index, sparse_grad=False: apply("GatherElements", [x, index], out.shape, axis=dim)
 
 
 @rule("addmm")
@@ -310,9 +297,7 @@ def _scatter(out: Result, x: Node, dim: int, index: Node, values: Any, reduce: s
     for axis, length in enumerate(index.shape if values.shape else ()):
         values = nodes.narrow(values, axis, 0, length)
     operands = [x, index, nodes.expand(values, index.shape)]
-    return apply(
-        "ScatterElements", operands, out.shape, axis=dim, reduction=reduce.replace("multiply", "mul")
-    )
+    return apply("ScatterElements", operands, out.shape, axis=dim, reduction=reduce.replace("multiply", "mul"))
 
 
 RULES["scatter_add"] = partial(_scatter, reduce="add")
@@ -332,9 +317,7 @@ RULES["index"] = lambda out, x, indices: apply("GatherND", [x, _coordinates(indi
 
 
 @rule("index_put", "_index_put_impl")
-def _index_put(
-    out: Result, x: Node, indices: Any, values: Node, accumulate: bool = False, *rest: Any
-) -> Node:
+def _index_put(out: Result, x: Node, indices: Any, values: Node, accumulate: bool = False, *rest: Any) -> Node:
     where = _coordinates(indices)
     values = nodes.expand(cast(values, x.dtype), (*where.shape[:-1], *x.shape[len(indices) :]))
     return apply("ScatterND", [x, where, values], out.shape, reduction="add" if accumulate else "none")
@@ -346,6 +329,4 @@ def _convolution(out: Result, x: Node, weight: Node, bias: Node | None, *layout:
     if transposed or not len(stride) == len(padding) == len(dilation) == len(x.shape) - 2:
         raise Unsupported
     operands = [x, weight] if bias is None else [x, weight, bias]
-    return apply(
-        "Conv", operands, out.shape, strides=stride, pads=padding * 2, dilations=dilation, group=groups
-    )
+    return apply("Conv", operands, out.shape, strides=stride, pads=padding * 2, dilations=dilation, group=groups)

@@ -41,7 +41,7 @@ class Node:
         return node.attributes["value"].item() if node.op == "Constant" and node.size == 1 else None
 
 
-def apply(op: str, inputs: Sequence[Node], shape: Shape, dtype: npt.DTypeLike = None, **fixed: Any) -> Node:
+def apply(op: str, inputs: Sequence[Node], shape: Shape, dtype: npt.DTypeLike | None = None, **fixed: Any) -> Node:
     return Node(op, tuple(inputs), tuple(shape), inputs[0].dtype if dtype is None else np.dtype(dtype), fixed)
 
 
@@ -49,7 +49,7 @@ def source(key: tuple[str, str], offset: int, shape: Shape, dtype: npt.DTypeLike
     return apply("Source", [], shape, dtype, key=key, offset=offset)
 
 
-def literal(value: npt.ArrayLike, dtype: npt.DTypeLike = None) -> Node:
+def literal(value: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> Node:
     array = np.array(value, dtype, order="C")
     return apply("Constant", [], array.shape, array.dtype, value=array)
 
@@ -133,7 +133,7 @@ def concat(parts: Sequence[Node], axis: int) -> Node:
 _NEUTRAL = {"Mul": 1, "Div": 1, "Add": 0, "Sub": 0}
 
 
-def elementwise(op: str, *operands: Node, dtype: npt.DTypeLike = None, **fixed: Any) -> Node:
+def elementwise(op: str, *operands: Node, dtype: npt.DTypeLike | None = None, **fixed: Any) -> Node:
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
     if op in _NEUTRAL:
         left, right = operands

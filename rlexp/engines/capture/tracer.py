@@ -153,9 +153,7 @@ def _storage(tensor: Tensor) -> int:
 
 
 def _layout(tensor: Tensor) -> tuple[Any, ...]:
-    strides = tuple(
-        stride for stride, length in zip(tensor.stride(), tensor.shape, strict=True) if length > 1
-    )
+    strides = tuple(stride for stride, length in zip(tensor.stride(), tensor.shape, strict=True) if length > 1)
     return tensor.storage_offset(), tuple(tensor.shape), strides, tensor.dtype
 
 

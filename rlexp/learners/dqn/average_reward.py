@@ -43,9 +43,7 @@ class AverageReward:
 
     def track(self, rho: Tensor, step: dict[str, Tensor], best_now: Tensor, best_next: Tensor) -> Tensor:
         """Move ρ once for each environment whose action was greedy, in order."""
-        rate = (self.rate * (step["steps"] * (math.log(self.decay) / self.decay_steps)).exp()).clamp(
-            min=self.min_rate
-        )
+        rate = (self.rate * (step["steps"] * (math.log(self.decay) / self.decay_steps)).exp()).clamp(min=self.min_rate)
         terminated = step["terminated"]
         # The error r + Z − N(s) − ρ is linear in ρ.
         offsets = step["reward"] + (1 - terminated) * best_next - best_now

@@ -29,9 +29,7 @@ class ScalarHead(Head):
     def loss(self, taken: Tensor, following: Tensor, backup: Backup, scalar_loss: ScalarLoss) -> Tensor:
         next_value = backup.mix(following).squeeze(1)
         target = backup.reward + backup.discount * next_value
-        return scalar_loss(
-            Fit(q=taken.squeeze(1), target=target, next_value=next_value, discount=backup.discount)
-        )
+        return scalar_loss(Fit(q=taken.squeeze(1), target=target, next_value=next_value, discount=backup.discount))
 
     def priority(self, loss: Tensor, td_error: Tensor) -> Tensor:
         return td_error

@@ -93,9 +93,7 @@ class DQN(Learner):
         loss = batch.mean(losses)
         metrics = {"loss": loss, "td_error_abs": td_error.mean()}
         return Update(
-            self.optimizer.step(state, loss, inputs["learning_rate"]),
-            metrics,
-            self.head.priority(losses, td_error),
+            self.optimizer.step(state, loss, inputs["learning_rate"]), metrics, self.head.priority(losses, td_error)
         )
 
     def _outputs_of(self, state: State, obs: Tensor, action: Tensor, noise: Tensor | None) -> Tensor:
@@ -110,17 +108,13 @@ class DQN(Learner):
         assert self.average_reward is not None
         outputs = self.q_target.outputs(state, torch.cat([step["obs"], step["next_obs"]]))
         best_now, best_next = self.q.module.values(outputs).amax(1).chunk(2)
-        return state | {
-            self.rho.name: self.average_reward.track(self.rho(state), dict(step), best_now, best_next)
-        }
+        return state | {self.rho.name: self.average_reward.track(self.rho(state), dict(step), best_now, best_next)}
 
     def report(self, state: State) -> Mapping[str, Tensor]:
         return {} if self.average_reward is None else {"rho": self.rho(state)}
 
 
-def _refuse_senseless(
-    head: Head, bootstrap: Bootstrap, loss: ScalarLoss, average: AverageReward | None
-) -> None:
+def _refuse_senseless(head: Head, bootstrap: Bootstrap, loss: ScalarLoss, average: AverageReward | None) -> None:
     name = type(head).__name__
     if not isinstance(head, ScalarHead) and not isinstance(loss, Huber):
         raise RequestError(
@@ -130,6 +124,4 @@ def _refuse_senseless(
     if isinstance(bootstrap, QDifference) and not isinstance(head, ScalarHead):
         raise RequestError(f"QDifference subtracts scalar values, which {name} lacks. Use algo/head=scalar.")
     if isinstance(bootstrap, QDifference) and average is not None:
-        raise RequestError(
-            "QDifference does not learn values, so AverageReward has none to adjust. Drop one of them."
-        )
+        raise RequestError("QDifference does not learn values, so AverageReward has none to adjust. Drop one of them.")

@@ -1,0 +1,32 @@
+import os
+import tempfile
+
+import pytest
+
+# Nothing phones home, and nothing is written to the user's own folders. Child processes inherit all this.
+_HOME = tempfile.TemporaryDirectory(prefix="rlexp-tests-")
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_MODE="offline",
+    WANDB_BASE_URL="http://127.0.0.1:9",
+    SDL_VIDEODRIVER="dummy",
+    SDL_AUDIODRIVER="dummy",
+    HOME=_HOME.name,
+    XDG_CACHE_HOME=os.path.join(_HOME.name, "cache"),
+    PYTHONPATH=os.path.dirname(os.path.dirname(os.path.abspath(__file__))),
+)
+for _name in ("WANDB_API_KEY", "RLEXP_CACHE_DIR", "HYDRA_FULL_ERROR"):
+    os.environ.pop(_name, None)
+
+from hypothesis import HealthCheck, settings  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
