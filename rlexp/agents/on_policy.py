@@ -41,7 +41,8 @@ class OnPolicyAgent(Agent):
         self._gae_lambda, self._batch_size, self._n_epochs = gae_lambda, batch_size, n_epochs
         self._columns = {name: self._layout.columns[name] for name in ("obs", "action", *learner.columns)}
         self._columns |= dict.fromkeys(("value", "log_prob", "advantage", "returns"), Column())
-        self._table = Table(n_steps * context.n_envs, self._columns, context.engine.device)
+        device = context.engine.device
+        self._table = Table(n_steps * context.n_envs, self._columns, None if device.type == "cpu" else device)
         self.rows_per_update = self._table.minibatch_sizes(batch_size)[0]
         self._shuffle = self._layout.rng
         self._fit: list[np.ndarray] = []  # returns and values of the latest rollout, until they are logged

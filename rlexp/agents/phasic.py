@@ -71,7 +71,7 @@ class PhasicAgent(OnPolicyAgent):
             self._phase_steps,
         )
         snapshot = Column(self._snapshot(example)[0].shape[1:])
-        self._store_table = Table(self._phase_steps, self._columns | {"snapshot": snapshot}, engine.device)
+        self._store_table = Table(self._phase_steps, self._columns | {"snapshot": snapshot}, self._table.device)
         self._prepare_phase("auxiliary", self._store_table, self._aux_batch_size)
 
     def _epochs(self) -> list[str]:

@@ -56,7 +56,7 @@ class Layout:
 class Table:
     def __init__(self, size: int, columns: Mapping[str, Column], device: torch.device | None) -> None:
         self.size = size
-        self.device = None if device is None or device.type == "cpu" else device
+        self.device = device
         self.columns = {name: zeros((size, *kind.shape), kind.dtype, self.device) for name, kind in columns.items()}
 
     def put(self, start: int, values: Mapping[str, np.ndarray]) -> None:

@@ -85,8 +85,8 @@ class Optimizer(Part):
         gradients = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
         with torch.no_grad():
             if self.max_grad_norm is not None:
-                norm = sum(gradient @ gradient for gradient in gradients) ** 0.5
-                scale = (self.max_grad_norm / (torch.as_tensor(norm) + 1e-6)).clamp(max=1.0)
+                norm = torch.stack([gradient.square().sum() for gradient in gradients]).sum().sqrt()
+                scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
                 gradients = tuple(gradient * scale for gradient in gradients)
             step = state[f"{self.name}.step"] + 1
             state = state | {f"{self.name}.step": step}

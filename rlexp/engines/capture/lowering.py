@@ -161,7 +161,6 @@ RULES["rsqrt"] = lambda out, x: _arithmetic("Reciprocal", out, _arithmetic("Sqrt
 RULES["log1p"] = lambda out, x: _arithmetic("Log", out, _arithmetic("Add", out, x, 1))
 RULES["expm1"] = lambda out, x: _arithmetic("Sub", out, _arithmetic("Exp", out, x), 1)
 RULES["isnan"] = lambda out, x: elementwise("IsNaN", x, dtype=BOOL)
-RULES["masked_fill"] = lambda out, x, mask, value: _where(out, mask, value, x)
 
 
 def _scaled(out: Result, x: Any, factor: float) -> Any:
@@ -213,6 +212,9 @@ def _clamp(out: Result, x: Node, min: Any = None, max: Any = None) -> Node:
 def _where(out: Result, condition: Node, a: Any, b: Any) -> Node:
     dtype = INT if out.dtype == BOOL else out.dtype  # ONNX Runtime has no Where for booleans
     return elementwise("Where", condition, _as(a, dtype), _as(b, dtype), dtype=dtype)
+
+
+RULES["masked_fill"] = lambda out, x, mask, value: _where(out, mask, value, x)
 
 
 @rule("threshold_backward")
@@ -275,7 +277,7 @@ def _logsumexp(out: Result, x: Node, dim: Any, keepdim: bool = False) -> Node:
 
 RULES["mm"] = lambda out, a, b: nodes.matrix_product(a, b)
 RULES["mv"] = lambda out, a, v: nodes.matrix_product(a, reshape(v, (v.size, 1)))
-RULES["dot"] = lambda out, u, v: nodes.matrix_product(reshape(u, (1, u.size)), reshape(v, (v.size, 1)))
+RULES["dot"] = lambda out, u, v: nodes.reduce("ReduceSum", elementwise("Mul", u, v), [0])
 RULES["bmm"] = lambda out, a, b: apply("MatMul", [a, b], out.shape)
 RULES["index_select"] = lambda out, x, dim, index: apply(
     "Gather", [x, reshape(index, (index.size,))], out.shape, axis=dim

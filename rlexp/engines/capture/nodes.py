@@ -127,6 +127,10 @@ def concat(parts: Sequence[Node], axis: int) -> Node:
         return parts[0]
     first = parts[0].shape
     shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
+    if len(shape) == 1:  # gradients of biases are rows already, and need no reshape to be joined as rows
+        rows = [reshape(part, (1, part.size)) for part in parts]
+        if sum(row.op == "Reshape" for row in rows) + 1 < sum(part.op == "Reshape" for part in parts):
+            return reshape(concat(rows, 1), shape)
     return apply("Concat", parts, shape, axis=axis)
 
 

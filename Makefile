@@ -1,0 +1,38 @@
+# Every target sets up .venv first, from the versions pinned in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: run test lint test-slow test-gpu bench
+
+run: $(INSTALLED)
+	$(BIN)/rlexp algo=sac env=Pendulum
+	@printf '\nTo put rlexp on your PATH in this shell:  source .venv/bin/activate\n'
+
+test: lint
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-slow: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m slow -rP
+
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest -m gpu
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/prioritized.py
+	$(BIN)/python benchmarks/checkpoints.py
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' || \
+		{ echo "rlexp needs Python 3.11 to 3.13. Name one: make PYTHON=python3.12"; exit 2; }
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch==2.13.0
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
