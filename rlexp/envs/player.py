@@ -51,7 +51,7 @@ class Player:
         """Start an episode and write its first observation into the row `obs`."""
         self._seed, self.total_reward, self.length = seed, 0.0, 0
         self._actions.clear()
-        self._layers_at_reset = [copy.deepcopy(layer.state_dict()) for layer in self._stateful_layers]
+        self._layers_at_reset = self.layer_states()
         self._encode(self.env.reset(seed=seed)[0], obs)
 
     def step(self, action: np.ndarray, next_obs: np.ndarray) -> tuple[float, bool, bool, dict[str, Any]]:
@@ -91,7 +91,7 @@ class Player:
 
     def replay(self, state: Tree, last_obs: np.ndarray) -> bool:
         """Play the saved episode again, and say whether that led to the same place."""
-        self._restore_layers(state)
+        self.restore_layers(state["layers"])
         if not self._record or len(state["actions"]) != state["length"]:
             return False
         obs = np.zeros_like(last_obs)
@@ -99,11 +99,14 @@ class Player:
         ended = any(any(self.step(action, obs)[1:3]) for action in state["actions"])
         if not ended and self.total_reward == state["total_reward"] and np.array_equal(obs, last_obs):
             return True
-        self._restore_layers(state)
+        self.restore_layers(state["layers"])
         return False
 
-    def _restore_layers(self, state: Tree) -> None:
-        for layer, saved in zip(self._stateful_layers, state["layers"], strict=True):
+    def layer_states(self) -> list[Any]:
+        return [copy.deepcopy(layer.state_dict()) for layer in self._stateful_layers]
+
+    def restore_layers(self, states: list[Any]) -> None:
+        for layer, saved in zip(self._stateful_layers, states, strict=True):
             layer.load_state_dict(copy.deepcopy(saved))
 
 
