@@ -1,5 +1,6 @@
 """Which settings may differ when a run is taken up again."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -27,22 +28,59 @@ def changed_keys(before: Config, after: Config) -> dict[str, str]:
     """Each key that differs, with its two values."""
     old, new = dict(flatten(before)), dict(flatten(after))
     return {
-        key: f"{key} ({old.get(key, 'unset')} → {new.get(key, 'unset')})"
+        key: f"{key} ({_shown(old, key)} → {_shown(new, key)})"
         for key in old | new
         if key not in _NOT_SAVED and old.get(key, {}) != new.get(key, {})
     }
 
 
+def _shown(values: Config, key: str) -> str:
+    value = values.get(key, "unset")
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def require_resumable(changes: dict[str, str], folder: Path, automatic: bool) -> None:
-    allowed = _CIRCUMSTANCES if automatic else (*_CIRCUMSTANCES, *(f"algo.{key}" for key in _TUNABLE))
-    refused = [text for key, text in changes.items() if not any(fnmatchcase(key, pattern) for pattern in allowed)]
-    listed = ", ".join(refused[:4]) + (f" and {len(refused) - 4} more" if len(refused) > 4 else "")
+    refused = _refused(changes, automatic)
     if refused and automatic:
         raise RequestError(
-            f"{folder} holds a different run, which resume=auto leaves alone: {listed}. Choose another out."
+            f"{folder} holds a different run, which resume=auto leaves alone: {listed(refused)}. Choose another out."
         )
     if refused:
         raise RequestError(
-            f"A resumed run cannot change {listed}. Start a new run with the change; init_from= gives it "
+            f"A resumed run cannot change {listed(refused)}. Start a new run with the change; init_from= gives it "
             "this one's weights."
         )
+
+
+def require_same_run(folder: Path, config: Config, saved: Config) -> None:
+    """`saved` is a checkpoint's. It differs if `config.yaml` was edited, or the checkpoint is another run's."""
+    in_both = dict(flatten(config)).keys() & dict(flatten(saved)).keys()  # a later release may have more keys
+    changes = {key: text for key, text in changed_keys(saved, config).items() if key in in_both and key != "horizon"}
+    if refused := _refused(changes, automatic=False):
+        raise RequestError(
+            f"The newest checkpoint in {folder} was saved with other settings than its config.yaml has: "
+            f"{listed(refused)}. Put config.yaml back as it was, or remove a checkpoint that is another run's."
+        )
+
+
+def fit_to_this_machine(config: Config, named: set[str]) -> None:
+    """Saved settings that cannot work on the device at hand become `auto`, unless the user has `named` them anew."""
+    from rlexp.run.hardware import finds_gpu
+
+    if "device" not in named and str(config["device"]).startswith("cuda") and not finds_gpu(config["device"]):
+        config["device"] = "auto"
+    on_gpu = finds_gpu(str(config["device"]))
+    if "engine" not in named and config["engine"] == ("cpu_graph" if on_gpu else "cuda_graph"):
+        config["engine"] = "auto"
+    if "buffer.device" not in named and config["buffer"].get("device") == "cuda" and not on_gpu:
+        config["buffer"]["device"] = "auto"
+
+
+def listed(texts: Iterable[str]) -> str:
+    texts = list(texts)
+    return ", ".join(texts[:4]) + (f" and {len(texts) - 4} more" if len(texts) > 4 else "")
+
+
+def _refused(changes: dict[str, str], automatic: bool) -> list[str]:
+    allowed = _CIRCUMSTANCES if automatic else (*_CIRCUMSTANCES, *(f"algo.{key}" for key in _TUNABLE))
+    return [text for key, text in changes.items() if not any(fnmatchcase(key, pattern) for pattern in allowed)]

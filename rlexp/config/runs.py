@@ -3,13 +3,14 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Self
 
-from rlexp.config.changes import changed_keys, require_resumable
+from rlexp.config.changes import changed_keys, fit_to_this_machine, listed, require_resumable, require_same_run
 from rlexp.config.composition import Composed, compose
-from rlexp.config.library import Config, Library
+from rlexp.config.library import Config, Library, read_config
 from rlexp.config.saved import resolve
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
@@ -53,6 +54,8 @@ def train(request: Request) -> Result:
     if config.get("resume") == "auto" and (folder / files.CONFIG).exists():
         return _take_up(folder, config, request, automatic=True)
     files.refuse_if_taken(folder)
+    if config.get("init_from") == "latest":  # which will soon mean this run itself
+        config["init_from"] = str(files.find_run("latest"))
     return _launch(config, composed.preset_note, folder, request, continuing=False)
 
 
@@ -60,16 +63,25 @@ def resume(location: str | Path, request: Request) -> Result:
     folder = files.find_run(location)
     if request.file is not None:
         raise RequestError(f"A resumed run keeps its own config. To start a new one: rlexp {request.file}")
-    config = resolve(compose(request.library, request.words, folder / files.CONFIG).config)
+    config = _saved_config(folder, request.library, request.words)
     if config["out"] is not None:
         raise RequestError("A run is resumed in its own folder. Copy or move the folder first, and leave out= out.")
     return _take_up(folder, config, request, automatic=False)
 
 
+def _saved_config(folder: Path, library: Library, words: Sequence[str] = ()) -> Config:
+    path = folder / files.CONFIG
+    if "format" not in read_config(path):
+        raise RequestError(f"{path} is not a config that rlexp saved, or is damaged. Restore it from a copy.")
+    return resolve(compose(library, words, path).config)
+
+
 def _take_up(folder: Path, config: Config, request: Request, automatic: bool) -> Result:
-    before = resolve(compose(request.library, [], folder / files.CONFIG).config)
+    before = _saved_config(folder, request.library)
     if automatic and config.get("horizon") is None:
         config["horizon"] = before["horizon"]
+    if automatic and config.get("init_from") == "latest" and before["init_from"] is not None:
+        config["init_from"] = before["init_from"]
     changes = changed_keys(before, config)
     require_resumable(changes, folder, automatic)
     summary = files.read_summary(folder)
@@ -80,9 +92,15 @@ def _take_up(folder: Path, config: Config, request: Request, automatic: bool) ->
             if config["log"]["verbose"]:
                 print(f"{folder} has finished its {summary['steps']:,} steps. A larger steps= extends it.")
             return Result(summary, folder)
+        if not (more_steps or new_limits) and (idle := [changes[key] for key in changes if key.startswith("algo.")]):
+            raise RequestError(f"{folder} has finished, so {listed(idle)} would do nothing. Add a larger steps=.")
+    if not automatic:
+        fit_to_this_machine(config, named={word.lstrip("+").partition("=")[0] for word in request.words})
+    changes = changed_keys(before, config)
     if "steps" in changes and before["horizon"] is None and before["steps"]:
         config["horizon"] = before["steps"]
-    return _launch(config, "its saved settings", folder, request, continuing=True)
+    note = "its saved settings" + (f" but for {listed(changes.values())}" if changes else "")
+    return _launch(config, note, folder, request, continuing=True)
 
 
 def _launch(config: Config, preset_note: str, folder: Path, request: Request, continuing: bool) -> Result:
@@ -96,4 +114,5 @@ def _launch(config: Config, preset_note: str, folder: Path, request: Request, co
         from rlexp.interop.sb3_backend import build_trainer
 
         backend = build_trainer
-    return launch(plan, folder, continuing=continuing, began=request.began, backend=backend)
+    check = partial(require_same_run, folder, config)
+    return launch(plan, folder, continuing=continuing, began=request.began, backend=backend, check_saved_config=check)

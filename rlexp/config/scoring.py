@@ -2,19 +2,17 @@
 
 import secrets
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from rlexp.config.composition import swap_group
 from rlexp.config.construct import Keys
 from rlexp.config.library import Config, Library, read_config
-from rlexp.config.merging import apply_override
+from rlexp.config.merging import apply_override, merge
 from rlexp.config.overrides import parse
-from rlexp.config.plans import eval_recipe
-from rlexp.config.saved import resolve, upgrade
 from rlexp.core.checks import Count, PositiveCount
-from rlexp.core.errors import RequestError, RunError
+from rlexp.core.errors import RequestError, RunError, suggest
 from rlexp.core.files import write_json
 from rlexp.envs import EnvRecipe
 from rlexp.envs.player import BadEnvValueError
@@ -43,7 +41,14 @@ class Options:
 def score(location: str, words: Sequence[str], config_dir: str | None) -> dict[str, float]:
     path = locate_policy(location)
     saved = PolicyFile.read(path)
-    run_folder = next((folder for folder in path.parents[:2] if (folder / files.CONFIG).exists()), None)
+    run_folder = next(
+        (
+            folder
+            for folder in path.parents[: 1 + (path.parent.name == "checkpoints")]
+            if (folder / files.CONFIG).exists()
+        ),
+        None,
+    )
     options = _options(saved, run_folder, words, Library([config_dir] if config_dir else []))
     video = _video_path(options, run_folder or path.parent, path)
     out = None if options.out is None else files.require_new_file(Path(options.out))
@@ -66,46 +71,62 @@ def score(location: str, words: Sequence[str], config_dir: str | None) -> dict[s
             except BadEnvValueError as error:
                 raise RunError(f"In evaluation, {error}. Mend the environment or its wrappers.") from error
     result = scores(episodes)
-    print(f"{path} on {options.env.id}, {options.episodes} episodes, seed {options.seed}")
+    print(f"{path} on {options.env.id}, {options.episodes} episode{'s' * (options.episodes > 1)}, seed {options.seed}")
     for name, value in result.items():
         print(f"  {name:<15} {value:.10g}")
-    if video is not None and video.exists():
-        print(f"Video: {video}")
     if out is not None:
-        write_json(out, result | {"returns": [episode.reward for episode in episodes]})
+        try:
+            write_json(out, result | {"returns": [episode.reward for episode in episodes]})
+        except OSError as error:
+            raise RunError(f"Cannot write {out}: {error.strerror}. Choose another out.") from error
+    if video is not None:
+        if not video.exists():
+            raise RunError(f"The video {video} could not be written. Name another place with video=FILE.mp4.")
+        print(f"Video: {video}")
     return result
 
 
 def _options(saved: PolicyFile, run_folder: Path | None, words: Sequence[str], library: Library) -> Options:
     overrides = parse(words)
-    config: Config = asdict(Options(EnvRecipe(""))) | {"env": dict(saved.about["env"])}
+    from_file = {"env": saved.about["env"], "max_episode_steps": saved.about.get("max_episode_steps")}
+    config: Config = asdict(Options(EnvRecipe("")))
+    merge(config, from_file, "add")
     named = next((str(o.value()) for o in reversed(overrides) if o.key_or_group == "env"), None)
     if named is not None:  # another task does not take this one's arguments and wrappers
-        config["env"] = asdict(EnvRecipe(named))
+        config["env"], from_file["env"] = asdict(EnvRecipe(named)), {}
         swap_group(library, config, "env", [named])
     for override in overrides:
-        if override.key_or_group != "env":
+        if (key := override.key_or_group).partition(".")[0] not in config:
+            hint = suggest(key.rpartition(".")[2], config)
+            raise RequestError(f"Unknown key {key}.{hint} `rlexp eval --help` lists the keys.")
+        if key != "env":
             apply_override(config, override)
-    options: Options = Keys(config, "", config).build(Options)
 
-    # A run's config.yaml is the user's own, and vouches for the environment that it names.
-    vouched = named is not None or (run_folder is not None and _run_env(run_folder) == saved.about["env"])
-    if not (vouched or options.trust) and (code := _code_named_by(saved.about["env"])):
+    # This comes before the options are built, since building follows any `_target_`.
+    code = _code_named_by(config) & _code_named_by(from_file)
+    if code and config["trust"] is not True and (strange := code - _code_of_run(run_folder)):
         raise RequestError(
-            f"This policy's environment needs code from outside rlexp: {', '.join(code)}. Importing it runs it, "
-            "so pass trust=true if you know where the policy came from, or name an environment with env=."
+            f"This policy's environment needs code from outside rlexp: {', '.join(sorted(strange))}. Importing it "
+            "runs it, so pass trust=true if you know where the policy came from, or name an environment with env=."
         )
+    options: Options = Keys(config, "", config).build(Options)
     return options
 
 
-def _run_env(folder: Path) -> Config:
-    return asdict(eval_recipe(resolve(upgrade(read_config(folder / files.CONFIG), folder / files.CONFIG))))
+def _code_of_run(folder: Path | None) -> set[str]:
+    """A run's config.yaml is the user's own, and vouches for the environments that it names."""
+    if folder is not None:
+        with suppress(RequestError, KeyError, TypeError, AttributeError):  # it may be some other program's
+            saved = read_config(folder / files.CONFIG)
+            return _code_named_by({"env": saved["env"]}) | _code_named_by({"env": saved["eval"]["env"]})
+    return set()
 
 
-def _code_named_by(env: Config) -> list[str]:
-    module = [env["id"].rpartition(":")[0]] if ":" in env["id"] else []
-    wrappers = [wrapper for wrapper in env["wrappers"] if isinstance(wrapper, str)] + list(named_code(env["wrappers"]))
-    return module + wrappers
+def _code_named_by(config: Config) -> set[str]:
+    env = config["env"] if isinstance(config["env"], dict) else {}
+    wrappers = env["wrappers"] if isinstance(env.get("wrappers"), list) else []
+    module = str(env.get("id", "")).rpartition(":")[0]
+    return {module, *(wrapper for wrapper in wrappers if isinstance(wrapper, str)), *named_code(config)} - {""}
 
 
 def _video_path(options: Options, folder: Path, policy: Path) -> Path | None:

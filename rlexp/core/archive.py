@@ -1,7 +1,8 @@
 """The container for policies and checkpoints: one safetensors file with JSON in its header.
 
 Nothing is pickled. The header's `rlexp` entry holds the file's kind, its format version, a checksum, and the
-saved tree, in which each array is replaced by `{"__tensor__": name}`.
+saved tree, in which each array is replaced by `{"__tensor__": name}`, and a dictionary whose keys JSON would
+change by `{"__items__": [[key, value], …]}`.
 """
 
 import errno
@@ -13,20 +14,34 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RequestError, RunError
 from rlexp.core.files import replacing
 from rlexp.core.state import Tree
 
 _HEADER_KEY = "rlexp"
-_REFERENCE = "__tensor__"
+_REFERENCE, _ITEMS = "__tensor__", "__items__"
+_UNREADABLE = (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
 class DamagedFileError(RequestError):
     def __init__(self, path: Path, reason: object) -> None:
         super().__init__(f"{path} is damaged or incomplete ({reason}). Restore it from a copy.")
+        self.reason = reason
+
+
+class ForeignFileError(DamagedFileError):
+    """A file of another kind. Where only rlexp writes, as in `checkpoints/`, that is damage too."""
+
+    def __init__(self, path: Path, kind: str, reason: str) -> None:
+        RequestError.__init__(
+            self,
+            f"{path} is not an rlexp {kind}: {reason}. Name a .safetensors file that rlexp wrote; "
+            "`rlexp import` converts a Stable-Baselines3 model.",
+        )
         self.reason = reason
 
 
@@ -51,7 +66,7 @@ def archive_kind(path: Path) -> str | None:
     try:
         with safe_open(path, framework="np") as file:
             return str(json.loads(file.metadata()[_HEADER_KEY])["kind"])
-    except (SafetensorError, OSError, ValueError, KeyError, TypeError):
+    except (OSError, *_UNREADABLE):
         return None
 
 
@@ -61,16 +76,18 @@ def read_archive(path: Path, kind: str, version: int) -> Tree:
         with safe_open(path, framework="np") as file:
             metadata = file.metadata() or {}
             if _HEADER_KEY not in metadata:
-                raise RequestError(f"{path} is a safetensors file, but not an rlexp {kind}.")
+                raise ForeignFileError(path, kind, "it is a safetensors file with no rlexp header")
             header = json.loads(metadata[_HEADER_KEY])
             if header["kind"] != kind:
-                raise RequestError(f"{path} is an rlexp {header['kind']}, where a {kind} is needed.")
+                raise ForeignFileError(path, kind, f"it is a {header['kind']}")
             require_format(path, header["format"], version)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if _checksum(header["content"], tensors) != header["crc32"]:
             raise DamagedFileError(path, "its checksum does not match")
         return _insert_arrays(header["content"], tensors)
-    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+    except _UNREADABLE as error:
+        if path.suffix != ".safetensors":
+            raise ForeignFileError(path, kind, "it cannot be read as a safetensors file") from error
         raise DamagedFileError(path, error) from error
     except OSError as error:
         raise RequestError(f"Cannot read {path}: {error}") from error
@@ -92,33 +109,43 @@ def _checksum(content: Any, tensors: dict[str, np.ndarray]) -> int:
 
 
 def _extract_arrays(node: Any, name: str, tensors: dict[str, np.ndarray]) -> Any:
-    if isinstance(node, np.ndarray):
+    if isinstance(node, torch.Tensor):  # a user's module has these in its state, and wants them back as such
+        return _extract_arrays(node.detach().cpu().numpy(), name, tensors) | {"torch": True}
+    if isinstance(node, np.ndarray) and node.dtype.kind in "biuf":
         while name in tensors:
             name += "_"
-        tensors[name] = np.require(node, requirements="C")
+        tensors[name] = np.require(node, node.dtype.newbyteorder("="), "C")
         return {_REFERENCE: name}
     prefix = f"{name}/" if name else ""
     if isinstance(node, dict):
-        if not all(isinstance(key, str) for key in node):
-            raise TypeError(f"{name} cannot be saved: a state_dict's keys must be strings")
-        return {key: _extract_arrays(item, prefix + key, tensors) for key, item in node.items()}
+        items = {key: _extract_arrays(item, f"{prefix}{key}", tensors) for key, item in node.items()}
+        if all(isinstance(key, str) and key not in (_REFERENCE, _ITEMS) for key in node):
+            return items
+        return {_ITEMS: [[_extract_arrays(key, f"A key of {name}", tensors), item] for key, item in items.items()]}
     if isinstance(node, list | tuple):
         return [_extract_arrays(item, f"{prefix}{i}", tensors) for i, item in enumerate(node)]
-    if isinstance(node, np.generic):
-        return node.item()
+    node = node.item() if isinstance(node, np.generic) else node
     if node is None or isinstance(node, str | int | float):
         return node
-    raise TypeError(
-        f"{name} cannot be saved: it is a {type(node).__name__}, and a state_dict holds only NumPy arrays, "
-        "numbers, strings, lists and dictionaries"
+    found = f"an array of {node.dtype}" if isinstance(node, np.ndarray) else f"a {type(node).__name__}"
+    raise RunError(
+        f"{name} cannot be saved: it is {found}. "
+        "Nothing is pickled, so make its state_dict of numeric arrays, numbers, strings, lists and dictionaries."
     )
 
 
 def _insert_arrays(node: Any, tensors: dict[str, np.ndarray]) -> Any:
     if isinstance(node, dict):
         if _REFERENCE in node:
-            return tensors[node[_REFERENCE]]
+            array = tensors[node[_REFERENCE]]
+            return torch.from_numpy(array) if node.get("torch") else array
+        if _ITEMS in node:
+            return {_as_key(key): _insert_arrays(item, tensors) for key, item in node[_ITEMS]}
         return {key: _insert_arrays(item, tensors) for key, item in node.items()}
     if isinstance(node, list):
         return [_insert_arrays(item, tensors) for item in node]
     return node
+
+
+def _as_key(saved: Any) -> Any:
+    return tuple(map(_as_key, saved)) if isinstance(saved, list) else saved

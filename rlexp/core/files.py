@@ -3,8 +3,9 @@
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +16,31 @@ PARTIAL_SUFFIX = ".partial"
 def replacing(path: Path, staging: Path | None = None) -> Iterator[Path]:
     """Yield a temporary path, and move it to `path` once the block has written it whole.
 
-    `staging` is the folder of the temporary file, on the same file system. It defaults to `path`'s own.
+    The temporary file has a hidden folder to itself, which also catches a library's own temporary files. That
+    folder is in `staging`, on the same file system, and by default beside `path`.
     """
-    partial = (staging or path.parent) / f".{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}"
+    scratch = (staging or path.parent) / f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}"
+    partial = scratch / path.name
     try:
+        scratch.mkdir()
         yield partial
         flush_to_disk(partial)
         os.replace(partial, path)
         if os.name == "posix":  # Windows cannot open a folder
-            flush_to_disk(path.parent)
+            with suppress(OSError):  # nor can some network file systems flush one
+                flush_to_disk(path.parent)
+    except OSError as error:
+        if error.errno is not None:
+            error.filename = str(path)  # the name that the user knows
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete what a killed process had not finished writing."""
+    for scratch in folder.glob(f".{'[0-9a-f]' * 12}{PARTIAL_SUFFIX}"):
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def flush_to_disk(path: Path) -> None:

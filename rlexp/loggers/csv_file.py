@@ -2,7 +2,9 @@
 
 import csv
 import io
+import logging
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ from rlexp.core.files import flush_to_disk, replacing
 from rlexp.core.state import Stateful
 from rlexp.loggers.logger import STEPS, Output, Row, RunInfo
 
+log = logging.getLogger(__name__)
+
 FILE_NAME = "progress.csv"
 
 
@@ -18,27 +22,40 @@ class CsvOutput(Output, Stateful):
     """A row that cannot be written, on a full disk say, waits for the next chance."""
 
     name = "csv"
-    saved = ("_written", "_columns", "_waiting")
+    saved = ("_written", "_columns", "_waiting", "_last")
 
     def __init__(self) -> None:
         self._columns = [STEPS]
         self._written = 0
         self._waiting: list[dict[str, str]] = []
+        self._last: dict[str, str] = {}
         self._file_is_current = False
 
     def open(self, run: RunInfo) -> None:
         self.path = run.folder / FILE_NAME
-        try:
+        expected = self._written + len(self._waiting)
+        with suppress(OSError):
             self._flush()  # on a resume, this drops the rows that came after the checkpoint
-        except OSError:
-            self._file_is_current = False
+            if self._written < expected:
+                self._last = {}
+                log.warning(f"{self.path} has lost {expected - self._written:,} of its rows, and goes on without them.")
 
     def write(self, row: Row, x: int) -> None:
         cells = {_text(key): _text(value) if isinstance(value, str) else repr(value) for key, value in row.items()}
+        if STEPS in cells and cells[STEPS] == self._last.get(STEPS):  # a run resumed only to end where it stood
+            cells = self._last | cells
+            self._drop_last_row()
         self._waiting.append(cells)
+        self._last = cells
         if new := sorted(set(cells) - set(self._columns)):
             self._columns, self._file_is_current = self._columns + new, False
         self._flush()
+
+    def _drop_last_row(self) -> None:
+        if self._waiting:
+            self._waiting.pop()
+        else:
+            self._written, self._file_is_current = self._written - 1, False
 
     def sync(self) -> None:
         """Make sure that the rows a checkpoint counts on would survive a power cut."""

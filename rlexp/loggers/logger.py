@@ -1,7 +1,8 @@
 """Holding metrics until a row is written, and handing the row to each output."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ class RunInfo:
 class Output:
     """A destination for rows. Subclass it for your own, and give it a file in `conf/logger/`."""
 
-    name = "output"
+    name = "output"  # by which `Logger.record` can exclude it
 
     def open(self, run: RunInfo) -> None:
         """Called once the run's folder exists."""
@@ -48,9 +49,10 @@ class Logger(Stateful):
 
     def __init__(self, outputs: Iterable[Output], x_axis: str = STEPS) -> None:
         self._outputs, self.x_axis = list(outputs), x_axis
+        self._opened: list[Output] = []
         self._held: dict[str, float | str] = {}
         self._hidden: dict[str, list[str]] = {}
-        self._failed: set[str] = set()
+        self._failed: set[int] = set()  # by identity, since users' outputs may share a name
         self.last_x = 0
 
     def record(self, key: str, value: Any, exclude: str | Iterable[str] = ()) -> None:
@@ -64,8 +66,11 @@ class Logger(Stateful):
         self._each(lambda output: output.write({k: v for k, v in held.items() if output.name not in hidden[k]}, x))
 
     def open(self, run: RunInfo) -> None:
-        self._each(lambda output: output.open(run))
-        self._outputs = [output for output in self._outputs if output.name not in self._failed]
+        """An output that cannot be opened gets nothing more."""
+        for output in self._outputs:
+            with self._guarded(output):
+                output.open(run)
+                self._opened.append(output)
 
     def video(self, key: str, path: Path, x: int) -> None:
         self._each(lambda output: output.video(key, path, x))
@@ -74,11 +79,17 @@ class Logger(Stateful):
         self._each(lambda output: output.close(summary, exit_code))
 
     def _each(self, action: Callable[[Output], None]) -> None:
-        for output in self._outputs:
-            try:
+        for output in self._opened:
+            with self._guarded(output):
                 action(output)
-            except Exception as error:
-                if output.name not in self._failed:
-                    self._failed.add(output.name)
-                    log.warning(f"The {output.name} logger failed, and training goes on: {error}")
-                    log.debug("Its traceback:", exc_info=True)
+
+    @contextmanager
+    def _guarded(self, output: Output) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if id(output) not in self._failed:
+                self._failed.add(id(output))
+                name = type(output).__name__ if output.name == Output.name else output.name
+                log.warning(f"The {name} logger failed, and training goes on: {error}")
+                log.debug("Its traceback:", exc_info=True)

@@ -15,6 +15,8 @@ _SECONDS_BETWEEN_LINES = 5.0
 class Terminal(Output, logging.Handler):
     """Also shows the run's messages. `verbose` is 0 for warnings alone, 1 for progress, 2 for every metric."""
 
+    name = "stdout"
+
     def __init__(self, total_steps: int, verbose: int) -> None:
         logging.Handler.__init__(self, logging.INFO if verbose else logging.WARNING)
         self._total, self._verbose = total_steps, verbose
@@ -22,12 +24,13 @@ class Terminal(Output, logging.Handler):
         self._last_line = time.monotonic()
         self._latest_eval = ""
 
-    name = "stdout"
-
     def open(self, run: RunInfo) -> None:
         if self._verbose and sys.stdout.isatty():
-            from rich import progress
+            from rich import console, progress
 
+            screen = console.Console()
+            if not screen.is_interactive:  # TERM=dumb
+                return
             self._bar = progress.Progress(
                 progress.BarColumn(bar_width=20),
                 progress.TextColumn("{task.completed:,.0f}/{task.total:,.0f}"),
@@ -35,10 +38,12 @@ class Terminal(Output, logging.Handler):
                 progress.TextColumn("{task.description}", markup=False),
                 auto_refresh=False,  # a drawing thread would fight the loop for the interpreter
                 transient=True,
+                console=screen,
+                redirect_stderr=sys.stderr.isatty(),
             )
             self._task = self._bar.add_task("", total=self._total)
             self._bar.start()
-            self._bar.console.show_cursor(True)  # or a killed run would leave the terminal without one
+            screen.show_cursor(True)  # or a killed run would leave the terminal without one
 
     def show_progress(self, steps: int, speed: float, latest_return: float | None) -> None:
         if self._bar is not None:
@@ -48,7 +53,8 @@ class Terminal(Output, logging.Handler):
                 self._bar.update(self._task, completed=steps, description=text, refresh=True)
 
     def write(self, row: Row, x: int) -> None:
-        evaluated = [key.partition("/")[0] for key in row if key.endswith("/mean_reward")]
+        groups = [key.removesuffix("/mean_reward") for key in row if key.endswith("/mean_reward")]
+        evaluated = [name for name in groups if f"{name}/std_reward" in row]
         scores = [f"{name} {row[f'{name}/mean_reward']:,.1f} ± {row[f'{name}/std_reward']:,.1f}" for name in evaluated]
         self._latest_eval = scores[0] if scores else self._latest_eval
         if self._verbose > 1:
@@ -68,7 +74,7 @@ class Terminal(Output, logging.Handler):
     def _print(self, line: str, warning: bool = False) -> None:
         self._last_line = time.monotonic()
         with contextlib.suppress(OSError):  # the reader of a pipe may be gone, which is no reason to stop
-            if self._bar is not None:
+            if self._bar is not None and (not warning or sys.stderr.isatty()):
                 self._bar.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
             else:
                 stream = sys.stderr if warning else sys.stdout

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 _X_AXIS = "global_step"
 _SUMMARY_KEYS = ("status", "steps", "updates", "test_return_mean", "test_return_std", "best_eval_return_mean")
 _INIT_SECONDS, _FINISH_SECONDS = 30.0, 120.0
+_ids_taken: set[str] = set()
 
 
 def _check_project(value: Any) -> str:
@@ -29,6 +30,15 @@ def _check_tag(value: Any) -> str:
     if not isinstance(value, str | int | float) or not 1 <= len(str(value)) <= 64:
         raise ValueError("a text of 1 to 64 characters")
     return str(value)
+
+
+def _new_run_id() -> str:
+    """`wandb agent` chooses the id through the environment. Only one run takes it, or a sweep's would merge."""
+    given = os.environ.get("WANDB_RUN_ID")
+    if not given or given in _ids_taken:
+        return secrets.token_hex(6)
+    _ids_taken.add(given)
+    return given
 
 
 @dataclass
@@ -77,7 +87,7 @@ class WandbOutput(Output):
         continuing = id_file.exists()
         if not continuing:
             self._folder.mkdir(exist_ok=True)
-            write_text(id_file, os.environ.get("WANDB_RUN_ID") or secrets.token_hex(6))
+            write_text(id_file, _new_run_id())
         settings = self._wandb.Settings(
             init_timeout=_INIT_SECONDS, finish_timeout=_FINISH_SECONDS, console="off", silent=True
         )

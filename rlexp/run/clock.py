@@ -51,6 +51,11 @@ class Clock:
     def elapsed(self) -> float:
         return self._earlier["total"] + perf_counter() - self._began
 
+    @property
+    def running(self) -> float:
+        """Training and evaluation. Leaving set-up out means that each resume makes progress, however slow it starts."""
+        return self.training + self._earlier["eval"] + self._spent["eval"]
+
     def speed(self, steps: int) -> float:
         """Steps per second in this process."""
         return (steps - self._first_step) / max(self._training_now(), 1e-9)
@@ -69,7 +74,7 @@ class Clock:
 
     def metrics(self, steps: int) -> dict[str, float]:
         """The means are seconds for each rollout."""
-        values = {"fps": self.speed(steps), "time_elapsed": self.elapsed}
+        values = {"time_elapsed": self.elapsed} | ({"fps": self.speed(steps)} if steps > self._first_step else {})
         if self._rollouts:
             values["collect_mean"] = (self._training_now() - self._spent["update"]) / self._rollouts
         if self._rollouts_with_updates:

@@ -29,7 +29,8 @@ class Abandoned(Exception):
 class Evaluator:
     """Episode k always has the same seed, and environment i of n plays episodes i, i + n, and so on.
 
-    Taking the first episodes to finish would favour short ones.
+    Taking the first episodes to finish would favour short ones. An environment with a `state_dict` starts each
+    evaluation as it was made, so a score depends on the policy and the seed, and not on earlier evaluations.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Evaluator:
                 recipe.check_rendering(envs[0])
             self._opened = opened.pop_all()
         self._players = [Player(env, spaces) for env in envs]
+        self._layers_at_first = [player.layer_states() for player in self._players]
         self._spaces, self._deterministic = spaces, deterministic
         default_cut = _ATARI_CUT if "ALE/" in recipe.id else _CUT
         self._cut = max_episode_steps or (None if _has_time_limit(envs[0]) else default_cut)
@@ -85,6 +87,7 @@ class Evaluator:
         playing = {i: i for i in range(min(n, count))}  # environment → episode
         with GLOBAL_GENERATORS.seeded(derive_seed(seed, purpose, "global")), ExitStack() as stack:
             for i in playing:
+                self._players[i].restore_layers(self._layers_at_first[i])
                 self._players[i].reset(seeds[i], obs[i])
             recorder = stack.enter_context(Video(video, self._players[0].env)) if video else None
             while playing:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rlexp.core.errors import RequestError
-from rlexp.core.files import PARTIAL_SUFFIX, cache_folder, write_text
+from rlexp.core.files import cache_folder, remove_leftovers, write_text
 
 CONFIG, SUMMARY, LOG = "config.yaml", "summary.json", "run.log"
 FINAL_POLICY, BEST_POLICY = "final.safetensors", "best.safetensors"
@@ -65,18 +65,17 @@ def claimed(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise RequestError(f"Another process is writing to {folder}. Wait for it, or stop it first.") from None
     except (OSError, NotImplementedError) as error:
-        raise RequestError(f"Cannot write to {folder}: {error}. Choose another out.") from error
+        raise RequestError(f"Cannot write to {folder}: {error}. Use a folder that you can write to.") from error
     try:
         yield
     finally:
         lock.release()
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Delete files that a killed process had not finished writing."""
-    for pattern in (f".*{PARTIAL_SUFFIX}", f"videos/.*{PARTIAL_SUFFIX}", ".tmp??????"):  # the last are safetensors'
-        for leftover in folder.glob(pattern):
-            leftover.unlink()
+def tidy(folder: Path) -> None:
+    """Only for the process that has claimed the folder, since another's writes would look abandoned."""
+    for place in (folder, folder / "videos", folder / "wandb"):
+        remove_leftovers(place)
 
 
 def _latest_pointer() -> Path:
@@ -121,4 +120,4 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
         raise RequestError(
             f"{folder / SUMMARY} was written by a newer rlexp (format {summary['format']}). Upgrade rlexp."
         )
-    return dict(summary)
+    return dict(summary) if {"status", "steps"} <= set(summary) else None

@@ -20,6 +20,12 @@ def check_device(value: Any) -> str:
     return value
 
 
+def finds_gpu(wanted: str) -> bool:
+    """Whether `device=wanted` leads to a GPU on this machine."""
+    named = re.fullmatch(r"auto|cuda(?::(\d+))?", wanted)
+    return named is not None and torch.cuda.is_available() and int(named[1] or 0) < torch.cuda.device_count()
+
+
 def choose_device(wanted: str, host_only: bool = False) -> torch.device:
     if wanted == "cpu" or (wanted == "auto" and (host_only or not torch.cuda.is_available())):
         return torch.device("cpu")

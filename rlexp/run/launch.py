@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,15 @@ log = logging.getLogger(__name__)
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
-def launch(plan: Plan, folder: Path, *, continuing: bool, began: float, backend: Backend = build_loop) -> Result:
+def launch(
+    plan: Plan,
+    folder: Path,
+    *,
+    continuing: bool,
+    began: float,
+    backend: Backend = build_loop,
+    check_saved_config: Callable[[dict[str, Any]], None] = lambda config: None,
+) -> Result:
     """A new run writes nothing until every part of it has been built. `began` is a `perf_counter` reading."""
     settings = plan.settings
     terminal = Terminal(settings.limits.steps, settings.log.verbose)
@@ -41,12 +49,13 @@ def launch(plan: Plan, folder: Path, *, continuing: bool, began: float, backend:
         checkpoint = earlier = None
         if continuing:
             stack.enter_context(files.claimed(folder))
-            files.remove_leftovers(folder)
             earlier, checkpoint = files.read_summary(folder), Checkpoints(folder).load_newest()
             if checkpoint is None and earlier is not None and earlier["status"] == "finished":
                 raise RequestError(
                     f"{folder} has no checkpoint to extend. Start a new run from its policy with init_from=."
                 )
+            if checkpoint is not None:
+                check_saved_config(checkpoint["config"])
         else:
             files.refuse_if_taken(folder)
 
@@ -66,11 +75,14 @@ def launch(plan: Plan, folder: Path, *, continuing: bool, began: float, backend:
         else:
             stack.enter_context(files.claimed(folder))
             files.refuse_if_taken(folder)  # another process may have got there while this one was building
+        files.tidy(folder)
 
         with run.signals, _recorded(run, messages, continuing):
             run.execute()
-        summary = files.read_summary(folder) or {}
+        summary = files.read_summary(folder) or _summary(run, "finished")
         log.info(closing_lines(summary, folder, settings.test.episodes))
+        if run.signals.received:  # too late to stop this run, but a sweep or a script must not start the next
+            raise Interrupted(run.signals.received, "Interrupted, after the run had finished.")
         return Result(summary, folder)
 
 
@@ -79,10 +91,10 @@ def _take_up(run: Run, earlier: dict[str, Any] | None) -> None:
     if steps >= wanted + run.plan.env.n_envs:
         raise RequestError(f"steps={wanted} is behind {run.folder}, which has taken {steps:,}. Ask for more.")
     with contextlib.suppress(RequestError):  # without the file, the next evaluation writes it anew
-        run.best_return = PolicyFile.read(run.folder / files.BEST_POLICY).about["eval_return"]
+        run.best_return = PolicyFile.read(run.folder / files.BEST_POLICY).about.get("eval_return")
     if earlier is not None and steps:
         now = run.trainer.facts() | versions()
-        before = earlier | earlier["versions"]
+        before = earlier | earlier.get("versions", {})
         keys = ("device", "engine", "threads", "rlexp", "torch", "numpy", "gymnasium", "onnxruntime")
         if changed := [
             f"{key} {before[key]} → {now[key]}"
@@ -131,10 +143,10 @@ def _recorded(run: Run, messages: Messages, continuing: bool) -> Iterator[None]:
     except BaseException as error:
         error_text = str(error) if isinstance(error, RlexpError) else f"{type(error).__name__}: {error}"
         log.debug(f"The run failed: {error_text}", exc_info=True)
-        if isinstance(error, OSError) and error.errno in _DISK_FULL:
-            raise RunError(
-                f"Cannot write to {folder}: {error.strerror}. Make room, then: {resume_command(folder)}"
-            ) from error
+        if isinstance(error, OSError) and isinstance(error.filename, str) and Path(error.filename).parent == folder:
+            remedy = "Make room" if error.errno in _DISK_FULL else "Mend that"
+            then = f": {resume_command(folder)}" if (folder / files.CONFIG).exists() else " start the run again."
+            raise RunError(f"Cannot write {error.filename}: {error.strerror}. {remedy}, then{then}") from error
         raise
     finally:
         summary = summarise(status, error_text)

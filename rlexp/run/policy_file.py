@@ -56,24 +56,32 @@ class PolicyFile:
     def read(cls, location: str | Path) -> Self:
         """From a policy file, a checkpoint, or a run's folder (its final policy)."""
         path = locate_policy(location)
-        tree = (
-            read_checkpoint(path)["policy"]
-            if archive_kind(path) == "checkpoint"
-            else read_archive(path, "policy", FORMAT)
-        )
         try:
+            in_checkpoint = archive_kind(path) == "checkpoint"
+            tree = read_checkpoint(path)["policy"] if in_checkpoint else read_archive(path, "policy", FORMAT)
             return cls(**tree | {"spaces": Spaces.from_description(tree["spaces"])})
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DamagedFileError(path, repr(error)) from error
 
     def outside_code(self) -> list[str]:
         """What building the network would import from outside rlexp."""
-        activation = self.blueprint["architecture"]["activation"]
-        names = [*named_code(self.blueprint["architecture"]), *([activation] if "." in activation else [])]
-        target = self.blueprint["_target_"]
+        target, *names = named_code(self.blueprint)
+        activation = str(self.blueprint["architecture"]["activation"])
+        names += [activation] if "." in activation else []
         return names if target.startswith("rlexp.nets.") else [target, *names]
 
     def build(self, trust: bool = False, engine: Engine | None = None) -> Policy:
+        try:
+            return self._build(trust, engine or Engine("auto", torch.device("cpu")))
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            if trust:  # it may come from the user's own code, which keeps its traceback
+                raise
+            raise RequestError(
+                f"This policy describes a network that rlexp cannot build ({error!r}). "
+                "Restore the file from a copy, or upgrade rlexp if a newer one wrote it."
+            ) from error
+
+    def _build(self, trust: bool, engine: Engine) -> Policy:
         if (names := self.outside_code()) and not trust:
             raise RequestError(
                 f"This policy needs code from outside rlexp: {', '.join(names)}. Importing it runs it, "
@@ -83,7 +91,6 @@ class PolicyFile:
         kind, architecture = locate(arguments.pop("_target_")), Architecture(**arguments.pop("architecture"))
         if not (isinstance(kind, type) and issubclass(kind, PolicyNetwork)):
             raise RequestError(f"This policy names {self.blueprint['_target_']}, which is not a PolicyNetwork.")
-        engine = engine or Engine("auto", torch.device("cpu"))
         with GLOBAL_GENERATORS.seeded(0):  # loading a policy should not move the caller's generators
             network = Network(kind(self.spaces, architecture, **arguments))
         network.name = self.acts_with

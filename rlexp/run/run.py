@@ -1,11 +1,14 @@
 """Everything that happens round the training steps: evaluation, log rows, checkpoints and the ending."""
 
+import itertools
 import logging
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from rlexp.agents.acting import Policy
 from rlexp.core.errors import Interrupted, RunError
 from rlexp.core.progress import Progress
 from rlexp.core.state import Stateful, Tree
@@ -71,12 +74,12 @@ class Run(Stateful):
         self.signals = StopSignals()
         self.best_return: float | None = None
         self.test_scores: dict[str, float] = {}
-        self.after_save: list[Any] = []
+        self.after_save: list[Callable[[], None]] = []
         self._episodes = RecentEpisodes(plan.settings.log.window)
         self._rollout_began, self._redraw_at, self._playing = 0, 0.0, ""
 
     @property
-    def policy(self) -> Any:
+    def policy(self) -> Policy:
         return self.trainer.policy
 
     def stop(self, reason: str = "a callback") -> None:
@@ -85,9 +88,14 @@ class Run(Stateful):
 
     def execute(self) -> None:
         """Raises `Interrupted` after saving, if a signal asked it to stop."""
+        saved = None
         try:
             self._train()
             if not self.signals.received:
+                self.trainer.require_finite()
+                self._policy_file().write(self.folder / files.FINAL_POLICY)
+                # This checkpoint comes before the last row, so an extended run's log is that of an unbroken one.
+                saved = self._save()
                 self._finish()
                 return
         except Abandoned:
@@ -98,8 +106,9 @@ class Run(Stateful):
             raise RunError(
                 f"At step {step:,}{self._playing}, {error}. Mend the environment or its wrappers."
             ) from error
-        saved = "Interrupted" if self._save() else "Interrupted, and only the last checkpoint remains,"
-        message = f"{saved} at step {self.progress.steps:,}. To continue: {resume_command(self.folder)}"
+        saved = self._save() if saved is None else saved
+        unsaved = "" if saved else ", which could not be saved"
+        message = f"Interrupted at step {self.progress.steps:,}{unsaved}. To continue: {resume_command(self.folder)}"
         raise Interrupted(self.signals.received, message)
 
     def _train(self) -> None:
@@ -113,10 +122,6 @@ class Run(Stateful):
         self.clock.end_loop()
 
     def _finish(self) -> None:
-        self.trainer.require_finite()
-        # This checkpoint comes before the last row, so an extended run's log is that of an unbroken one.
-        self._save()
-        self._policy_file().write(self.folder / files.FINAL_POLICY)
         for callback in self._callbacks:
             callback.on_training_end(self)
         if self._settings.test.episodes:
@@ -223,6 +228,7 @@ class Run(Stateful):
 
     def _policy_file(self, **scored: float) -> PolicyFile:
         about = {"algo": self.config["algo"], "env": asdict(self.plan.eval_env), "steps": self.progress.steps}
+        about["max_episode_steps"] = self._settings.eval.max_episode_steps
         return PolicyFile.of(self.trainer.learner, self.policy, about | scored)
 
     def _save(self) -> bool:
@@ -243,15 +249,20 @@ class Run(Stateful):
         return True
 
     def _stateful_callbacks(self) -> dict[str, Any]:
-        callbacks = [callback for callback in self._callbacks if hasattr(callback, "state_dict")]
-        return {f"{i}.{type(callback).__name__}": callback for i, callback in enumerate(callbacks)}
+        """Numbered within each class, so that one added or removed on a resume does not take another's state."""
+        named: dict[str, Any] = {}
+        for callback in self._callbacks:
+            if hasattr(callback, "state_dict"):
+                names = (f"{type(callback).__name__}.{i}" for i in itertools.count())
+                named[next(name for name in names if name not in named)] = callback
+        return named
 
     def state_dict(self) -> Tree:
         state = super().state_dict()
         if not self._settings.checkpoint.buffer:
             state["trainer"]["agent"].pop("replay", None)
         callbacks = {name: callback.state_dict() for name, callback in self._stateful_callbacks().items()}
-        return state | {"callbacks": callbacks, "policy": self._policy_file().to_tree()}
+        return state | {"callbacks": callbacks, "config": self.config, "policy": self._policy_file().to_tree()}
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)

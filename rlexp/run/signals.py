@@ -4,10 +4,12 @@ import contextlib
 import os
 import signal
 import threading
+import time
 from types import FrameType
 from typing import Any, Self
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2")
+_NAMES = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGHUP")
+_ECHO_SECONDS = 0.05
 
 
 class StopSignals:
@@ -20,13 +22,14 @@ class StopSignals:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            numbers = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
+            numbers = [getattr(signal, name) for name in _NAMES if hasattr(signal, name) and not _under_nohup(name)]
             self._previous = {number: signal.signal(number, self._note) for number in numbers}
         return self
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         if not self.received:
             self.received = number
+            time.sleep(_ECHO_SECONDS)  # `timeout` and some launchers deliver one Ctrl-C twice
             signal.signal(signal.SIGINT, StopSignals.second_interrupt)
             with contextlib.suppress(OSError):  # not `print`, which the interrupted code may be inside
                 os.write(2, b"\nSaving the run. Press Ctrl-C again to leave at once.\n")
@@ -34,3 +37,7 @@ class StopSignals:
     def __exit__(self, *exception: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def _under_nohup(name: str) -> bool:
+    return name == "SIGHUP" and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN

@@ -3,6 +3,7 @@
 import math
 from dataclasses import astuple
 
+from rlexp.core.errors import RequestError
 from rlexp.core.progress import Every, Progress
 from rlexp.core.state import Stateful, Tree
 from rlexp.run.clock import Clock
@@ -28,6 +29,8 @@ class Timetable(Stateful):
             log_steps = 0 if logs.every_episodes else max(1, plan.horizon // 100)
         eval_intervals = [eval_steps, evaluation.every_episodes, evaluation.every_seconds]
         self.evaluates = evaluation.episodes > 0 and any(eval_intervals)
+        if settings.limits.max_epochs and not self.evaluates:
+            raise RequestError("max_epochs counts timed evaluations, which are off. Set eval.every_steps.")
         self._cadences = {
             "eval_steps": Every(eval_steps if self.evaluates else 0),
             "eval_episodes": Every(evaluation.every_episodes if self.evaluates else 0),
@@ -69,7 +72,7 @@ class Timetable(Stateful):
             self.stopped_by = "max_episodes"
         elif limits.max_epochs and self.epochs >= limits.max_epochs:
             self.stopped_by = "max_epochs"
-        elif limits.max_seconds and self._clock.elapsed >= limits.max_seconds:
+        elif limits.max_seconds and self._clock.running >= limits.max_seconds:
             self.stopped_by = "max_seconds"
 
     def load_state_dict(self, state: Tree) -> None:
