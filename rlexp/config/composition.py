@@ -55,6 +55,9 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
         raise RequestError(f"Choose {missing}, as in `rlexp algo=sac env=Pendulum`. `rlexp list` shows the choices.")
 
     paths = [str(default.config_path) for default in defaults.defaults]
+    for default in defaults.defaults:
+        if default.package == "experiment":  # a file without `# @package _global_`, which is all it could mean
+            default.package = ""
     layers = [
         (path, library.load(path, default.package)) for path, default in zip(paths, defaults.defaults, strict=True)
     ]

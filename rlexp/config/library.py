@@ -47,7 +47,7 @@ def parse_yaml(text: str, path: Path) -> DictConfig:
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "\t" in text else ""
         raise RequestError(f"{path}{where} is not valid YAML: {error.problem}.{hint}") from error
-    except (yaml.YAMLError, OmegaConfBaseException, OSError, RecursionError) as error:
+    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
         raise RequestError(f"{path} is not a valid config file: {str(error).splitlines()[0]}") from error
     if not isinstance(config, DictConfig):
         raise RequestError(f"{path} must hold keys and values, such as `steps: 1000`, and holds a list.")
@@ -59,7 +59,10 @@ def plain(config: DictConfig) -> Config:
 
 
 def read_config(path: Path) -> Config:
-    return plain(parse_yaml(read_text(path), path))
+    try:
+        return plain(parse_yaml(read_text(path), path))
+    except RecursionError:
+        raise RequestError(f"{path} is nested too deeply, or holds itself through an anchor.") from None
 
 
 class _Folder(FileConfigSource):

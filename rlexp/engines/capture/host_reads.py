@@ -16,6 +16,13 @@ _READS: set[Any] = {
 }
 
 
+def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """PyTorch's own reads the indices in order to check them."""
+    if num_classes < 0:
+        raise CaptureError("one_hot without num_classes depends on a tensor's value")
+    return (tensor.unsqueeze(-1) == torch.arange(num_classes, device=tensor.device)).long()
+
+
 class _Guard(TorchFunctionMode):
     def __init__(self, is_constant: Callable[[Tensor], bool]) -> None:
         super().__init__()
@@ -24,6 +31,8 @@ class _Guard(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _READS and not self._is_constant(args[0]):
             raise CaptureError(f"it reads a tensor's value on the host ({func.__name__})")
+        if func is torch.nn.functional.one_hot:
+            return _one_hot(*args, **(kwargs or {}))
         return func(*args, **(kwargs or {}))
 
 

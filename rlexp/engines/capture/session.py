@@ -78,7 +78,8 @@ def _serialise(graph: Graph) -> bytes:
                 for key, value in node.attributes.items()
             }
             inputs = [graph.names[item] for item in node.inputs]
-            operations.append(helper.make_node(node.op, inputs, [name], **attributes))
+            outputs = [f"{name}_values", name] if node.op == "TopK" else [name]  # the node stands for the indices
+            operations.append(helper.make_node(node.op, inputs, outputs, **attributes))
     sources = [declared(name, node) for node, name in graph.source_names.items()]
     results = [declared(graph.names[node], node) for node in graph.results.values()]
     body = helper.make_graph(operations, "rlexp", sources, results, constants)

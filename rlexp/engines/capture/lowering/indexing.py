@@ -1,0 +1,78 @@
+"""Matrix products, convolutions, and reading or writing by index."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rlexp.engines.capture import nodes
+from rlexp.engines.capture.lowering.rules import RULES, Result, Unsupported, arithmetic, as_node, rule
+from rlexp.engines.capture.nodes import BOOL, INT, Node, apply, cast, elementwise, reshape
+from rlexp.engines.program import CaptureError
+
+RULES["mm"] = lambda out, a, b: nodes.matrix_product(a, b)
+RULES["mv"] = lambda out, a, v: nodes.matrix_product(a, reshape(v, (v.size, 1)))
+RULES["dot"] = lambda out, u, v: nodes.reduce("ReduceSum", elementwise("Mul", u, v), [0])
+RULES["bmm"] = lambda out, a, b: apply("MatMul", [a, b], out.shape)
+RULES["index_select"] = lambda out, x, dim, index: apply(
+    "Gather", [x, reshape(index, (index.size,))], out.shape, axis=dim
+)
+RULES["embedding"] = lambda out, table, index, *options: apply("Gather", [table, index], out.shape, axis=0)
+RULES["gather"] = lambda out, x, dim, index, sparse_grad=False: apply("GatherElements", [x, index], out.shape, axis=dim)
+
+
+@rule("addmm")
+def _addmm(out: Result, bias: Node, a: Node, b: Node, beta: float = 1, alpha: float = 1) -> Node:
+    if beta != 1 or alpha != 1:
+        raise Unsupported
+    return nodes.matrix_product(a, b, bias)
+
+
+@rule("scatter")
+def _scatter(out: Result, x: Node, dim: int, index: Node, values: Any, reduce: str = "none") -> Node:
+    values = as_node(values, x.dtype)
+    for axis, length in enumerate(index.shape if values.shape else ()):
+        values = nodes.narrow(values, axis, 0, length)
+    operands = [x, index, nodes.expand(values, index.shape)]
+    return apply("ScatterElements", operands, out.shape, axis=dim, reduction=reduce.replace("multiply", "mul"))
+
+
+RULES["scatter_add"] = partial(_scatter, reduce="add")
+
+
+def _coordinates(indices: list[Node | None]) -> Node:
+    """Integer indices of the leading axes, side by side along a new last axis."""
+    if any(index is not None and index.dtype == BOOL for index in indices):
+        raise CaptureError("indexing by a mask depends on a tensor's value; use torch.where")
+    given = [index for index in indices if index is not None and index.dtype.kind == "i"]
+    if len(given) != len(indices):
+        raise Unsupported
+    shape = np.broadcast_shapes(*(index.shape for index in given))
+    columns = [reshape(nodes.expand(cast(index, INT), shape), (*shape, 1)) for index in given]
+    return nodes.concat(columns, len(shape))
+
+
+RULES["index"] = lambda out, x, indices: apply("GatherND", [x, _coordinates(indices)], out.shape)
+
+
+@rule("index_put", "_index_put_impl")
+def _index_put(out: Result, x: Node, indices: Any, values: Node, accumulate: bool = False, *rest: Any) -> Node:
+    where = _coordinates(indices)
+    values = nodes.expand(cast(values, x.dtype), (*where.shape[:-1], *x.shape[len(indices) :]))
+    return apply("ScatterND", [x, where, values], out.shape, reduction="add" if accumulate else "none")
+
+
+@rule("convolution")
+def _convolution(out: Result, x: Node, weight: Node, bias: Node | None, *layout: Any) -> Node:
+    stride, padding, dilation, transposed, _, groups = layout
+    if transposed or not len(stride) == len(padding) == len(dilation) == len(x.shape) - 2:
+        raise Unsupported
+    operands = [x, weight] if bias is None else [x, weight, bias]
+    return apply("Conv", operands, out.shape, strides=stride, pads=padding * 2, dilations=dilation, group=groups)
+
+
+@rule("index_add")
+def _index_add(out: Result, x: Node, dim: int, index: Node, values: Node, alpha: float = 1) -> Node:
+    along = tuple(index.size if axis == dim % len(x.shape) else 1 for axis in range(len(x.shape)))
+    positions = nodes.expand(reshape(index, along), values.shape)
+    return _scatter(out, x, dim, positions, arithmetic("Mul", out, values, alpha), "add")

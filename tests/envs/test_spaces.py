@@ -1,0 +1,114 @@
+"""Spaces other than a flat Box and a Discrete that starts at 0."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rlexp
+from rlexp.core.errors import RequestError
+from rlexp.core.task import Spaces
+from tests.support import probes
+from tests.support.probes import probe
+from tests.support.running import rows, small, train
+
+shapes = st.lists(st.integers(1, 3), max_size=2).map(tuple)
+boxes = st.builds(
+    lambda shape, kind: spaces.Box(-2, 5, shape, kind), shapes, st.sampled_from([np.float32, np.float64, np.int32])
+)
+discretes = (
+    st.builds(lambda n, start: spaces.Discrete(n, start=start), st.integers(1, 4), st.integers(-3, 3))
+    | st.just(spaces.MultiDiscrete([[2, 3], [4, 1]], start=[[0, -1], [5, 0]]))
+    | st.just(spaces.MultiBinary([2, 2]))
+)
+
+
+def nested(leaves):
+    def containers(inner):
+        mappings = st.dictionaries(st.sampled_from("cab"), inner, min_size=1)
+        return st.lists(inner, min_size=1, max_size=3).map(spaces.Tuple) | mappings.map(spaces.Dict)
+
+    return st.recursive(leaves, containers, max_leaves=4)
+
+
+@given(nested(boxes | discretes | st.just(spaces.Box(0, 255, (4, 4, 1), np.uint8))), nested(boxes) | nested(discretes))
+def test_any_observation_fits_a_row_and_any_row_gives_a_legal_action(observation_space, action_space):
+    task = Spaces(observation_space, action_space)
+    assert Spaces.from_description(task.describe()).matches(task)
+    observation_space.seed(0)
+    row = task.observation.rows(1)[0]
+    task.observation.encode(observation_space.sample(), row)
+    assert task.observation.is_finite(row)
+    for action in task.action.random_rows(5, np.random.default_rng(0)):
+        assert action_space.contains(task.action.decode(action * 100 if task.action.continuous else action))
+
+
+def test_the_order_of_keys_changes_nothing():
+    parts = [("b", spaces.Box(-1, 1, (1,))), ("a", spaces.Discrete(3))]
+    for space in (spaces.Dict(parts), spaces.Dict(parts[::-1])):
+        codec = Spaces(space, spaces.Discrete(2)).observation
+        codec.encode({"b": [0.5], "a": 2}, row := codec.rows(1)[0])
+        assert row.tolist() == [2, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("algo", "case"),
+    [
+        ("dqn", "offsets"),
+        ("q_table", "offsets"),
+        ("ppo", "offsets"),
+        ("sac", "matrix_actions"),
+        ("ppo", "matrix_actions"),
+        ("ppo", "nested"),
+        ("a2c", "binary"),
+        ("dqn", "image"),
+        ("ppo", "image"),
+        ("td3", "image_and_vector"),
+        ("ppo", "unbounded"),
+    ],
+)
+def test_training_evaluation_and_a_reloaded_policy_keep_to_the_action_space(algo, case):
+    result = train(*small(algo), *probe("Spaces", case=case), "steps=60", "test.episodes=2")
+    assert result.updates and result.engine == ("eager" if "image" in case else "cpu_graph")
+    env = gymnasium.make("SpacesProbe-v0", case=case)
+    assert env.action_space.contains(rlexp.load_policy(result.folder)(env.reset(seed=0)[0]))
+
+
+@pytest.mark.parametrize("algo", ["dqn", "q_table"])
+def test_tuple_observations(algo):
+    result = train(*small(algo), "env=Blackjack-v1")
+    assert rlexp.load_policy(result.folder)((14, 10, 0)) in (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("algo", "case", "message"),
+    [
+        ("ppo", "text", "Text observation spaces are not supported"),
+        ("sac", "unbounded", "is unbounded. Give the environment finite bounds"),
+        ("td3", "half_bounded", "is unbounded"),
+        ("td3", "float_limits", "is unbounded"),
+        ("sac", "offsets", "needs continuous actions.*Try ppo, a2c or dqn"),
+        ("dqn", "matrix_actions", "needs Discrete actions.*Try sac, td3 or ppo"),
+        ("q_table", "image", "needs discrete observations"),
+    ],
+)
+def test_a_space_that_does_not_fit_is_refused_before_anything_is_written(algo, case, message, tmp_path):
+    with pytest.raises(RequestError, match=message):
+        train(*small(algo), *probe("Spaces", case=case))
+    assert not list(tmp_path.iterdir())
+
+
+def test_wrappers_and_arguments_reach_the_environment():
+    wrappers = (
+        "env.wrappers=[{_target_:gymnasium.wrappers.ClipReward,max_reward:0.25},gymnasium.wrappers.FlattenObservation]"
+    )
+    result = train(*small("dqn"), *probe("TwoSteps"), wrappers)
+    assert rows(result.folder)[-1]["rollout/ep_rew_mean"] == 0.5
+
+
+def test_the_time_limit_cuts_on_its_step_and_leaves_termination_alone():
+    probes.TwoSteps.seeds = []
+    result = train(*small("dqn"), *probe("Loop"), "env.max_episode_steps=1e1")
+    assert rows(result.folder)[-1]["rollout/ep_len_mean"] == 10
