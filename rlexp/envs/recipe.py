@@ -13,6 +13,7 @@ from gymnasium.envs.registration import load_env_creator
 from rlexp.core.checks import PositiveCount
 from rlexp.core.errors import RequestError, suggest
 from rlexp.core.imports import Blueprint, locate, make_current_folder_importable
+from rlexp.envs.box2d import replayable
 
 Env = gymnasium.Env[Any, Any]
 
@@ -42,6 +43,7 @@ class EnvRecipe:
                 env = gymnasium.make(name, self.max_episode_steps, disable_env_checker=True, **kwargs)
         except gymnasium.error.Error as error:
             raise self.explain(error) from error
+        env = replayable(env)
         for wrapper in self.wrappers:
             env = _wrap(env, wrapper)
         return env
