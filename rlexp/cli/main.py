@@ -12,6 +12,9 @@ from rlexp.core.version import VERSION
 COMMANDS = {
     "resume": "rlexp.cli.resume",
     "eval": "rlexp.cli.evaluate",
+    "search": "rlexp.cli.search",
+    "report": "rlexp.cli.report",
+    "dashboard": "rlexp.cli.dashboard",
     "export": "rlexp.cli.export",
     "import": "rlexp.cli.import_model",
     "list": "rlexp.cli.listing",
@@ -23,7 +26,10 @@ rlexp trains reinforcement-learning agents from Hydra configs.
 
   rlexp algo=sac env=Pendulum [key=value ...]    train
   rlexp FILE.yaml [key=value ...]                train from a saved config, into a new folder
-  rlexp -m algo=dqn,ppo env=CartPole seed=0,1    sweep over values
+  rlexp -m algo=dqn,ppo env=CartPole seed=0,1    sweep over values; jobs=2 runs two at once
+  rlexp search algo=sac env=Pendulum             search for settings, and write best.yaml
+  rlexp report FOLDER [threshold=...]            compare runs, in a table and in report.html
+  rlexp dashboard                                build the project's wandb workspace
   rlexp resume RUN [steps=...]                   continue a stopped run or sweep, or extend a finished one
   rlexp eval RUN [episodes=100 video=true]       score, record or show a policy
   rlexp export RUN format=onnx|sb3 out=FILE      take a policy out

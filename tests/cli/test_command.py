@@ -107,7 +107,8 @@ def test_completions(line, expected):
 
 
 def test_completion_in_bash():
-    script = 'eval "$(rlexp -sc install=bash)"; COMP_WORDBREAKS=" =:" COMP_LINE="rlexp env=Pend" COMP_POINT=14; _rlexp; echo $COMPREPLY'
+    script = 'eval "$(rlexp -sc install=bash)"; '
+    script += 'COMP_WORDBREAKS=" =:" COMP_LINE="rlexp env=Pend" COMP_POINT=14; _rlexp; echo $COMPREPLY'
     env = os.environ | {"PATH": f"{Path(COMMAND[0]).parent}:{os.environ['PATH']}"}
     assert subprocess.check_output(["bash", "-c", script], env=env, text=True) == "Pendulum\n"
 

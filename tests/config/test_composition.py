@@ -65,7 +65,7 @@ def test_the_users_files_win_over_built_in_ones():
 
 
 def test_an_experiment_may_choose_groups():
-    chosen = "[{override /algo: dqn}, {override /env: CartPole-v1}, {override /buffer: prioritized}, {override /preset: none}]"
+    chosen = "[override /algo: dqn, override /env: CartPole-v1, override /buffer: prioritized, override /preset: none]"
     write("conf/experiment/mine.yaml", f"# @package _global_\ndefaults: {chosen}\n")
     assert config_of("experiment=mine") == config_of("algo=dqn env=CartPole buffer=prioritized preset=none")
     assert config_of("+experiment=mine algo=c51")["algo"]["name"] == "c51"

@@ -19,10 +19,19 @@ INDEX = np.array([[2], [0], [2], [1]])
 Normal, Categorical = torch.distributions.Normal, torch.distributions.Categorical
 
 OPERATIONS = {
-    **{name: (lambda x, i, name=name: getattr(F, name)(x)) for name in ["relu", "gelu", "elu", "silu", "mish", "softplus"]},
-    **{name: (lambda x, i, name=name: getattr(x, name)()) for name in ["tanh", "sigmoid", "abs", "sin", "cos", "erf", "expm1"]},
+    **{
+        name: (lambda x, i, name=name: getattr(F, name)(x))
+        for name in ["relu", "gelu", "elu", "silu", "mish", "softplus"]
+    },
+    **{
+        name: (lambda x, i, name=name: getattr(x, name)())
+        for name in ["tanh", "sigmoid", "abs", "sin", "cos", "erf", "expm1"]
+    },
     **{name: (lambda x, i, name=name: getattr(x, name)(1)) for name in ["sum", "mean", "amax", "amin", "var", "std"]},
-    **{name: (lambda x, i, name=name: getattr(x, name)(0)) for name in ["softmax", "log_softmax", "logsumexp", "cumsum"]},
+    **{
+        name: (lambda x, i, name=name: getattr(x, name)(0))
+        for name in ["softmax", "log_softmax", "logsumexp", "cumsum"]
+    },
     "leaky_relu": lambda x, i: F.leaky_relu(x, 0.1),
     "powers": lambda x, i: x**2 + x**3 + 2**x + (x.abs() + 1).rsqrt() + x.abs().log1p() + 1 / (2 + x.cos()),
     "clamps": lambda x, i: x.clamp(-0.5, 0.5) + x.clamp(min=0.1) + x.clamp(x[:1] - 1, x[:1] + 0.5) + F.hardtanh(x),
@@ -40,10 +49,14 @@ OPERATIONS = {
     "one_hot": lambda x, i: x * F.one_hot(i[:, 0], 3),
     "products": lambda x, i: (x @ x.T @ x @ x[0]) + F.linear(x, x[:1], x[0, :1])[:, 0] + x[1] @ x[2],
     "batched": lambda x, i: torch.einsum("bi,bj->bij", x, x) @ x[:, :, None],
-    "partial_sums": lambda x, i: x.view(2, 2, 3).sum(1) + x.view(2, 2, 3).sum((0, 1)) + x.view(2, 2, 3).sum((0, 2))[:, None],
+    "partial_sums": lambda x, i: (
+        x.view(2, 2, 3).sum(1) + x.view(2, 2, 3).sum((0, 1)) + x.view(2, 2, 3).sum((0, 2))[:, None]
+    ),
     "layer_norm": lambda x, i: F.layer_norm(x, (3,), x[0], x[1]),
     "norms": lambda x, i: F.normalize(x) + x.norm(),
-    "torch_losses": lambda x, i: F.mse_loss(x, x.detach() ** 2) + F.smooth_l1_loss(x, 3 * x.detach()) + F.huber_loss(x, -x.detach()),
+    "torch_losses": lambda x, i: (
+        F.mse_loss(x, x.detach() ** 2) + F.smooth_l1_loss(x, 3 * x.detach()) + F.huber_loss(x, -x.detach())
+    ),
     "cross_entropy": lambda x, i: F.cross_entropy(x, i[:, 0]),
     "normal": lambda x, i: Normal(x, x.exp()).log_prob(i.float()) + Normal(x, x.exp()).entropy(),
     "categorical": lambda x, i: Categorical(logits=x).log_prob(i[:, 0]) + Categorical(logits=x).entropy(),
@@ -56,7 +69,7 @@ OPERATIONS = {
     "filled_in": lambda x, i: filled_in(x),
     "strided": lambda x, i: x.diagonal() + x.as_strided((3,), (2,), 1) + (x * 2).unsqueeze_(0)[0],
     "doubles": lambda x, i: (x.double().exp().sum(0) / 3).float(),
-}  # fmt: skip
+}
 
 
 def assigned(x):

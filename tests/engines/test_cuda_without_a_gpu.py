@@ -20,8 +20,7 @@ from rlexp.engines import Engine, choice
 from rlexp.engines.cuda_graph import CudaGraph
 from rlexp.run.hardware import choose_device
 from tests.support.parts import loop_of
-from tests.support.running import algo_config
-from tests.support.variants import VARIANTS
+from tests.support.variants import NEURAL_VARIANTS
 
 
 class OnDeviceOnly(TorchDispatchMode):
@@ -48,13 +47,13 @@ def cuda(monkeypatch):
     return torch.cuda
 
 
-@pytest.mark.parametrize("name", [name for name in VARIANTS if "net_arch" in algo_config(name.partition("-")[0])])
+@pytest.mark.parametrize("name", NEURAL_VARIANTS)
 def test_everything_stays_on_the_device_and_is_capturable(name, cuda, monkeypatch):
     monkeypatch.setattr(cuda, "graph", lambda graph, stream: OnDeviceOnly())
     monkeypatch.setattr("rlexp.engines.cuda_graph._WARM_UP_RUNS", 0)
     monkeypatch.setattr(Bulk, "__call__", lambda self, rows: [np.zeros((1, *self._program._outputs["0"].shape[1:]))])
     OnDeviceOnly.operations = 0
-    agent = loop_of(*VARIANTS[name](), "engine=cuda_graph", device="meta").agent
+    agent = loop_of(*NEURAL_VARIANTS[name](), "engine=cuda_graph", device="meta").agent
     storage = agent.buffer.columns if hasattr(agent, "buffer") else agent._table.columns
     assert all(tensor.is_meta for tensor in [*agent.updater.state.values(), *storage.values()])
     assert OnDeviceOnly.operations > 100

@@ -22,7 +22,9 @@ def learn(algo, task, n_envs=4, *extra):
     }
     if "learning_starts" in keys:
         settings |= {"batch_size": 32, "train_freq": 1, "gradient_steps": 1, "n_atoms": 14, "learning_starts": 200}
-        settings |= {"tau": 0.2} if box else {"target_update_interval": 10 * n_envs}
+        # A slow actor waits for its critics, and does not run to a bound where they give it no slope.
+        continuous = {"tau": 0.2, "learning_rate": "lin_0.002", "critic_learning_rate": "lin_0.02"}
+        settings |= continuous if box else {"target_update_interval": 10 * n_envs}
         settings |= {"learning_rate": 0.1} if "net_arch" not in keys else {}
     else:
         settings |= {"n_steps": 32 // n_envs, "batch_size": 32, "n_epochs": 2, "n_policy_iterations": 8}

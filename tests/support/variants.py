@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tests.support.running import ALGOS, small
+from tests.support.running import ALGOS, algo_config, small
 
 
 def _with(algo, words):
@@ -21,3 +21,4 @@ VARIANTS = {algo: partial(small, algo) for algo in ALGOS} | {
     "reinforce-baseline": _with("reinforce", "algo.baseline=true algo.activation=gelu"),
     "sarsa-prioritized-2-step": _with("sarsa", "buffer=prioritized buffer.n_step=2"),
 }
+NEURAL_VARIANTS = {name: words for name, words in VARIANTS.items() if "net_arch" in algo_config(name.split("-")[0])}
