@@ -1,6 +1,7 @@
 """Running rlexp from tests, and reading what it wrote."""
 
 import csv
+import functools
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,7 @@ COMMAND = [str(Path(sys.executable).with_name("rlexp"))]
 QUIET = ["preset=none", "device=cpu", "test.episodes=0", "eval.every_steps=0", "log.verbose=0"]
 
 
+@functools.cache
 def algo_config(algo):
     return compose(Library(), [f"algo={algo}", "env=CartPole", "preset=none"]).config["algo"]
 
