@@ -19,6 +19,7 @@ from rlexp.envs import Envs
 from rlexp.interop import sb3_model
 from rlexp.interop.sb3_envs import EnvsAdapter
 from rlexp.interop.sb3_settings import SCHEDULE_KEYS, kind_of, lacking, model_arguments
+from rlexp.interop.sb3_spaces import unfit_spaces
 from rlexp.interop.sb3_trainer import Sb3Trainer
 from rlexp.interop.sb3_weights import ON_POLICY
 from rlexp.learners import Learner
@@ -96,7 +97,7 @@ def _lacking_settings(plan: Plan) -> Iterator[str]:
 
 
 def _lacking_for(spaces: Spaces, plan: Plan) -> Iterator[str]:
-    yield from sb3_model.unfit_spaces(spaces)
+    yield from unfit_spaces(spaces)
     if len(spaces.observation.fields) > 1 and (n_step := plan.config["buffer"].get("n_step", 1)) > 1:
         yield f"buffer.n_step={n_step} with Dict or Tuple observations"
 

@@ -1,9 +1,8 @@
 """Building a Stable-Baselines3 model, and moving weights and statistics in and out of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import stable_baselines3
 import torch
 from gymnasium import spaces as gym
@@ -14,8 +13,6 @@ from rlexp.core.normalizer import LIMIT, ObservationNormalizer
 from rlexp.core.observations import Field, ObservationCodec
 from rlexp.core.task import Spaces
 from rlexp.interop.sb3_weights import IMAGE_FEATURES, TEMPERATURE, Arrays, Kind, Translation
-
-_SMALLEST_IMAGE = 36
 
 
 def model_class(kind: Kind) -> Any:
@@ -28,15 +25,6 @@ def model_class(kind: Kind) -> Any:
             'QR-DQN is in sb3-contrib. Install the sb3-contrib extra: pip install ".[sb3-contrib]" in a clone of rlexp.'
         ) from error
     return QRDQN
-
-
-def unfit_spaces(spaces: Spaces) -> Iterator[str]:
-    """What it cannot take, however the spaces are presented to it."""
-    if spaces.action.continuous and not np.isfinite([spaces.action.low, spaces.action.high]).all():
-        yield f"unbounded actions ({spaces.action.space})"
-    for field in spaces.observation.fields:
-        if field.kind == "image" and sorted(field.space.shape or ())[1] < _SMALLEST_IMAGE:
-            yield f"images under {_SMALLEST_IMAGE} pixels ({field.space})"
 
 
 def build_model(kind: Kind, env: VecEnv, spaces: Spaces, arguments: dict[str, Any]) -> Any:

@@ -80,6 +80,11 @@ class Branching(Mixer):
         return self.linear(x) * (1.0 if len(x) == 2 else -5.0)
 
 
+class Exotic(Mixer):
+    def forward(self, x):
+        return (self.linear(x).abs() + 1).digamma()
+
+
 class Diary(Callback):
     entries = []  # noqa: RUF012
 

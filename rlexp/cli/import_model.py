@@ -1,0 +1,23 @@
+"""`rlexp import`."""
+
+from rlexp.cli.arguments import location_and_keys
+
+USAGE = """\
+rlexp import MODEL.zip env=NAME [key=value ...]
+
+Turns a Stable-Baselines3 SAC, TD3, DDPG, PPO, A2C, DQN or QR-DQN model into a folder that rlexp can evaluate,
+export and fine-tune. No code in the zip is run.
+
+  env=NAME                 the environment that it was trained in; also +env.kwargs.KEY=, env.wrappers=
+  out=FOLDER               by default a new folder under outputs/
+  normalization=FILE.pkl   its VecNormalize statistics; none if it scaled only the rewards
+  algo.activation=         module.Class, for an activation that rlexp has no name for
+"""
+
+
+def main(arguments: list[str]) -> int:
+    location, words, config_dir = location_and_keys("import", arguments, "a Stable-Baselines3 zip")
+    from rlexp.config.importing import import_model
+
+    import_model(location, words, config_dir)
+    return 0

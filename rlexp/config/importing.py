@@ -1,0 +1,137 @@
+"""Making a run's folder from a Stable-Baselines3 zip, for `rlexp import`."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from rlexp.config.composition import compose
+from rlexp.config.library import Library
+from rlexp.config.overrides import parse
+from rlexp.config.plans import make_plan
+from rlexp.config.saved import resolve
+from rlexp.core.errors import RequestError, RunError, suggest
+from rlexp.core.files import write_json, write_text
+from rlexp.core.task import Spaces
+from rlexp.interop.sb3_import import imported_policy, require_same_spaces, was_normalised
+from rlexp.interop.sb3_saved_settings import SavedSettings
+from rlexp.interop.sb3_statistics import Statistics
+from rlexp.interop.sb3_weights import ON_POLICY
+from rlexp.interop.sb3_zip import SavedModel
+from rlexp.run import folder as files
+from rlexp.run.assembly import build_learner
+from rlexp.run.plan import Plan
+from rlexp.run.policy_file import PolicyFile
+from rlexp.run.summary import versions
+
+_OWN_KEYS = ("out", "normalization", "algo.activation")
+_FROM_STATISTICS = ("env.normalize_obs", "env.normalize_reward")
+
+
+def import_model(location: str, words: Sequence[str], config_dir: str | None) -> Path:
+    options, env_words = _options(words)
+    model = SavedModel.read(Path(location).expanduser())
+    folder = Path(options.get("out") or files.new_folder_name(f"imported_{model.path.stem}")).expanduser()
+    _refuse_if_taken(folder)
+    settings = SavedSettings(model, options.get("algo.activation"))
+    statistics = _statistics(model, options.get("normalization"))
+
+    n_envs = model.data.get("n_envs")
+    start = [f"algo={model.kind}", "preset=none", f"env.n_envs={n_envs if type(n_envs) is int else 1}"]
+    config = resolve(compose(Library([config_dir] if config_dir else []), [*start, *env_words]).config)
+    noise = {"noise": config["algo"]["noise"] | settings.algo["noise"]} if "noise" in settings.algo else {}
+    config["algo"] |= settings.algo | noise
+    config["buffer"] |= settings.buffer
+    config["env"]["normalize_obs"] = bool(statistics and statistics.observations)
+    config["env"]["normalize_reward"] = bool(statistics and statistics.scales_rewards)
+    config["init_from"] = str(folder.absolute() / files.FINAL_POLICY)
+    plan = make_plan(config, "", shlex.join(["rlexp", "import", location, *words]))
+
+    with closing(plan.env.make()) as env:
+        spaces = Spaces(env.observation_space, env.action_space)
+    require_same_spaces(model, spaces, plan.env.id)
+    learner = build_learner(plan, spaces)
+    policy = imported_policy(model, learner, spaces, statistics)
+    steps = model.data["num_timesteps"] if type(model.data.get("num_timesteps")) is int else 0
+    about = {"algo": config["algo"], "env": asdict(plan.eval_env), "steps": steps}
+    _write(folder, plan, PolicyFile.of(learner, policy, about))
+
+    print(f"Imported {model.path} ({model.kind}, {steps:,} steps) into {folder}")
+    if settings.unread:
+        print(f"Fine-tuning will use rlexp's defaults in place of its {', '.join(settings.unread)}.")
+    if "normalization" not in options and model.kind not in ON_POLICY:
+        print("The zip does not say whether it was trained under VecNormalize. If so, add normalization=FILE.pkl.")
+    place = Path(folder) if not str(folder).startswith("-") else folder.absolute()
+    print(f"To score it:     rlexp eval {shlex.quote(str(place))}")
+    print(f"To fine-tune it: rlexp {shlex.quote(str(place / files.CONFIG))} steps=1e5")
+    return folder
+
+
+def _options(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """This command's own keys, and the words that describe the environment."""
+    options, env_words = {}, []
+    for word in words:
+        if word.startswith("normalization="):  # a path is text, whatever it looks like
+            options["normalization"] = word.partition("=")[2]
+            continue
+        override = parse([word])[0]
+        if (key := override.key_or_group) in _OWN_KEYS:
+            options |= {} if override.value() is None else {key: str(override.value())}
+        elif key in _FROM_STATISTICS:
+            raise RequestError(f"{key} follows the model's own statistics. Name them with normalization=FILE.pkl.")
+        elif key == "env" or key.startswith(("env.", "eval.env.")):
+            env_words.append(word)
+        else:
+            raise RequestError(
+                f"Unknown key {key}.{suggest(key, ['env', *_OWN_KEYS])} `rlexp import` takes: env, env.*, "
+                f"{', '.join(_OWN_KEYS)}. The rest comes from the model, and can be changed when you fine-tune it."
+            )
+    if not any(word.lstrip("+").startswith(("env=", "env.id=")) for word in env_words):
+        raise RequestError("A zip does not name its environment. Add env=NAME, as in env=Pendulum.")
+    return options, env_words
+
+
+def _statistics(model: SavedModel, location: str | None) -> Statistics | None:
+    if location is None and was_normalised(model):
+        raise RequestError(
+            f"{model.path} was trained under VecNormalize, whose statistics are in a file of their own. "
+            "Add normalization=FILE.pkl, or normalization=none if it scaled only the rewards."
+        )
+    return None if location in (None, "none") else Statistics.read(Path(str(location)).expanduser())
+
+
+def _refuse_if_taken(folder: Path) -> None:
+    try:
+        files.refuse_if_taken(folder)
+    except RequestError:
+        raise RequestError(f"{folder} is a file or holds a run, and nothing was changed. Choose another out.") from None
+
+
+def _write(folder: Path, plan: Plan, policy: PolicyFile) -> None:
+    """As a finished run with no checkpoint, so that `rlexp resume` cannot train over the policy."""
+    unknown = ("updates", "engine", "device", "test_return_mean", "test_return_std", "best_eval_return_mean")
+    summary = {
+        "format": files.SUMMARY_FORMAT,
+        "status": "finished",
+        "algo": plan.algo_name,
+        "env": plan.env.id,
+        "seed": plan.settings.seed,
+        "backend": "sb3",
+        "steps": policy.about["steps"],
+        **dict.fromkeys(unknown),
+        "seconds": dict.fromkeys(("total", "setup", "train", "collect", "update", "eval"), 0.0),
+        "versions": versions(),
+        "command": plan.command,
+    }
+    with files.claimed(folder):
+        _refuse_if_taken(folder)
+        try:
+            policy.write(folder / files.FINAL_POLICY)
+            write_json(folder / files.SUMMARY, summary)
+            write_text(folder / files.CONFIG, plan.config_text)
+        except OSError as error:
+            for name in (files.FINAL_POLICY, files.SUMMARY):
+                (folder / name).unlink(missing_ok=True)
+            raise RunError(f"Cannot write to {folder}: {error.strerror}. Make room, or choose another out.") from error
+    files.remember_as_latest(folder)
