@@ -10,7 +10,7 @@ from rlexp.config.composition import swap_group
 from rlexp.config.construct import Keys
 from rlexp.config.library import Config, Library, read_config
 from rlexp.config.merging import apply_override, merge
-from rlexp.config.overrides import parse
+from rlexp.config.overrides import parse, quoted
 from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.errors import RequestError, RunError, suggest
 from rlexp.core.files import write_json
@@ -87,7 +87,7 @@ def score(location: str, words: Sequence[str], config_dir: str | None) -> dict[s
 
 
 def _options(saved: PolicyFile, run_folder: Path | None, words: Sequence[str], library: Library) -> Options:
-    overrides = parse(words)
+    overrides = parse(map(_with_quoted_path, words))
     from_file = {"env": saved.about["env"], "max_episode_steps": saved.about.get("max_episode_steps")}
     config: Config = asdict(Options(EnvRecipe("")))
     merge(config, from_file, "add")
@@ -111,6 +111,12 @@ def _options(saved: PolicyFile, run_folder: Path | None, words: Sequence[str], l
         )
     options: Options = Keys(config, "", config).build(Options)
     return options
+
+
+def _with_quoted_path(word: str) -> str:
+    key, _, value = word.partition("=")
+    is_path = key == "video" and value.lower() not in ("", "true", "false") and not value.startswith(("'", '"'))
+    return f"{key}={quoted(value)}" if is_path else word
 
 
 def _code_of_run(folder: Path | None) -> set[str]:

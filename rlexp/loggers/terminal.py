@@ -5,6 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from rlexp.loggers.logger import STEPS, Output, Row, RunInfo
@@ -22,7 +23,7 @@ class Terminal(Output, logging.Handler):
         self._total, self._verbose = total_steps, verbose
         self._bar: Any = None
         self._last_line = time.monotonic()
-        self._latest_eval = ""
+        self._latest_eval: list[str] = []
 
     def open(self, run: RunInfo) -> None:
         if self._verbose and sys.stdout.isatty():
@@ -33,8 +34,6 @@ class Terminal(Output, logging.Handler):
                 return
             self._bar = progress.Progress(
                 progress.BarColumn(bar_width=20),
-                progress.TextColumn("{task.completed:,.0f}/{task.total:,.0f}"),
-                progress.TimeRemainingColumn(),
                 progress.TextColumn("{task.description}", markup=False),
                 auto_refresh=False,  # a drawing thread would fight the loop for the interpreter
                 transient=True,
@@ -47,16 +46,22 @@ class Terminal(Output, logging.Handler):
 
     def show_progress(self, steps: int, speed: float, latest_return: float | None) -> None:
         if self._bar is not None:
-            parts = [f"{speed:,.0f} steps/s", "" if latest_return is None else f"return {latest_return:,.1f}"]
-            text = "  ".join(filter(None, [*parts, self._latest_eval]))
+            left = timedelta(seconds=round(min(max(self._total - steps, 0) / max(speed, 1e-9), 1e9)))
+            parts = [f"{left} left", f"{speed:,.0f} steps/s"]
+            parts += [] if latest_return is None else [f"return {latest_return:,.1f}"]
+            self.show_activity(steps, "  ".join(parts + self._latest_eval))
+
+    def show_activity(self, steps: int, text: str) -> None:
+        if self._bar is not None:
             with contextlib.suppress(OSError):
-                self._bar.update(self._task, completed=steps, description=text, refresh=True)
+                line = f"{steps:,}/{self._total:,}  {text}"
+                self._bar.update(self._task, completed=steps, description=line, refresh=True)
 
     def write(self, row: Row, x: int) -> None:
         groups = [key.removesuffix("/mean_reward") for key in row if key.endswith("/mean_reward")]
         evaluated = [name for name in groups if f"{name}/std_reward" in row]
         scores = [f"{name} {row[f'{name}/mean_reward']:,.1f} ± {row[f'{name}/std_reward']:,.1f}" for name in evaluated]
-        self._latest_eval = scores[0] if scores else self._latest_eval
+        self._latest_eval = [score.partition(" ±")[0] for score in scores[:1]] or self._latest_eval
         if self._verbose > 1:
             self._print("  ".join(f"{key} {_short(value)}" for key, value in sorted(row.items())))
         elif self._verbose and (

@@ -63,7 +63,10 @@ class WandbOutput(Output):
         except Exception as error:
             if mode != "online":
                 raise
-            log.warning(f"wandb could not be reached ({error}), so it logs offline.")
+            reason = str(error).partition("\n")[0]
+            log.warning(f"wandb could not start online ({reason}), so it logs offline.")
+            if wandb.run is None:  # the client holds on to the failed run's id, but the user's own run must go on
+                wandb.teardown()
             mode = "offline"
             self._run = self._start(run, mode)
         # The step is a field, since wandb drops a row whose own `step` is below one that it has seen.
@@ -77,10 +80,15 @@ class WandbOutput(Output):
 
     def _choose_mode(self) -> str:
         mode = os.environ.get("WANDB_MODE", "online") if self.mode == "auto" else self.mode
-        if mode == "online" and not self._wandb.login(prompt=False, verify=False):
+        if mode == "online" and not self._logged_in():
             log.warning("wandb has no login on this machine, so it logs offline.")
             return "offline"
         return mode
+
+    def _logged_in(self) -> bool:
+        """`login` says no to a process that has a run of its own open."""
+        theirs = self._wandb.run
+        return bool(self._wandb.login(prompt=False, verify=False) if theirs is None else not theirs.offline)
 
     def _start(self, run: RunInfo, mode: str) -> Any:
         id_file = self._folder / "run-id"
@@ -88,9 +96,8 @@ class WandbOutput(Output):
         if not continuing:
             self._folder.mkdir(exist_ok=True)
             write_text(id_file, _new_run_id())
-        settings = self._wandb.Settings(
-            init_timeout=_INIT_SECONDS, finish_timeout=_FINISH_SECONDS, console="off", silent=True
-        )
+        timeouts = {"init_timeout": _INIT_SECONDS, "finish_timeout": _FINISH_SECONDS} if mode == "online" else {}
+        settings = self._wandb.Settings(console="off", silent=True, **timeouts)
         return self._wandb.init(
             id=id_file.read_text().strip(),
             resume="allow" if continuing else None,

@@ -206,9 +206,10 @@ class Run(Stateful):
         video = self.folder / "videos" / f"{purpose}-{self.progress.steps:010d}.mp4" if settings.eval.video else None
         seed = settings.seed if settings.eval.seed is None else settings.eval.seed
         self._playing = " in evaluation"
+        self._terminal.show_activity(self.progress.steps, f"playing {episodes:,} {prefix} episodes")
         with self.clock.timing(purpose):
             played = self._evaluator.play(self.policy, episodes, seed, purpose, video, lambda: self.signals.received)
-        self._playing = ""
+        self._playing, self._redraw_at = "", 0.0
         if video is not None and video.exists():
             self.logger.video(f"{prefix}/video", video, self._x())
         result = scores(played)

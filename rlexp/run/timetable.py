@@ -13,6 +13,11 @@ _AUTO_SECONDS = 60.0
 _AUTO_COST = 0.01  # a large buffer is saved less often, so that saving takes this share of the time at most
 
 
+def seconds_between_saves(seconds_taken: float) -> float:
+    """For `checkpoint.every_seconds=auto`, given how long the last save took."""
+    return max(_AUTO_SECONDS, seconds_taken / _AUTO_COST)
+
+
 class Timetable(Stateful):
     """What falls due stays in `due` until it is done, so a stop in between neither skips nor repeats it."""
 
@@ -47,7 +52,7 @@ class Timetable(Stateful):
 
     def note_save(self, seconds_taken: float) -> None:
         every = self._settings.checkpoint.every_seconds
-        wait = max(_AUTO_SECONDS, seconds_taken / _AUTO_COST) if every == "auto" else every or math.inf
+        wait = seconds_between_saves(seconds_taken) if every == "auto" else every or math.inf
         self._save_at = self._clock.elapsed + wait
 
     def advance(self) -> None:

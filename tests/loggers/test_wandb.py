@@ -1,0 +1,128 @@
+"""The real wandb client, offline, with each run read back from its file."""
+
+import json
+import socket
+import struct
+from pathlib import Path
+
+import pytest
+import wandb
+from wandb.proto.wandb_internal_pb2 import Record
+
+import rlexp
+from rlexp.cli.main import main
+from rlexp.loggers import wandb as output
+from tests.support.running import QUIET, rows, small, train
+from tests.support.stateful import WALK
+from tests.support.stopping import LOGGED
+
+_BLOCK = 32768
+
+
+@pytest.fixture(autouse=True)
+def _a_fresh_client():
+    """The client reads the environment once, and keeps a service running."""
+    yield
+    wandb.teardown()
+
+
+class OfflineRun:
+    """One attempt's file. wandb has no public reader, so this follows the file's LevelDB log format."""
+
+    def __init__(self, path):
+        data, position, pending, records = path.read_bytes(), 7, b"", []
+        while position + 7 <= len(data):
+            if (left := _BLOCK - position % _BLOCK) < 7:
+                position += left
+                continue
+            _, size, kind = struct.unpack_from("<IHB", data, position)
+            pending, position = pending + data[position + 7 : position + 7 + size], position + 7 + size
+            if kind in (1, 4):  # a whole record, or the last piece of one
+                records, pending = [*records, Record.FromString(pending)], b""
+        of = lambda kind: [getattr(record, kind) for record in records if record.HasField(kind)]  # noqa: E731
+        self.folder, self.run, self.exit_code = path.parent, of("run")[0], of("exit")[0].exit_code
+        self.config = _items(self.run.config.update)
+        self.rows = [_items(history.item) for history in of("history")]
+        self.summary = _items(item for summary in of("summary") for item in summary.update)
+        self.axes = {metric.glob_name: metric.step_metric for metric in of("metric") if metric.glob_name}
+
+
+def _items(items):
+    return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
+
+
+def attempts(folder):
+    return sorted(
+        map(OfflineRun, Path(folder).glob("wandb/offline-run-*/*.wandb")),
+        key=lambda a: a.run.start_time.ToNanoseconds(),
+    )
+
+
+def metrics(attempt):
+    return [{key: value for key, value in row.items() if "/" in key} for row in attempt.rows]
+
+
+def test_a_run_has_its_config_rows_summary_and_videos():
+    pytest.importorskip("imageio_ffmpeg")
+    keys = ["logger=wandb", "logger.wandb.project=mine", "logger.wandb.tags=[a,7]", "eval.video=true", "seed=4"]
+    result = train(*small("sac"), WALK, *LOGGED, *keys, "out=my rün")
+    (attempt,) = attempts(result.folder)
+    assert (attempt.run.project, list(attempt.run.tags), attempt.exit_code) == ("mine", ["a", "7"], 0)
+    assert attempt.run.display_name == f"{attempt.run.run_group}-seed4"
+    assert (attempt.config["seed"], attempt.config["algo"]["net_arch"]) == (4, [16, 16])
+    assert attempt.axes == {"*": "global_step"}
+    assert [row for row in metrics(attempt) if "time/total_timesteps" in row] == rows(result.folder)
+    assert (attempt.summary["status"], attempt.summary["test_return_mean"]) == ("finished", result.test_return_mean)
+    videos = {row["global_step"]: row["eval/video.path"] for row in attempt.rows if "eval/video.path" in row}
+    assert list(videos) == [60, 120, 180]
+    sent, recorded = attempt.folder / "files" / videos[60], result.folder / "videos" / "eval-0000000060.mp4"
+    assert sent.read_bytes() == recorded.read_bytes()
+
+
+def test_a_sweep_has_a_run_for_each_job_and_a_resume_continues_one(monkeypatch):
+    monkeypatch.setenv("WANDB_RUN_ID", "chosen")
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/faulty.yaml").write_text(
+        "# @package _global_\nenv:\n  kwargs:\n    fault: ${oc.decode:${oc.env:FAULT_${seed},null}}\n"
+    )
+    monkeypatch.setenv("FAULT_1", "error")
+    common = [*QUIET, *small("sac"), WALK, "experiment=faulty", "logger=wandb", "checkpoint.every_steps=130"]
+    assert main(["-m", *common, "seed=0,1,2", "out=sweep"]) == 1
+    jobs = [attempts(f"sweep/seed-{seed}")[0] for seed in range(3)]
+    assert [(job.config["seed"], job.exit_code) for job in jobs] == [(0, 0), (1, 1), (2, 0)]
+    assert len({job.run.run_id for job in jobs}) == 3 and jobs[0].run.run_id == "chosen"
+    assert len({job.run.run_group for job in jobs}) == 1
+
+    Path("sweep/seed-0/checkpoints/step-0000000200.safetensors").unlink()
+    rlexp.resume("sweep/seed-0", "steps=220")
+    first, second = attempts("sweep/seed-0")
+    assert (second.run.run_id, second.config["steps"]) == (first.run.run_id, 220)
+    assert metrics(second) == [row for row in rows("sweep/seed-0") if row["time/total_timesteps"] > 130]
+
+
+@pytest.fixture
+def a_port_that_refuses(monkeypatch):
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{held.getsockname()[1]}")
+        monkeypatch.delenv("WANDB_MODE")
+        yield
+
+
+@pytest.mark.parametrize("mode", ["auto", "online"])
+def test_with_no_login_it_never_prompts_and_says_how_to_sync(mode, a_port_that_refuses, monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    train(*small("dqn"), "logger=wandb", f"logger.wandb.mode={mode}", "log.verbose=1", "out=my run")
+    out, err = capsys.readouterr()
+    assert err == "Warning: wandb has no login on this machine, so it logs offline.\n"
+    assert "wandb sync 'my run/wandb'/offline-run-*" in out
+    assert len(attempts("my run")[0].rows) == 100
+
+
+def test_with_a_login_and_no_server_it_logs_offline(a_port_that_refuses, monkeypatch, capsys):
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    monkeypatch.setattr(output, "_INIT_SECONDS", 1.0)
+    train(*small("dqn"), "logger=wandb", "out=run")
+    assert "wandb could not start online" in capsys.readouterr().err
+    assert len(attempts("run")[0].rows) == 100
