@@ -10,8 +10,8 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import machine
 import numpy as np
+from machine import describe
 
 import rlexp
 from rlexp.run.callbacks import Callback
@@ -82,7 +82,7 @@ def the_usual_run_and_a_long_one(folder: str) -> tuple[str, bool]:
 
 
 def main() -> int:
-    print(machine.describe("torch", "safetensors"), flush=True)
+    print(describe("torch", "safetensors"), flush=True)
     missed = False
     # Files go to the current folder's disk, since the temporary folder may be in memory.
     with tempfile.TemporaryDirectory(prefix=".benchmark-", dir=".") as folder:

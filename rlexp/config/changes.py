@@ -54,13 +54,19 @@ def require_resumable(changes: dict[str, str], folder: Path, automatic: bool) ->
 
 def require_same_run(folder: Path, config: Config, saved: Config) -> None:
     """`saved` is a checkpoint's. It differs if `config.yaml` was edited, or the checkpoint is another run's."""
+    config = config | {"horizon": _horizon(config)}
+    saved = saved | {"horizon": _horizon(saved) or config["horizon"]}  # a run of no steps has none yet
     in_both = dict(flatten(config)).keys() & dict(flatten(saved)).keys()  # a later release may have more keys
-    changes = {key: text for key, text in changed_keys(saved, config).items() if key in in_both and key != "horizon"}
+    changes = {key: text for key, text in changed_keys(saved, config).items() if key in in_both}
     if refused := _refused(changes, automatic=False):
         raise RequestError(
             f"The newest checkpoint in {folder} was saved with other settings than its config.yaml has: "
             f"{listed(refused)}. Put config.yaml back as it was, or remove a checkpoint that is another run's."
         )
+
+
+def _horizon(config: Config) -> float:
+    return config["steps"] if config["horizon"] is None else config["horizon"]
 
 
 def fit_to_this_machine(config: Config, named: set[str]) -> None:

@@ -71,7 +71,9 @@ def score(location: str, words: Sequence[str], config_dir: str | None) -> dict[s
             except BadEnvValueError as error:
                 raise RunError(f"In evaluation, {error}. Mend the environment or its wrappers.") from error
     result = scores(episodes)
-    print(f"{path} on {options.env.id}, {options.episodes} episode{'s' * (options.episodes > 1)}, seed {options.seed}")
+    trained = f" (step {saved.about['steps']:,})" if isinstance(saved.about.get("steps"), int) else ""
+    count = f"{options.episodes} episode{'s' * (options.episodes > 1)}"
+    print(f"{path}{trained} on {options.env.id}, {count}, seed {options.seed}")
     for name, value in result.items():
         print(f"  {name:<15} {value:.10g}")
     if out is not None:

@@ -24,6 +24,7 @@ from rlexp.core.state import Tree
 
 _HEADER_KEY = "rlexp"
 _REFERENCE, _ITEMS = "__tensor__", "__items__"
+_LARGE_BYTES = 2**24
 _UNREADABLE = (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
@@ -81,7 +82,8 @@ def read_archive(path: Path, kind: str, version: int) -> Tree:
             if header["kind"] != kind:
                 raise ForeignFileError(path, kind, f"it is a {header['kind']}")
             require_format(path, header["format"], version)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            tensors = _map_large_arrays(path)
+            tensors |= {name: file.get_tensor(name) for name in file.keys() if name not in tensors}  # noqa: SIM118
         if _checksum(header["content"], tensors) != header["crc32"]:
             raise DamagedFileError(path, "its checksum does not match")
         return _insert_arrays(header["content"], tensors)
@@ -91,6 +93,20 @@ def read_archive(path: Path, kind: str, version: int) -> Tree:
         raise DamagedFileError(path, error) from error
     except OSError as error:
         raise RequestError(f"Cannot read {path}: {error}") from error
+
+
+def _map_large_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Left in the file, so that a buffer of over half the memory can be loaded. safetensors has checked the layout."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        entries = json.loads(file.read(length))
+    mapped = {}
+    for name, entry in entries.items():
+        begin, end = entry.get("data_offsets", (0, 0))
+        if end - begin >= _LARGE_BYTES and (code := re.fullmatch(r"([FIU])(\d+)", entry["dtype"])):
+            dtype = np.dtype(f"<{code[1].lower()}{int(code[2]) // 8}")
+            mapped[name] = np.asarray(np.memmap(path, dtype, "c", 8 + length + begin, tuple(entry["shape"])))
+    return mapped
 
 
 def require_format(path: Path, found: int, newest_known: int) -> None:

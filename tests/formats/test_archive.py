@@ -41,6 +41,18 @@ def test_arrays_come_back_exactly(array):
     np.testing.assert_array_equal(found, array)
 
 
+def test_large_arrays_are_mapped_and_still_checked(monkeypatch):
+    monkeypatch.setattr("rlexp.core.archive._LARGE_BYTES", 8)
+    tree = {str(kind): np.arange(10).reshape(2, 5).astype(kind) for kind in ("f2", "f4", "f8", "u1", "i8", "?")}
+    found = round_trip(tree)
+    assert repr(found) == repr(tree) and isinstance(found["f4"].base, np.memmap)
+    found["f4"][:] = 0
+    assert repr(read_archive(FILE, "policy", 1)) == repr(tree)
+    Path("damaged.safetensors").write_bytes(FILE.read_bytes()[:-30] + bytes(30))
+    with pytest.raises(DamagedFileError, match="checksum"):
+        read_archive(Path("damaged.safetensors"), "policy", 1)
+
+
 def test_other_values_come_back_exactly():
     plain = {"big": 2**127 + 1, "small": 5e-324, "inf": float("inf"), "text": "é\n", "none": None, "list": [[], {}]}
     plain |= {"keys": {1: "a", "1": "b", (2, 3): {None: 0}}, "__tensor__": "x", "reserved": {"__items__": []}}

@@ -61,6 +61,13 @@ def test_an_extended_run_is_one_that_was_long_from_the_start(algo):
     assert_same_run("repeated", "extended")
 
 
+def test_a_run_of_no_steps_can_be_extended():
+    train(*small("ppo"), *LOGGED, "steps=0", "out=extended")
+    rlexp.resume("extended", "steps=200")
+    train(*small("ppo"), *LOGGED, "out=unbroken")
+    assert_same_run("unbroken", "extended")
+
+
 @pytest.mark.parametrize("buffer", [True, False])
 def test_a_larger_budget_keeps_the_ratio_of_updates_with_or_without_the_buffer(buffer, capsys):
     first = train(*small("sac"), "algo.gradient_steps=-1", f"checkpoint.buffer={buffer}", "steps=100", "out=run")
@@ -126,6 +133,10 @@ def test_an_edited_config_or_another_runs_checkpoint_is_refused():
     shutil.copytree("stopped", "edited")
     edit("edited/config.yaml", "n_envs: 2", "n_envs: 3")
     with pytest.raises(RequestError, match=r"other settings.*env.n_envs \(2 → 3\)"):
+        rlexp.resume("edited")
+    shutil.copy("stopped/config.yaml", "edited")
+    edit("edited/config.yaml", "\nsteps: 200", "\nsteps: 400")
+    with pytest.raises(RequestError, match=r"horizon \(200 → 400\)"):
         rlexp.resume("edited")
     Path("edited/config.yaml").write_text("")
     with pytest.raises(RequestError, match="damaged"):
