@@ -58,7 +58,7 @@ def claimed(folder: Path) -> Iterator[None]:
     """Create the folder and keep other processes out. The system frees the lock however its holder dies."""
     import filelock
 
-    lock = filelock.FileLock(folder / _LOCK, timeout=0)
+    lock = filelock.FileLock(folder.absolute() / _LOCK, timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()

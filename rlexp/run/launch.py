@@ -46,18 +46,20 @@ def launch(
     device = choose_device(settings.device, plan.host_only)
     with ExitStack() as stack:
         messages = stack.enter_context(Messages(terminal))
+        named, folder = folder, folder.absolute()  # some simulators change the current folder
+        stack.enter_context(contextlib.chdir(Path.cwd()))
         checkpoint = earlier = None
         if continuing:
-            stack.enter_context(files.claimed(folder))
-            earlier, checkpoint = files.read_summary(folder), Checkpoints(folder).load_newest()
+            stack.enter_context(files.claimed(named))
+            earlier, checkpoint = files.read_summary(named), Checkpoints(named).load_newest()
             if checkpoint is None and earlier is not None and earlier["status"] == "finished":
                 raise RequestError(
-                    f"{folder} has no checkpoint to extend. Start a new run from its policy with init_from=."
+                    f"{named} has no checkpoint to extend. Start a new run from its policy with init_from=."
                 )
             if checkpoint is not None:
                 check_saved_config(checkpoint["config"])
         else:
-            files.refuse_if_taken(folder)
+            files.refuse_if_taken(named)
 
         stack.enter_context(using(device))
         stack.enter_context(GLOBAL_GENERATORS.seeded(derive_seed(settings.seed, "global")))
@@ -66,7 +68,7 @@ def launch(
         trainer = backend(plan, progress, device, stack, checkpoint is not None)
         scored = timetable.evaluates or settings.test.episodes
         evaluator = build_evaluator(plan, trainer.policy, stack) if scored else None
-        run = Run(plan, folder, progress, clock, timetable, trainer, evaluator, terminal)
+        run = Run(plan, folder, named, progress, clock, timetable, trainer, evaluator, terminal)
         if checkpoint is not None:
             run.load_state_dict(checkpoint)
             checkpoint.clear()  # frees the file's copy of the buffer
@@ -80,16 +82,16 @@ def launch(
         with run.signals, _recorded(run, messages, continuing):
             run.execute()
         summary = files.read_summary(folder) or _summary(run, "finished")
-        log.info(closing_lines(summary, folder, settings.test.episodes))
+        log.info(closing_lines(summary, named, settings.test.episodes))
         if run.signals.received:  # too late to stop this run, but a sweep or a script must not start the next
             raise Interrupted(run.signals.received, "Interrupted, after the run had finished.")
-        return Result(summary, folder)
+        return Result(summary, named)
 
 
 def _take_up(run: Run, earlier: dict[str, Any] | None) -> None:
     steps, wanted = run.progress.steps, run.plan.settings.limits.steps
     if steps >= wanted + run.plan.env.n_envs:
-        raise RequestError(f"steps={wanted} is behind {run.folder}, which has taken {steps:,}. Ask for more.")
+        raise RequestError(f"steps={wanted} is behind {run.named}, which has taken {steps:,}. Ask for more.")
     with contextlib.suppress(RequestError):  # without the file, the next evaluation writes it anew
         run.best_return = PolicyFile.read(run.folder / files.BEST_POLICY).about.get("eval_return")
     if earlier is not None and steps:
@@ -145,7 +147,7 @@ def _recorded(run: Run, messages: Messages, continuing: bool) -> Iterator[None]:
         log.debug(f"The run failed: {error_text}", exc_info=True)
         if isinstance(error, OSError) and isinstance(error.filename, str) and Path(error.filename).parent == folder:
             remedy = "Make room" if error.errno in _DISK_FULL else "Mend that"
-            then = f": {resume_command(folder)}" if (folder / files.CONFIG).exists() else " start the run again."
+            then = f": {resume_command(run.named)}" if (folder / files.CONFIG).exists() else " start the run again."
             raise RunError(f"Cannot write {error.filename}: {error.strerror}. {remedy}, then{then}") from error
         raise
     finally:
@@ -181,7 +183,7 @@ def _opening_lines(run: Run, continuing: bool) -> str:
     plan, facts = run.plan, run.trainer.facts()
     ratio = facts.get("updates_per_step")
     threads = f"{facts['threads']} thread{'s' * (facts['threads'] > 1)}"
-    where = f"Resuming {run.folder} from step {run.progress.steps:,}" if continuing else f"Writing to {run.folder}"
+    where = f"Resuming {run.named} from step {run.progress.steps:,}" if continuing else f"Writing to {run.named}"
     return (
         f"{plan.algo_name} on {plan.env.id}, seed {plan.settings.seed}, {plan.settings.limits.steps:,} steps, "
         f"{plan.preset_note}\n"

@@ -57,6 +57,7 @@ class Run(Stateful):
         self,
         plan: Plan,
         folder: Path,
+        named: Path,
         progress: Progress,
         clock: Clock,
         timetable: Timetable,
@@ -64,7 +65,9 @@ class Run(Stateful):
         evaluator: Evaluator | None,
         terminal: Terminal,
     ) -> None:
-        self.plan, self.folder, self.config, self._settings = plan, folder, plan.config, plan.settings
+        """`folder` is absolute, and `named` is the same as the user wrote it, for messages."""
+        self.plan, self.config, self._settings = plan, plan.config, plan.settings
+        self.folder, self.named = folder, named
         self.progress, self.clock, self.timetable, self.trainer = progress, clock, timetable, trainer
         self._evaluator, self._terminal, self._callbacks = evaluator, terminal, plan.callbacks
         self._csv, self._generators = CsvOutput(), GLOBAL_GENERATORS
@@ -108,7 +111,7 @@ class Run(Stateful):
             ) from error
         saved = self._save() if saved is None else saved
         unsaved = "" if saved else ", which could not be saved"
-        message = f"Interrupted at step {self.progress.steps:,}{unsaved}. To continue: {resume_command(self.folder)}"
+        message = f"Interrupted at step {self.progress.steps:,}{unsaved}. To continue: {resume_command(self.named)}"
         raise Interrupted(self.signals.received, message)
 
     def _train(self) -> None:

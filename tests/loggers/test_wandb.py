@@ -116,7 +116,7 @@ def test_with_no_login_it_never_prompts_and_says_how_to_sync(mode, a_port_that_r
     train(*small("dqn"), "logger=wandb", f"logger.wandb.mode={mode}", "log.verbose=1", "out=my run")
     out, err = capsys.readouterr()
     assert err == "Warning: wandb has no login on this machine, so it logs offline.\n"
-    assert "wandb sync 'my run/wandb'/offline-run-*" in out
+    assert f"wandb sync '{Path.cwd()}/my run/wandb'/offline-run-*" in out
     assert len(attempts("my run")[0].rows) == 100
 
 

@@ -13,8 +13,8 @@ from rlexp.cli.main import main
 from rlexp.core.errors import RequestError, RunError
 from rlexp.run.checkpoints import read_checkpoint
 from tests.support.forks import Process
-from tests.support.running import QUIET, small, train, weights
-from tests.support.stateful import WALK, Tally
+from tests.support.running import QUIET, rows, small, train, weights
+from tests.support.stateful import WALK, Tally, Walk
 from tests.support.stopping import (
     SignalAt,
     WaitAt,
@@ -170,6 +170,15 @@ def test_an_error_in_the_users_code_keeps_its_traceback_and_the_run_can_go_on():
     assert "stateful.py" in Path("run/run.log").read_text()
     assert read_checkpoint(Path("run/checkpoints/step-0000000080.safetensors"))["progress"]["steps"] == 80
     assert rlexp.resume("run").error is None
+
+
+def test_code_that_changes_the_current_folder_does_not_misplace_the_run(monkeypatch):
+    elsewhere, init = Path("simulator").absolute(), Walk.__init__
+    elsewhere.mkdir()
+    monkeypatch.setattr(Walk, "__init__", lambda self: os.chdir(elsewhere) or init(self))
+    train(*words("sac"), WALK, "out=run")
+    assert rlexp.resume("run", "steps=220").steps == rows("run")[-1]["time/total_timesteps"] == 220
+    assert not list(elsewhere.iterdir())
 
 
 def test_state_that_cannot_be_saved_is_named_and_the_policy_is_kept(monkeypatch):
