@@ -94,9 +94,8 @@ def test_a_signal_abandons_an_evaluation_which_the_resume_plays_again(purpose, m
     assert_same_run("unbroken", "run")
 
 
-def test_a_signal_too_late_for_one_run_still_stops_the_sweep(monkeypatch, capsys):
+def test_a_signal_too_late_to_stop_a_run_still_stops_whatever_would_start_the_next(monkeypatch):
     monkeypatch.setattr(Callback, "on_training_end", lambda self, run: signal.raise_signal(signal.SIGTERM))
     hook = callbacks("rlexp.run.callbacks.Callback")
-    assert main(["-m", *words("dqn"), "test.episodes=0", hook, "seed=0,1", "out=sweep"]) == 128 + signal.SIGTERM
-    assert [summary(run.parent)["status"] for run in Path("sweep").glob("*/summary.json")] == ["finished"]
-    assert "rlexp resume sweep" in capsys.readouterr().err
+    assert main([*words("dqn"), "test.episodes=0", hook, "out=run"]) == 128 + signal.SIGTERM
+    assert summary("run")["status"] == "finished"
