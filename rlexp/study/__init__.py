@@ -1,0 +1,1 @@
+"""Many runs: launching them, searching over their settings, and comparing them."""

@@ -1,0 +1,1 @@
+"""Comparing runs from their folders alone. Nothing here imports PyTorch."""
