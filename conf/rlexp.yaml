@@ -9,6 +9,7 @@ defaults:
   - algo: null
   - optional env: null
   - logger: null
+  - /hydra/launcher: basic
   - optional preset: tuned
   - experiment: null
 
@@ -32,6 +33,7 @@ threads: auto
 engine: auto         # eager, cpu_graph or cuda_graph
 render: false        # show the first training environment
 callbacks: []
+jobs: 1              # how many runs of a sweep or search go at once on this machine
 
 env:
   id: null

@@ -1,5 +1,7 @@
 """A policy network's forward pass, on an engine."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 
@@ -54,6 +56,9 @@ class Policy:
         rows = self.spaces.observation.rows(1)
         self.spaces.observation.encode(observation, rows[0])
         return self.spaces.action.decode(self.act(rows)[0])
+
+    def begin_episodes(self, n_envs: int, indices: Iterable[int]) -> None:
+        """These rows of the next `act` open an episode. It matters to a policy with a memory."""
 
     def actor(self, n_envs: int, explore: bool) -> Actor:
         if (n_envs, explore) not in self._actors:

@@ -27,6 +27,7 @@ class Context:
     engine: Engine
     progress: Progress
     make_buffer: Callable[..., Any]  # given a `Layout`, and whatever else this kind of agent decides
+    make_env: Callable[[], Any]  # one more environment, for an agent or buffer that must ask it something
     normalize_obs: bool = False
     normalize_reward: bool = False
 
@@ -51,9 +52,8 @@ class Agent(Stateful):
         self.reward_normalizer = RewardNormalizer(context.n_envs, gamma) if context.normalize_reward else None
         self.policy = Policy(self.network, self.updater.state, engine, spaces, self.obs_normalizer)
         self.rollout_steps = 0  # vector steps since the last `learn`
-        self._layout = Layout(
-            spaces, gamma, engine.device, stream(seed, "buffer"), learner.needs_next_action, learner.columns
-        )
+        rng, extras = stream(seed, "buffer"), learner.columns
+        self._layout = Layout(spaces, gamma, engine.device, rng, learner.needs_next_action, extras, context.make_env)
         self._rng, self._sde_sample_freq = stream(seed, "exploration"), sde_sample_freq
         self._finishes_pieces = type(learner).finish_piece is not Learner.finish_piece
 

@@ -1,9 +1,9 @@
 """Named columns of equal length, on the host or on a GPU."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -33,6 +33,7 @@ class Layout:
     rng: np.random.Generator
     next_action: bool = False
     extras: Mapping[str, Column] = field(default_factory=dict)
+    make_env: Callable[[], Any] | None = None
 
     @property
     def columns(self) -> dict[str, Column]:

@@ -51,7 +51,7 @@ def suggestions(line: str) -> list[str]:
     key, equals, value = word.partition("=")
     if earlier[:1] == ["list"]:
         choices = ["algos", "envs", "buffers", "loggers", "presets", "experiments", "parts"]
-    elif earlier and earlier[0] in COMMANDS:
+    elif earlier and earlier[0] in COMMANDS and earlier[0] != "search":
         choices = ["latest", *_paths(word)] if len(earlier) == 1 else []
     elif key in ("out", "init_from") and equals:
         choices = [f"{key}={path}" for path in _paths(value)]
@@ -67,7 +67,10 @@ def suggestions(line: str) -> list[str]:
 def _keys(library: Library, earlier: list[str], word: str) -> list[str]:
     """One level at a time: `algo.` is offered before `algo.gamma=`."""
     groups = ["algo", "env", "buffer", "logger", "preset", "experiment"]
-    keys = [f"{group}=" for group in [*groups, *(f"algo/{part}" for part in library.subgroups("algo"))]]
+    keys = [
+        f"{group}="
+        for group in [*groups, "jobs", "hydra/launcher", *(f"algo/{part}" for part in library.subgroups("algo"))]
+    ]
     chosen = [
         other.split(",")[0] for other in earlier if other.partition("=")[0] in groups or other.startswith("algo/")
     ]

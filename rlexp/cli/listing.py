@@ -35,7 +35,7 @@ def _lines(library: Library, kind: str) -> list[tuple[str, str]]:
     if kind == "presets":
         return [(f"preset={name} algo={algo} env={env}", "") for name, algo, env in all_presets(library)]
     if kind == "parts":
-        groups = [f"algo/{part}" for part in library.subgroups("algo")]
+        groups = [*(f"algo/{part}" for part in library.subgroups("algo")), "hydra/launcher"]
         return [
             (f"{group}={name}", library.description(f"{group}/{name}"))
             for group in groups

@@ -14,17 +14,29 @@ Continues from the newest complete checkpoint, and ends as a run that was never 
   steps=2e5          extends a finished run; schedules hold their last value
   device=cpu         and threads, engine, max_*, eval.*, test.*, checkpoint.*, logger, callbacks
   algo.learning_rate and the other rates, batch sizes and update counts
+  jobs=2             for a sweep or a search, which go back through their launcher
 
 A change that would make the saved state meaningless, such as algo.net_arch, is refused.
 """
 
 
 def main(arguments: list[str]) -> int:
-    from rlexp.config import runs, sweeps
+    from rlexp.config import runs
+    from rlexp.run.folder import find_run
 
     location, words, config_dir = location_and_keys("resume", arguments, "a run's folder, or `latest`")
     request = replace(runs.Request.of(["rlexp", "resume", location], words, config_dir), began=IMPORTED_AT)
-    if (Path(location) / sweeps.FILE_NAME).exists():
-        return int(any(job.status != "finished" for job in sweeps.resume_sweep(Path(location), request)))
+    # If the latest run was one of many, `latest` means them all.
+    is_latest = location == "latest" and not Path(location).exists()
+    for root in find_run(location).parents[:3] if is_latest else [Path(location).expanduser()]:
+        if (root / "sweep.json").exists():
+            from rlexp.config.sweeps import resume_sweep
+
+            return int(any(job.status != "finished" for job in resume_sweep(root, request)))
+        if (root / "search.json").exists():
+            from rlexp.config.searches import resume_search
+
+            resume_search(root, request)
+            return 0
     runs.resume(location, request)
     return 0

@@ -40,13 +40,22 @@ def main(arguments: list[str]) -> int:
         print("Files, the last winning:", *request.compose(complete=False).files, sep="\n  ")
     elif flags.cfg:
         print(as_yaml(_shown(request, flags)), end="")
-    elif flags.multirun or request.compose(complete=False).hydra.get("mode") == "MULTIRUN":
+    elif flags.multirun or _implies_a_sweep(request):
         from rlexp.config.sweeps import sweep
 
         return int(any(job.status != "finished" for job in sweep(request)))
     else:
         runs.train(request)
     return 0
+
+
+def _implies_a_sweep(request: runs.Request) -> bool:
+    hydra = request.compose(complete=False).hydra
+    if hydra.get("mode") == "MULTIRUN":
+        return True
+    if asked := [word for word in request.words if word.startswith(("jobs=", "hydra/launcher="))]:
+        raise RequestError(f"{asked[0]} is for a sweep or a search. Add -m, which also works for one run.")
+    return False
 
 
 def _named_config(request: runs.Request, name: str) -> Path:
@@ -57,8 +66,8 @@ def _named_config(request: runs.Request, name: str) -> Path:
 
 def _shown(request: runs.Request, flags: Any) -> Any:
     composed = request.compose(complete=False)
-    hydra = {} if flags.cfg == "job" else {"hydra": composed.hydra}
-    config = hydra if flags.cfg == "hydra" else composed.config | hydra
+    hydra = {} if flags.cfg == "job" else {"hydra": {k: v for k, v in composed.hydra.items() if k != "jobs"}}
+    config = hydra if flags.cfg == "hydra" else composed.config | {"jobs": composed.hydra["jobs"]} | hydra
     shown: Any = resolve(config) if flags.resolve else config
     for key in flags.package.split(".") if flags.package else ():
         if not isinstance(shown, dict) or key not in shown:

@@ -16,7 +16,7 @@ from hydra.errors import HydraException, MissingConfigException
 
 from rlexp.config import saved
 from rlexp.config.library import Config, Library, read_config
-from rlexp.config.merging import apply_override, merge
+from rlexp.config.merging import apply_override, flatten, merge
 from rlexp.config.overrides import parse, quoted
 from rlexp.config.presets import find_preset
 from rlexp.core.errors import RequestError, suggest
@@ -30,12 +30,13 @@ class Composed:
     config: Config  # with its interpolations still in it
     preset_note: str
     files: list[str]
-    hydra: Config  # Hydra's own keys, of which a sweep reads `sweeper.params`
+    hydra: Config  # what is not part of any one run: `launcher`, `sweeper`, `mode` and `jobs`
+    from_preset: frozenset[str] = frozenset()  # the keys that would be different without it
 
 
 def compose(library: Library, words: Sequence[str], file: Path | None = None, complete: bool = True) -> Composed:
     """With `complete` off, the algorithm and the environment may be missing."""
-    overrides = [override for override in parse(words) if _is_ours(override)]
+    overrides = [override for override in parse(words) if override.input_line != "hydra/sweeper=basic"]
     for override in overrides:
         _check_choice(library, override)
     values = {} if file is None else read_config(file)
@@ -90,7 +91,9 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
     preset, note = find_preset(library, kind, lineage, env, str(draft["env"]["id"]))
     config = (build(preset) if preset else draft) | {"preset": kind}
     files = [*paths[:first_late], *([preset] if preset else []), *paths[first_late:]]
-    return Composed(config, note, [str(library.file(path)) for path in files], _take_hydra_keys(config))
+    without = dict(flatten(draft))
+    from_preset = frozenset(key for key, value in flatten(config) if without.get(key) != value and key != "preset")
+    return Composed(config, note, [str(library.file(path)) for path in files], _take_hydra_keys(config), from_preset)
 
 
 def _from_saved(library: Library, values: Config, overrides: list[Override], file: Path) -> Composed:
@@ -115,6 +118,8 @@ def swap_group(library: Library, config: Config, group: str, choices: list[Any])
     kept = {key: value for key, value in config.get("buffer", {}).items() if key in ("capacity", "n_step", "device")}
     if group in ("logger", "buffer"):
         config[group] = {}
+    elif group == "hydra/launcher":
+        config["hydra"].pop("launcher", None)
     for choice in choices:
         if group == "env" and library.file(f"env/{choice}") is None:
             config["env"]["id"] = choice
@@ -130,21 +135,11 @@ def _is_group(library: Library, override: Override) -> bool:
     return not is_mapping and library.repository.group_exists(override.key_or_group)
 
 
-def _is_ours(override: Override) -> bool:
-    if override.input_line in ("hydra/launcher=basic", "hydra/sweeper=basic"):
-        return False
-    if override.key_or_group.startswith("hydra/"):
-        raise RequestError(
-            f"{override.input_line} is not supported: rlexp runs a sweep's jobs itself, one after another."
-        )
-    return True
-
-
 def _take_hydra_keys(config: Config) -> Config:
     hydra = config.pop("hydra")
-    for key in set(hydra) - {"sweeper", "mode"}:
+    for key in set(hydra) - {"launcher", "sweeper", "mode"}:
         raise RequestError(f"hydra.{key} has no effect here: rlexp makes its own folders and logs. Use out= or log.*.")
-    return dict(hydra)
+    return dict(hydra) | {"jobs": config.pop("jobs", 1)}
 
 
 def _check_choice(library: Library, override: Override) -> None:
@@ -157,7 +152,7 @@ def _check_choice(library: Library, override: Override) -> None:
     ):
         raise RequestError(f"{key} is a part, which is chosen with a slash: {as_group}={value}.")
     if "/" in key and not library.repository.group_exists(key):
-        groups = [f"algo/{name}" for name in library.subgroups("algo")]
+        groups = ["hydra/launcher", *(f"algo/{name}" for name in library.subgroups("algo"))]
         raise RequestError(f"There is no group {key}.{suggest(key, groups)} Keys are written with dots.")
     if not _is_group(library, override) or value is None:
         return

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra._internal.config_repository import ConfigRepository
+from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra.core.object_type import ObjectType
@@ -92,8 +92,9 @@ class Library:
         users = [folder.resolve() for folder in (*folders, Path("conf")) if folder.is_dir()]
         self.sources = [_Folder("user", f"file://{folder}") for folder in users if folder != built_in]
         self.sources.append(_Folder(BUILT_IN, f"file://{built_in}"))
-        self.repository = ConfigRepository(ConfigSearchPathImpl())
-        self.repository.sources = list(self.sources)
+        repository = ConfigRepository(ConfigSearchPathImpl())
+        repository.sources = list(self.sources)
+        self.repository = CachingConfigRepository(repository)  # a sweep composes the same files many times
 
     def file(self, config_path: str) -> Path | None:
         return next((source.file(config_path) for source in self.sources if source.is_config(config_path)), None)

@@ -122,4 +122,16 @@ class WandbOutput(Output):
 
     def close(self, summary: Mapping[str, Any], exit_code: int) -> None:
         self._run.summary.update({key: summary[key] for key in _SUMMARY_KEYS if summary.get(key) is not None})
-        self._run.finish(exit_code=exit_code)
+        try:
+            self._log_policy(summary)
+        finally:
+            self._run.finish(exit_code=exit_code)
+
+    def _log_policy(self, summary: Mapping[str, Any]) -> None:
+        """The best policy, or the final one if there was no evaluation."""
+        found = [path for name in ("best", "final") if (path := self._folder.parent / f"{name}.safetensors").exists()]
+        if found:
+            metadata = {key: summary.get(key) for key in ("algo", "env", "seed", "best_eval_return_mean")}
+            artifact = self._wandb.Artifact(f"policy-{self._run.id}", type="model", metadata=metadata)
+            artifact.add_file(str(found[0]), skip_cache=True)
+            self._run.log_artifact(artifact, aliases=[found[0].stem])

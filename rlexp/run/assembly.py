@@ -41,6 +41,7 @@ def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: Exit
         engine=engine,
         progress=progress,
         make_buffer=plan.make_buffer,
+        make_env=lambda: stack.enter_context(plan.env.make()),
         normalize_obs=plan.env.normalize_obs,
         normalize_reward=plan.env.normalize_reward,
     )

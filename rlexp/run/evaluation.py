@@ -89,6 +89,7 @@ class Evaluator:
             for i in playing:
                 self._players[i].restore_layers(self._layers_at_first[i])
                 self._players[i].reset(seeds[i], obs[i])
+            policy.begin_episodes(n, range(n))
             recorder = stack.enter_context(Video(video, self._players[0].env)) if video else None
             while playing:
                 if abandon():
@@ -106,6 +107,7 @@ class Evaluator:
                         playing[i] = episode + n
                         if playing[i] < count:
                             player.reset(seeds[playing[i]], obs[i])
+                            policy.begin_episodes(n, [i])
                         else:
                             del playing[i]
         if n_cut and not self._said_cut:

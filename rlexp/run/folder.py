@@ -19,7 +19,7 @@ FINAL_POLICY, BEST_POLICY = "final.safetensors", "best.safetensors"
 SUMMARY_FORMAT = 1
 OUTPUTS = Path("outputs")
 _LOCK = ".lock"
-_RUN_FILES = (CONFIG, SUMMARY, FINAL_POLICY, BEST_POLICY, "progress.csv", "checkpoints", "sweep.json")
+_RUN_FILES = (CONFIG, SUMMARY, FINAL_POLICY, BEST_POLICY, "progress.csv", "checkpoints", "sweep.json", "search.json")
 
 
 def slug(text: str) -> str:

@@ -34,7 +34,8 @@ def choose_device(wanted: str, host_only: bool = False) -> torch.device:
         raise RequestError(f"device={wanted} needs a GPU, and {reason}. Use device=cpu or device=auto.")
     if host_only:
         raise RequestError("This algorithm runs on a CPU alone. Use device=cpu or device=auto.")
-    index, count = int(wanted.partition(":")[2] or 0), torch.cuda.device_count()
+    count, slot = torch.cuda.device_count(), os.environ.get("RLEXP_GPU", "")  # a sweep gives each slot its number
+    index = int(wanted.partition(":")[2] or (int(slot) % count if slot.isdigit() else 0))
     if index >= count:
         raise RequestError(f"device={wanted} does not exist: the GPUs are cuda:0 to cuda:{count - 1}.")
     return torch.device("cuda", index)

@@ -160,7 +160,7 @@ def test_other_values_are_not_counts(key, value):
         ("engine=fast", "engine must be one of"),
         ("resume=auto", "Add out=FOLDER"),
         ("callbacks=[os.getcwd]", "subclass of Callback"),
-        ("hydra/launcher=ray", "is not supported"),
+        ("hydra/launcher=rai", "Did you mean ray?"),
         ("seed", "not of the form key=value"),
         ("missing.yaml", "Cannot read missing.yaml"),
     ],

@@ -3,6 +3,10 @@
 Each takes `box=true` for continuous actions, where action 1 means a first component above zero.
 """
 
+import builtins
+import os
+import signal
+from pathlib import Path
 from typing import ClassVar
 
 import gymnasium
@@ -109,6 +113,24 @@ class Loop(Probe):
         return (0, 2.0, False, False) if state else (1, 0.0, False, False) if action > 0 else (0, 0.5, False, False)
 
 
+class Faulty(Probe):
+    """At its step `at` it does what `fault` says. A signal is sent once: `marker` is a file that remembers."""
+
+    def __init__(self, fault="none", at=50, marker="", **options):
+        super().__init__(**options)
+        self._fault, self._left, self._marker = fault, at, Path(marker)
+
+    def move(self, state, action):
+        self._left -= 1
+        if self._left == 0 and self._fault.startswith("SIG") and not self._marker.is_file():
+            if self._marker.name:
+                self._marker.touch()
+            os.kill(os.getpid(), getattr(signal, self._fault))
+        elif self._left == 0 and self._fault.endswith(("Error", "Exit")):
+            raise getattr(builtins, self._fault)("the probe's own")
+        return 0, action, False, False
+
+
 class Spaces(gymnasium.Env):
     """Random observations from the spaces named `case`. It insists that actions are in their space."""
 
@@ -147,7 +169,7 @@ class Spaces(gymnasium.Env):
         return self._observe(), float(np.tanh(np.sum(action) - 10)), False, False, {}
 
 
-for _kind in (TimeLimit, Successor, Match, TwoSteps, Loop):
+for _kind in (TimeLimit, Successor, Match, TwoSteps, Loop, Faulty):
     gymnasium.register(f"{_kind.__name__}Probe-v0", _kind)
 gymnasium.register("SpacesProbe-v0", Spaces, max_episode_steps=7)
 

@@ -1,5 +1,5 @@
 # @package _global_
-# From RL Baselines3 Zoo (Raffin, 2020).
+# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020).
 steps: 50000
 buffer:
   capacity: 100000
@@ -7,6 +7,7 @@ algo:
   learning_rate: 2.3e-3
   batch_size: 64
   learning_starts: 1000
+  gamma: 0.99
   target_update_interval: 10
   train_freq: 256
   gradient_steps: 128

@@ -1,0 +1,2 @@
+# This machine, `jobs` runs at once
+_target_: rlexp.study.launchers.Local

@@ -1,0 +1,13 @@
+# @package _global_
+# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020).
+steps: 1000000
+env:
+  n_envs: 16
+  normalize_obs: true
+  normalize_reward: true
+algo:
+  n_steps: 256
+  gae_lambda: 0.94
+  gamma: 0.99
+  n_epochs: 4
+  ent_coef: 0.0

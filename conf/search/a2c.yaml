@@ -1,0 +1,5 @@
+algo.learning_rate: tag(log, interval(1e-4, 1e-2))
+algo.gamma: [0.95, 0.98, 0.99, 0.995, 0.999]
+algo.gae_lambda: [0.8, 0.9, 0.95, 0.98, 1.0]
+algo.ent_coef: tag(log, interval(1e-6, 0.05))
+algo.n_steps: [5, 8, 16, 32, 64]

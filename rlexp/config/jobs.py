@@ -1,0 +1,118 @@
+"""What sweeps and searches share: where their jobs come from, how they are launched, and how each one runs."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from rlexp.config import runs
+from rlexp.config.composition import Composed, compose
+from rlexp.config.construct import Keys
+from rlexp.config.library import Config, Library
+from rlexp.config.merging import apply_override
+from rlexp.config.overrides import parse, quoted
+from rlexp.config.saved import resolve
+from rlexp.core.checks import whole
+from rlexp.core.errors import RequestError
+from rlexp.run import folder as files
+from rlexp.study.launchers import Launcher, Local, Task
+
+
+def is_about_launching(word: str) -> bool:
+    return word.lstrip("+~").startswith(("jobs=", "hydra/launcher=", "hydra.launcher."))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """As `sweep.json` and `search.json` hold it, so that a job can be started from anywhere, at any later time."""
+
+    command: str
+    file: str | None
+    config_dirs: list[str]
+    working_folder: str
+    launcher: Config
+    at_once: Any  # the key `jobs`
+
+    @classmethod
+    def of(cls, request: runs.Request, composed: Composed) -> Self:
+        folders = [source.path for source in request.library.sources[:-1]]
+        file, hydra = str(request.file.absolute()) if request.file else None, composed.hydra
+        return cls(request.command, file, folders, os.getcwd(), hydra.get("launcher") or {}, hydra["jobs"])
+
+    @classmethod
+    def read(cls, saved: Config, request: runs.Request) -> Self:
+        """With the changes to launching that `request` asks for. Folders that are gone give way to the present ones."""
+        try:
+            origin = cls(**{name: saved[name] for name in cls.__dataclass_fields__})
+        except KeyError as error:
+            raise RequestError(f"Its record is damaged: it lacks {error}. Resume its runs by their folders.") from None
+        present = [source.path for source in request.library.sources[:-1]]
+        folders = [folder for folder in dict.fromkeys([*origin.config_dirs, *present]) if os.path.isdir(folder)]
+        config = {"jobs": origin.at_once, "hydra": {"launcher": origin.launcher}}
+        for override in parse(filter(is_about_launching, request.words)):
+            if override.key_or_group == "hydra/launcher":
+                config["hydra"] = compose(Library(folders), [str(override.input_line)], complete=False).hydra
+            else:
+                apply_override(config, override)
+        working_folder = origin.working_folder if os.path.isdir(origin.working_folder) else os.getcwd()
+        changes = {"launcher": config["hydra"]["launcher"], "at_once": config["jobs"], "working_folder": working_folder}
+        return replace(origin, config_dirs=folders, **changes)
+
+    def as_saved(self) -> Config:
+        return asdict(self)
+
+    def request(self, words: Sequence[str]) -> runs.Request:
+        command = shlex.join(["rlexp", *filter(None, [self.file]), *words])
+        return runs.Request(Library(self.config_dirs), list(words), Path(self.file) if self.file else None, command)
+
+    def task(self, root: Path, name: str, words: Sequence[str], steps: int, changes: Sequence[str] | None) -> Task:
+        """With `changes`, a run that has begun goes on from its own config; without, it must still match `words`."""
+        folder = root.absolute() / name
+        return Task(name, folder, Path(self.working_folder), steps, partial(_run_job, self, folder, words, changes))
+
+    @contextlib.contextmanager
+    def launching(self, root: Path) -> Iterator[Launcher]:
+        config = resolve({"hydra": {"launcher": self.launcher}})
+        keys = Keys(config, "hydra.launcher", config["hydra"]["launcher"])
+        launcher = keys.build(keys.target(base=Launcher)) if self.launcher else Local()
+        try:
+            at_once = whole(1)(self.at_once)
+        except ValueError as error:
+            raise RequestError(f"jobs must be {error}, not {self.at_once}.") from None
+        launcher.open(root, at_once)
+        with contextlib.closing(launcher):
+            yield launcher
+
+
+def _run_job(origin: Origin, folder: Path, words: Sequence[str], changes: Sequence[str] | None) -> None:
+    if changes is not None and (folder / files.CONFIG).exists():
+        runs.resume(folder, replace(origin.request(changes), file=None))
+    else:
+        request, out = origin.request([*words, *(changes or [])]), quoted(str(folder).replace("${", "\\${"))
+        runs.train(replace(request, words=[*request.words, f"out={out}", "resume=auto"]))
+
+
+def check_config(config: Config) -> None:
+    from rlexp.config.plans import make_plan
+
+    make_plan(config, "", "")
+
+
+def steps_of(config: Config) -> int:
+    return int(config["steps"]) if isinstance(config.get("steps"), int | float) and config["steps"] < 1e18 else 0
+
+
+def wandb_group(config: Config, label: str) -> list[str]:
+    """An override that gives the runs which differ only in their seed a group of their own."""
+    wandb = config["logger"].get("wandb")
+    if not label or not isinstance(wandb, dict) or wandb.get("group", "") is not None:
+        return []
+    return [f"logger.wandb.group={quoted(f'{pair_name(config)}-{label}')}"]
+
+
+def pair_name(config: Config) -> str:
+    return files.slug(f"{config['algo']['name']}-{config['env']['id']}")

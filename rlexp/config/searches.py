@@ -1,0 +1,172 @@
+"""`rlexp search`: its request, its record in `search.json`, and its result in `best.yaml`."""
+
+import hashlib
+import json
+import secrets
+import shlex
+from dataclasses import asdict, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rlexp.config import runs
+from rlexp.config.construct import Keys
+from rlexp.config.jobs import Origin, check_config, is_about_launching, pair_name, steps_of, wandb_group
+from rlexp.config.library import Config
+from rlexp.config.merging import apply_override
+from rlexp.config.overrides import parse
+from rlexp.config.saved import config_text, resolve
+from rlexp.config.search_space import search_space
+from rlexp.core.archive import require_format
+from rlexp.core.errors import RequestError
+from rlexp.core.files import write_json, write_text
+from rlexp.run import folder as files
+from rlexp.study.launchers import Task
+from rlexp.study.search.search import Search, Settings
+from rlexp.study.search.space import Dimension
+
+FILE_NAME, BEST = "search.json", "best.yaml"
+FORMAT = 1
+_MAY_CHANGE = ("search.trials=", "search.confirm_seeds=", "search.prune=")
+
+
+def search(request: runs.Request) -> None:
+    own = [word for word in request.words if word.lstrip("+").startswith("search.")]
+    request = replace(request, words=[word for word in request.words if word not in own])
+    fixed = [str(o.input_line) for o in parse(request.words, sweeping=True) if not o.is_sweep_override()]
+    composed = replace(request, words=fixed).compose()
+    config, values = resolve(composed.config), _with(request.library.load("base/search"), own)
+    space = search_space(request, _settings(values).space, config)
+    if not config["test"].get("episodes"):
+        raise RequestError("A trial's score is its runs' final test, so test.episodes cannot be 0.")
+    # The starting values are kept whole, so that a preset which changes later cannot change a search half done.
+    record = {
+        "search": values["search"],
+        "start": config | {"out": None, "resume": "never"},
+        "owner": secrets.token_hex(8),
+    }
+    record["space"] = {key: asdict(dimension) for key, dimension in space.items()}
+    origin = Origin.of(request, composed)
+    record["overrides"] = [
+        word for word in fixed if not (is_about_launching(word) or word.startswith(("out=", "resume=")))
+    ]
+    root = (
+        files.new_folder_name(f"search_{pair_name(config)}")
+        if config["out"] is None
+        else Path(config["out"]).expanduser()
+    )
+    if config["resume"] == "auto" and (root / FILE_NAME).exists():
+        earlier = _read(root)
+        if _fingerprint(earlier) != _fingerprint(record):
+            raise RequestError(f"{root} holds a different search, which resume=auto leaves alone. Choose another out.")
+        record["owner"] = earlier["owner"]
+    else:
+        files.refuse_if_taken(root)
+    _run(root, record, origin)
+
+
+def resume_search(root: Path, request: runs.Request) -> None:
+    record = _read(root)
+    changes = [word for word in request.words if not is_about_launching(word)]
+    if refused := [word for word in changes if not word.startswith(_MAY_CHANGE)]:
+        raise RequestError(f"A resumed search cannot take {refused[0]}. It takes {' '.join(_MAY_CHANGE)} and jobs=.")
+    _run(root, record | _with({"search": record["search"]}, changes), Origin.read(record, request))
+
+
+def _run(root: Path, record: Config, origin: Origin) -> None:
+    settings, start = _settings(record), record["start"]
+    space = {
+        key: Dimension(**fields | {"choices": tuple(fields["choices"])}) for key, fields in record["space"].items()
+    }
+
+    def config_with(words: list[str]) -> Config:
+        return resolve(origin.request([*record["overrides"], *words]).compose().config)
+
+    def make_task(name: str, words: list[str]) -> Task:
+        steps = steps_of(start | {override.key_or_group: override.value() for override in parse(words)})
+        group = wandb_group(start, files.slug(name.rpartition("/")[0]))
+        return origin.task(root, name, [*record["overrides"], *words, *group], steps, [])
+
+    study = Search(settings, space, root, record["owner"], make_task, f"{start['eval']['prefix']}/mean_reward")
+    opening = (settings.name or pair_name(start), start["seed"], _fingerprint(record))
+    with origin.launching(root) as launcher:
+        if _fingerprint(record | {"start": config_with([]) | {"out": None, "resume": "never"}}) != opening[2]:
+            raise RequestError(f"The config files have changed since {root} began, so it cannot go on. Put them back.")
+        check_config(start)
+        for key, dimension in space.items():
+            _require_a_sound_value([f"{key}={value}" for value in dimension.extremes()], config_with)
+        if settings.storage:
+            study.connect(*opening)
+        with files.claimed(root):
+            record = {"format": FORMAT} | record | origin.as_saved()
+            write_json(root / FILE_NAME, record)
+            if not settings.storage:
+                study.connect(*opening)
+            print(f"{settings.trials} trials of {settings.seeds} seeds in {root}, over {', '.join(space)}", flush=True)
+            study.explore(launcher)
+            number, score, words = study.winner()
+            write_text(root / BEST, config_text(config_with(words)))
+            record |= {"trials": study.counts(), "best": {"trial": number, "score": score, "overrides": words}}
+            write_json(root / FILE_NAME, record | {"confirmation": None})
+            record["confirmation"] = study.confirm(launcher)
+            write_json(root / FILE_NAME, record)
+    print(_closing_lines(root, record))
+
+
+def _require_a_sound_value(words: list[str], config_with: Any) -> None:
+    """A trial may fail, but a key with no usable value at all is a mistake."""
+    errors = []
+    for word in words:
+        try:
+            return check_config(config_with([word]))
+        except RequestError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _closing_lines(root: Path, record: Config) -> str:
+    best, counts = record["best"], ", ".join(f"{count} {name}" for name, count in record["trials"].items() if count)
+    lines = [f"\nTrials: {counts}. The best is trial {best['trial']}, which scored {best['score']:,.1f}:"]
+    lines.append(f"  {shlex.join(best['overrides'])}")
+    means = {}
+    for name, label in (("best", "The best"), ("start", "The starting settings")):
+        if scores := record["confirmation"][name]:
+            finished = [score for score in scores if score is not None]
+            means[name] = fmean(finished) if len(finished) == len(scores) else float("-inf")
+            each = ", ".join("failed" if score is None else f"{score:,.1f}" for score in scores)
+            lines.append(f"{label} on fresh seeds: {f'mean {fmean(finished):,.1f} ' if finished else ''}({each})")
+    if means and means["best"] <= means["start"]:
+        lines.append("So the search has not improved on the starting settings.")
+    if means:
+        lines.append(f"To compare the two: rlexp report {shlex.quote(str(root / 'confirmation'))}")
+    return "\n".join([*lines, f"To train with the best: rlexp {shlex.quote(str(root / BEST))}"])
+
+
+def _with(config: Config, words: list[str]) -> Config:
+    for override in parse(words):
+        apply_override(config, override)
+    return config
+
+
+def _settings(record: Config) -> Settings:
+    """Interpolations stay in the record, so a password given as `${oc.env:…}` is never written."""
+    config = resolve({"search": record["search"]})
+    return Keys(config, "search", config["search"]).build(Settings)
+
+
+def _fingerprint(record: Config) -> str:
+    """Of all that makes two trials' scores comparable."""
+    start = {key: value for key, value in record["start"].items() if key not in ("device", "threads", "logger", "seed")}
+    seeds = [record["search"][key] for key in ("seeds", "first_seed")]
+    return hashlib.sha256(json.dumps([start, record["space"], seeds], sort_keys=True).encode()).hexdigest()
+
+
+def _read(root: Path) -> Config:
+    path = root / FILE_NAME
+    try:
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+        require_format(path, record["format"], FORMAT)
+        _fingerprint(record)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise RequestError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+    return dict(record)

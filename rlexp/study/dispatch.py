@@ -1,0 +1,110 @@
+"""Feeding tasks to a launcher, saying what becomes of each, and stopping them all on a signal."""
+
+import contextlib
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from rlexp.core.errors import Interrupted, RlexpError
+from rlexp.core.files import write_json
+from rlexp.run import folder as files
+from rlexp.run.signals import StopSignals
+from rlexp.run.summary import resume_command
+from rlexp.study.board import Board
+from rlexp.study.launchers.task import ERROR, OUTPUT, Launcher, Task
+
+_POLL_SECONDS = 0.25
+
+
+class Outcome(NamedTuple):
+    task: Task
+    status: str  # finished, interrupted or failed
+    error: str | None = None
+    test_return_mean: float | None = None
+
+
+class Dispatcher:
+    def __init__(self, launcher: Launcher, root: Path, board: Board) -> None:
+        self._launcher, self._root, self.board = launcher, root, board
+        self._waiting: deque[Task] = deque()
+        self.running: list[Task] = []
+        self._stopped: set[Task] = set()
+        self._signals = StopSignals()
+        self._warnings_seen: set[str] = set()
+
+    def __enter__(self) -> Self:
+        self._signals.__enter__()
+        self.board.open()
+        return self
+
+    @property
+    def load(self) -> int:
+        return len(self._waiting) + len(self.running)
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self._signals.received)
+
+    def submit(self, tasks: Iterable[Task]) -> None:
+        self._waiting.extend(tasks)
+
+    def stop(self, tasks: Iterable[Task]) -> None:
+        """Those that run save and end, and those that wait never start."""
+        for task in list(tasks):
+            if task in self._waiting:
+                self._waiting.remove(task)
+            elif task in self.running and task not in self._stopped:
+                self._stopped.add(task)
+                self._launcher.stop(task)
+
+    def step(self) -> list[Outcome]:
+        """Start what can start, and wait a moment for something to end."""
+        if self.stopping:
+            self.stop([*self._waiting, *self.running])
+        free = min(self._launcher.slots - len(self.running), len(self._waiting))
+        if starting := [self._waiting.popleft() for _ in range(free)]:
+            for task in starting:
+                (task.folder / ERROR).unlink(missing_ok=True)
+            self._launcher.start(starting)
+            self.running += starting
+        outcomes = [self._judge(*ended) for ended in self._launcher.wait(_POLL_SECONDS)] if self.running else []
+        self.board.show(self.running)
+        return outcomes
+
+    def _judge(self, task: Task, ending: int | str) -> Outcome:
+        self.running.remove(task)
+        self._pass_on_warnings(task)
+        summary = None
+        with contextlib.suppress(RlexpError):
+            summary = files.read_summary(task.folder)
+        if (task.folder / ERROR).exists():
+            return Outcome(task, "failed", (task.folder / ERROR).read_text(encoding="utf-8").rstrip())
+        if summary and summary["status"] == "finished" and (ending == 0 or summary["steps"] >= task.steps):
+            return Outcome(task, "finished", None, summary.get("test_return_mean"))
+        if task in self._stopped or self.stopping or (summary and summary["status"] == "interrupted"):
+            return Outcome(task, "interrupted")
+        error = ending if isinstance(ending, str) else f"Its process ended with exit code {ending}."
+        with contextlib.suppress(OSError):  # the process could not say so itself
+            task.note_error(error)
+            if summary:
+                write_json(task.folder / files.SUMMARY, summary | {"status": "failed", "error": error})
+        return Outcome(task, "failed", error)
+
+    def _pass_on_warnings(self, task: Task) -> None:
+        with contextlib.suppress(OSError), (task.folder / OUTPUT).open(encoding="utf-8", errors="replace") as output:
+            for line in output:
+                if line.startswith("Warning: ") and line not in self._warnings_seen:
+                    self._warnings_seen.add(line)
+                    self.board.say(f"{task.name}: {line.rstrip()}", error=True)
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        try:
+            self.stop([*self._waiting, *self.running])
+            while self.running and kind is not KeyboardInterrupt:
+                self.step()
+        finally:
+            self.board.close()
+            self._signals.__exit__()
+        if self.stopping and kind is None:
+            raise Interrupted(self._signals.received, f"Interrupted. To continue: {resume_command(self._root)}")

@@ -1,0 +1,72 @@
+"""What each figure shows, apart from how it is drawn, so that the page and the files agree."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from rlexp.study.report.groups import Group
+
+# Okabe and Ito's colours, which survive colour blindness, with a violet and a grey for their yellow and black.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b52ab", "#666666")
+_LONGEST_NAME = 44
+
+
+@dataclass(frozen=True)
+class Style:
+    name: str
+    index: int
+    full_name: str
+
+    @classmethod
+    def of(cls, group: Group) -> "Style":
+        """A label that has to be cut takes the group's number, by which the table gives the rest."""
+        fits = len(group.label) <= _LONGEST_NAME
+        return cls(group.label if fits else elided(f"#{group.number} {group.label}"), group.number - 1, group.label)
+
+    @property
+    def colour(self) -> str:
+        return _COLOURS[self.index % len(_COLOURS)]
+
+    @property
+    def dashes(self) -> int:
+        """0 to 3, for lines that share a colour."""
+        return self.index // len(_COLOURS) % 4
+
+
+@dataclass
+class Series:
+    """IQMs at the positions `x`, with their intervals."""
+
+    style: Style
+    x: np.ndarray
+    y: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    dots: tuple[np.ndarray, np.ndarray] = field(default_factory=lambda: (np.empty(0), np.empty(0)))  # single runs
+    joined: bool = False
+    shown: bool = True  # if not, only the page has it, behind a click on the legend
+
+
+@dataclass
+class Panel:
+    kind: Literal["curves", "scores", "parameter"]  # scores lie on their side: `x` runs down the page
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+    categories: list[str] | None = None  # the names of x = 0, 1, …
+    log_x: bool = False
+    threshold: float | None = None
+
+
+@dataclass
+class Figure:
+    name: str  # of its files
+    title: str
+    caption: str
+    panels: list[Panel]
+
+
+def elided(text: str, length: int = _LONGEST_NAME) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"

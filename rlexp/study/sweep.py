@@ -1,0 +1,85 @@
+"""Running a sweep's jobs, and `sweep.json`, which records them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from rlexp.core.archive import require_format
+from rlexp.core.errors import RequestError
+from rlexp.core.files import write_json
+from rlexp.study.board import Board
+from rlexp.study.dispatch import Dispatcher
+from rlexp.study.launchers import Launcher, Task
+
+FILE_NAME = "sweep.json"
+FORMAT = 1
+
+
+@dataclass
+class Job:
+    folder: str  # inside the sweep's root
+    overrides: list[str]
+    status: str = "waiting"  # or one of a run's statuses
+    error: str | None = None
+    test_return_mean: float | None = None
+
+
+@dataclass
+class Sweep:
+    origin: dict[str, Any]  # the command, its folders and its launcher: what starting a job again needs
+    jobs: list[Job]
+
+    def write(self, root: Path) -> None:
+        write_json(root / FILE_NAME, {"format": FORMAT, **self.origin, "jobs": [asdict(job) for job in self.jobs]})
+
+    @classmethod
+    def read(cls, root: Path) -> Self:
+        path = root / FILE_NAME
+        try:
+            content = json.loads(path.read_text(encoding="utf-8-sig"))
+            require_format(path, content.pop("format"), FORMAT)
+            jobs = [Job(**job) for job in content.pop("jobs")]
+            return cls(content, jobs)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise RequestError(f"{path} is damaged ({error}). Resume its runs one by one, by their folders.") from error
+
+    def run(self, root: Path, tasks: Mapping[str, Task], launcher: Launcher) -> list[Job]:
+        """Run the jobs that have a task, by folder, and print the closing table."""
+        jobs = {job.folder: job for job in self.jobs if job.folder in tasks}
+        for job in jobs.values():
+            job.status, job.error = "waiting", None
+        self.write(root)
+        board = Board(len(tasks), "runs")
+        try:
+            with Dispatcher(launcher, root, board) as dispatcher:
+                dispatcher.submit(tasks.values())
+                while dispatcher.load:
+                    outcomes = dispatcher.step()
+                    started = [jobs[task.name] for task in dispatcher.running if jobs[task.name].status == "waiting"]
+                    for job in started:
+                        job.status = "running"
+                    for task, status, error, score in outcomes:
+                        job, board.done = jobs[task.name], board.done + 1
+                        job.status, job.error, job.test_return_mean = status, error and _gist(error), score
+                        detail = f": {error}" if error else "" if score is None else f", test return {score:,.1f}"
+                        board.say(f"[{board.done}/{len(tasks)}] {job.folder} {status}{detail}", error=bool(error))
+                    if started or outcomes:
+                        self.write(root)
+        finally:
+            board.say(self.table(root))
+        return list(jobs.values())
+
+    def table(self, root: Path) -> str:
+        width, lines = max(len(job.folder) for job in self.jobs), [f"\nSweep in {root}:"]
+        for job in self.jobs:
+            score = "" if job.test_return_mean is None else f"test return {job.test_return_mean:,.1f}"
+            lines.append(f"  {job.folder:<{width}}  {job.status:<11}  {job.error or score}".rstrip())
+        failed = sum(job.status == "failed" for job in self.jobs)
+        return "\n".join(lines + [f"{failed} of {len(self.jobs)} runs failed. Each has its error.txt."] * bool(failed))
+
+
+def _gist(error: str) -> str:
+    """Of a traceback, the exception itself."""
+    return error.splitlines()[-1] if error.startswith("Traceback") else " ".join(error.split())

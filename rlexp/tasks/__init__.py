@@ -1,0 +1,1 @@
+"""Built-in environments. Each module registers its own ids when it is imported."""

@@ -1,0 +1,69 @@
+"""Make the sample files of the present formats: `python tests/formats/make_fixtures.py FOLDER`.
+
+Samples of a released format are never made again. When a format changes, add a folder beside `fixtures/1`.
+"""
+
+import contextlib
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+import rlexp
+from rlexp.cli.main import main
+
+COMMON = "preset=none device=cpu steps=46 env.n_envs=2 env.max_episode_steps=10 log.every_steps=20 log.verbose=0"
+SCORED = "eval.every_steps=40 eval.episodes=1 test.episodes=1"
+REPLAY = "algo.net_arch=[4] algo.batch_size=8 algo.learning_starts=10 buffer.capacity=32"
+RUNS = {
+    "sac": f"algo=sac env=Pendulum {REPLAY} env.normalize_obs=true env.normalize_reward=true",
+    "rainbow": f"algo=rainbow env=CartPole {REPLAY} algo.n_atoms=5",
+}
+POLICIES = {
+    "td3": f"algo=td3 env=Pendulum {REPLAY}",
+    "q_table": "algo=q_table env=FrozenLake",
+}
+SWEEP = "algo=ppo env=CartPole algo.net_arch=[4] algo.n_steps=8 algo.batch_size=8 seed=0,1"
+
+
+def make_here() -> None:
+    shared = f"{COMMON} {SCORED}".split()
+    for name, keys in (RUNS | POLICIES).items():
+        rlexp.train(*keys.split(), *shared, f"out={name}")
+    for name in POLICIES:
+        shutil.move(f"{name}/final.safetensors", f"{name}.safetensors")
+        shutil.rmtree(name)
+
+    assert main(["-m", *SWEEP.split(), *shared, "out=sweep"]) == 0
+    sweep = json.loads(Path("sweep/sweep.json").read_text().replace(str(Path.cwd()), "/a/folder/that/is/gone"))
+    unstarted = sweep["jobs"][1]
+    unstarted |= {"status": "waiting", "test_return_mean": None}
+    shutil.rmtree(Path("sweep") / unstarted["folder"])
+    Path("sweep/sweep.json").write_text(json.dumps(sweep, indent=2) + "\n")
+
+    for pattern in (".lock", "*.log", "best.safetensors"):
+        for path in Path().rglob(pattern):
+            path.unlink()
+    policies = sorted([*Path().glob("*.safetensors"), *Path().rglob("final.safetensors")])
+    lines = [f"  {json.dumps(path.as_posix())}: {json.dumps(_decisions(path))}" for path in policies]
+    Path("actions.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def _decisions(path: Path) -> list[list[object]]:
+    """Observations, each with the action that the policy chose when its file was written."""
+    policy = rlexp.load_policy(path)
+    space, rng = policy.spaces.observation.space, np.random.default_rng(0)
+    discrete = isinstance(space, gymnasium.spaces.Discrete)
+    observations = range(6) if discrete else rng.uniform(-1, 1, (6, *space.shape)).round(2).tolist()
+    return [[observation, np.asarray(policy(observation)).tolist()] for observation in observations]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        with contextlib.chdir(scratch):
+            make_here()
+        shutil.copytree(scratch, sys.argv[1])

@@ -1,0 +1,80 @@
+"""Files that earlier releases wrote still load, act and resume. `make_fixtures.py` made them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import rlexp
+from rlexp.cli.main import main
+from rlexp.core.archive import write_archive
+from rlexp.run.checkpoints import read_checkpoint
+from tests.support.running import rows, same_weights
+from tests.support.stopping import checkpoint_steps, contents, summary
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(params=sorted(path.name for path in FIXTURES.iterdir()), autouse=True)
+def originals(request):
+    shutil.copytree(FIXTURES / request.param, ".", dirs_exist_ok=True)
+    return FIXTURES / request.param
+
+
+def test_policies_act_as_they_did():
+    for path, decisions in json.loads(Path("actions.json").read_text()).items():
+        policy = rlexp.load_policy(path)
+        for observation, action in decisions:
+            assert policy(observation) == pytest.approx(action, abs=1e-5), path
+        assert main(["eval", path, "episodes=1"]) == 0
+
+
+@pytest.mark.parametrize("name", ["sac", "rainbow"])
+def test_a_run_resumes_with_its_weights_counters_and_rows(name, originals):
+    before = summary(name)
+    assert rlexp.resume(name) == before | {"folder": Path(name)}
+    assert same_weights(next(Path(name).glob("checkpoints/*")), name)
+    Path(name, "final.safetensors").unlink()
+    assert rlexp.resume(name, "test.episodes=2").updates == before["updates"]
+    assert same_weights(name, originals / name)
+    after = rlexp.resume(name, "steps=80")
+    assert (after.status, after.steps) == ("finished", 80) and after.updates > before["updates"]
+    assert rows(name)[:2] == rows(originals / name)[:2]
+    assert not same_weights(name, originals / name)
+
+
+def test_a_saved_config_starts_a_new_run_and_a_policy_can_be_trained_on():
+    result = rlexp.train("sac/config.yaml", "init_from=sac", "steps=0")
+    assert same_weights(result.folder, "sac")
+
+
+def test_a_sweep_skips_what_finished_and_starts_what_did_not():
+    done, waiting = (Path("sweep", job["folder"]) for job in json.loads(Path("sweep/sweep.json").read_text())["jobs"])
+    before = contents(done / "checkpoints")
+    assert main(["resume", "sweep"]) == 0
+    assert (contents(done / "checkpoints"), summary(waiting)["status"]) == (before, "finished")
+    assert rlexp.resume(done, "steps=80").steps == 80
+
+
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [
+        ("sac/config.yaml", "resume sac"),
+        ("sac/summary.json", "resume sac"),
+        ("sweep/sweep.json", "resume sweep"),
+        ("sac/checkpoints/step-0000000046.safetensors", "resume sac steps=80"),
+        ("td3.safetensors", "eval td3.safetensors"),
+    ],
+)
+def test_a_newer_format_asks_for_an_upgrade_and_is_left_alone(file, command, capsys):
+    path = Path(file)
+    if path.suffix == ".safetensors":
+        kind = "checkpoint" if "checkpoints" in file else "policy"
+        write_archive(path, kind, 999, read_checkpoint(path) if kind == "checkpoint" else {})
+    else:
+        path.write_text(path.read_text().replace('"format": ', '"format": 99').replace("format: ", "format: 99"))
+    before = path.read_bytes()
+    assert main(command.split()) == 2
+    assert "Upgrade rlexp" in capsys.readouterr().err
+    assert (path.read_bytes(), checkpoint_steps("sac")) == (before, [46])
