@@ -24,6 +24,7 @@ class Task:
     def execute(self) -> int:
         """Do the work in this process, which it takes over, and return the exit code that `rlexp` would."""
         os.chdir(self.working_folder)
+        os.environ.pop("WANDB_RUN_ID", None)  # every job would take it, and wandb would merge them into one run
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / OUTPUT).open("ab") as output:
             for stream in (sys.stdout, sys.stderr):
