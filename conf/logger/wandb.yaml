@@ -3,6 +3,6 @@ wandb:
   _target_: rlexp.loggers.wandb.WandbOutput
   project: null  # null is $WANDB_PROJECT, or rlexp
   entity: null
-  group: null    # null groups by algorithm and environment
+  group: null    # null groups the runs that differ only in their seed
   tags: []
   mode: auto     # online, offline or disabled; auto is $WANDB_MODE, or online if logged in

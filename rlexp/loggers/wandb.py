@@ -1,5 +1,7 @@
 """Weights & Biases, through its own client. It never prompts and never waits long."""
 
+import hashlib
+import json
 import logging
 import os
 import secrets
@@ -16,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _X_AXIS = "global_step"
 _SUMMARY_KEYS = ("status", "steps", "updates", "test_return_mean", "test_return_std", "best_eval_return_mean")
+_WHAT_IS_LEARNED = ("algo", "buffer", "env", "backend", "dataset", "callbacks")
 _INIT_SECONDS, _FINISH_SECONDS = 30.0, 120.0
 _ids_taken: set[str] = set()
 
@@ -33,12 +36,19 @@ def _check_tag(value: Any) -> str:
 
 
 def _new_run_id() -> str:
-    """`wandb agent` chooses the id through the environment. Only one run takes it, or a sweep's would merge."""
+    """`wandb agent` chooses the id through the environment. Only a process's first run takes it, or they would merge."""
     given = os.environ.get("WANDB_RUN_ID")
     if not given or given in _ids_taken:
         return secrets.token_hex(6)
     _ids_taken.add(given)
     return given
+
+
+def _group(run: RunInfo) -> str:
+    """wandb averages over a group, so runs share one only if they differ in no more than their seed and circumstances."""
+    settings = {key: value for key in _WHAT_IS_LEARNED if (value := run.config.get(key))}
+    settings["horizon"] = int(run.config["horizon"] or run.config["steps"])  # which extending a run does not change
+    return f"{run.group}-{hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()[:6]}"
 
 
 @dataclass
@@ -98,13 +108,14 @@ class WandbOutput(Output):
             write_text(id_file, _new_run_id())
         timeouts = {"init_timeout": _INIT_SECONDS, "finish_timeout": _FINISH_SECONDS} if mode == "online" else {}
         settings = self._wandb.Settings(console="off", silent=True, **timeouts)
+        group = self.group or os.environ.get("WANDB_RUN_GROUP") or _group(run)
         return self._wandb.init(
             id=id_file.read_text().strip(),
             resume="allow" if continuing else None,
             project=self.project or os.environ.get("WANDB_PROJECT", "rlexp"),
             entity=self.entity,
-            group=self.group or run.group,
-            name=f"{run.group}-seed{run.config['seed']}",
+            group=group,
+            name=f"{group}-seed{run.config['seed']}",
             tags=self.tags,
             config=run.config,
             allow_val_change=True,

@@ -1,5 +1,7 @@
 """The real wandb client, offline, with each run read back from its file."""
 
+import base64
+import hashlib
 import json
 import socket
 import struct
@@ -44,6 +46,7 @@ class OfflineRun:
         self.config = _items(self.run.config.update)
         self.rows = [_items(history.item) for history in of("history")]
         self.summary = _items(item for summary in of("summary") for item in summary.update)
+        self.artifacts = of("artifact")
         self.axes = {metric.glob_name: metric.step_metric for metric in of("metric") if metric.glob_name}
 
 
@@ -62,7 +65,12 @@ def metrics(attempt):
     return [{key: value for key, value in row.items() if "/" in key} for row in attempt.rows]
 
 
-def test_a_run_has_its_config_rows_summary_and_videos():
+def holds(artifact, path):
+    digest = base64.b64encode(hashlib.md5(path.read_bytes()).digest()).decode()
+    return [(entry.path, entry.digest) for entry in artifact.manifest.contents] == [(path.name, digest)]
+
+
+def test_a_run_has_its_config_rows_summary_videos_and_best_policy():
     pytest.importorskip("imageio_ffmpeg")
     keys = ["logger=wandb", "logger.wandb.project=mine", "logger.wandb.tags=[a,7]", "eval.video=true", "seed=4"]
     result = train(*small("sac"), WALK, *LOGGED, *keys, "out=my rün")
@@ -77,6 +85,26 @@ def test_a_run_has_its_config_rows_summary_and_videos():
     assert list(videos) == [60, 120, 180]
     sent, recorded = attempt.folder / "files" / videos[60], result.folder / "videos" / "eval-0000000060.mp4"
     assert sent.read_bytes() == recorded.read_bytes()
+    (artifact,) = attempt.artifacts
+    assert (artifact.type, "best" in artifact.aliases) == ("model", True)
+    assert holds(artifact, result.folder / "best.safetensors")
+
+
+def test_only_runs_that_differ_in_their_seed_share_a_group_and_none_share_an_id(monkeypatch):
+    monkeypatch.setenv("WANDB_RUN_ID", "taken-once")
+    changes = ["seed=0", "seed=1", "algo.gamma=0.5", "logger.wandb.group=mine"]
+    runs = [attempts(train(*small("q_table"), "logger=wandb", change).folder)[0].run for change in changes]
+    first, other_seed, other_gamma, named = (run.run_group for run in runs)
+    assert first == other_seed != other_gamma
+    assert (first.startswith("q_table-Taxi-v4-"), named) == (True, "mine")
+    assert runs[0].run_id == "taken-once" and len({run.run_id for run in runs}) == 4
+
+
+def test_episodes_can_be_the_x_axis_and_with_no_evaluation_the_final_policy_is_kept():
+    folder = train(*small("q_table"), "logger=wandb", "log.x_axis=episodes").folder
+    (attempt,) = attempts(folder)
+    assert [row["global_step"] for row in attempt.rows] == [row["time/episodes"] for row in rows(folder)]
+    assert holds(attempt.artifacts[0], folder / "final.safetensors")
 
 
 def test_a_sweep_has_a_run_for_each_job_and_a_resume_continues_one(monkeypatch):
@@ -90,13 +118,15 @@ def test_a_sweep_has_a_run_for_each_job_and_a_resume_continues_one(monkeypatch):
     assert main(["-m", *common, "seed=0,1,2", "out=sweep"]) == 1
     jobs = [attempts(f"sweep/seed-{seed}")[0] for seed in range(3)]
     assert [(job.config["seed"], job.exit_code) for job in jobs] == [(0, 0), (1, 1), (2, 0)]
-    assert len({job.run.run_id for job in jobs}) == 3 and jobs[0].run.run_id == "chosen"
-    assert len({job.run.run_group for job in jobs}) == 1
+    assert len({job.run.run_id for job in jobs}) == 3
+    assert jobs[0].run.run_group == jobs[2].run.run_group
+    assert [job.config["env"]["kwargs"]["fault"] for job in jobs] == [None, "error", None]
+    assert [job.summary["status"] for job in jobs] == ["finished", "failed", "finished"]
 
     Path("sweep/seed-0/checkpoints/step-0000000200.safetensors").unlink()
     rlexp.resume("sweep/seed-0", "steps=220")
     first, second = attempts("sweep/seed-0")
-    assert (second.run.run_id, second.config["steps"]) == (first.run.run_id, 220)
+    assert (second.run.run_id, second.run.run_group, second.config["steps"]) == (first.run.run_id, first.run.run_group, 220)
     assert metrics(second) == [row for row in rows("sweep/seed-0") if row["time/total_timesteps"] > 130]
 
 
