@@ -43,6 +43,7 @@ env:
   max_episode_steps: null  # null keeps the environment's own limit
   normalize_obs: false
   normalize_reward: false
+  info_keys: []            # summed over each episode, and logged as rollout/KEY
 
 eval:
   every_steps: null        # null is a tenth of the run, unless another unit is given; 0 is off
@@ -67,6 +68,7 @@ log:
   every_episodes: null
   x_axis: steps            # or episodes
   window: 100              # episodes in rollout/ep_rew_mean
+  monitor_every: null      # vector steps between rows of monitor.csv; null writes no such file
   verbose: 1               # 0 shows warnings alone, 2 every metric
 
 checkpoint:

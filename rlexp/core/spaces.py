@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces as gym
 
 from rlexp.core.errors import RequestError
-from rlexp.core.state import Tree
+from rlexp.core.tree import Tree
 
 Path = tuple[str | int, ...]
 Leaf = gym.Box | gym.Discrete | gym.MultiDiscrete | gym.MultiBinary

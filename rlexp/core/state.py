@@ -7,9 +7,7 @@ import numpy as np
 import torch
 
 from rlexp.core.arrays import to_host, write
-
-Tree = dict[str, Any]
-"""Nested dictionaries and lists whose leaves are NumPy arrays or JSON values."""
+from rlexp.core.tree import Tree as Tree
 
 
 class Stateful:
@@ -17,9 +15,11 @@ class Stateful:
 
     Subclasses list only their own additions. Arrays and generators are restored in place, because captured
     graphs and other parts hold on to them. Saved arrays are views, not copies: write them out at once.
+    A name in `newer` is one that an earlier release's checkpoints lack, and then keeps its starting value.
     """
 
     saved: ClassVar[tuple[str, ...]] = ()
+    newer: ClassVar[tuple[str, ...]] = ()
 
     def _saved_names(self) -> list[str]:
         return [name for kind in reversed(type(self).__mro__) for name in vars(kind).get("saved", ())]
@@ -29,7 +29,8 @@ class Stateful:
 
     def load_state_dict(self, state: Tree) -> None:
         for name in self._saved_names():
-            setattr(self, name, _restore(getattr(self, name), state[name.lstrip("_")]))
+            if name.lstrip("_") in state or name not in self.newer:
+                setattr(self, name, _restore(getattr(self, name), state[name.lstrip("_")]))
 
 
 def _save(value: Any) -> Any:

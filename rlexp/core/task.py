@@ -8,7 +8,7 @@ from rlexp.core.actions import ActionCodec
 from rlexp.core.errors import RequestError
 from rlexp.core.observations import ObservationCodec
 from rlexp.core.spaces import build_space, describe_space
-from rlexp.core.state import Tree
+from rlexp.core.tree import Tree
 
 
 class UnfitSpaceError(RequestError):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ class Episode(NamedTuple):
     reward: float
     length: int
     success: bool | None  # None if the environment reports no `is_success`
+    figures: Mapping[str, float] = MappingProxyType({})  # sums of info keys; in evaluation also its own metrics
 
 
 @dataclass(slots=True)

@@ -2,15 +2,15 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 
 from rlexp.core.errors import RunError
-from rlexp.core.state import Tree
 from rlexp.core.task import Spaces
+from rlexp.core.tree import Tree
 from rlexp.envs.recipe import Env
 
 Purpose = Literal["train", "eval", "test"]
@@ -18,6 +18,9 @@ _PURPOSES: tuple[Purpose, ...] = ("train", "eval", "test")
 
 LONGEST_RECORD = 1_000_000
 """Actions are recorded for this many steps of an episode, so an endless one cannot fill the memory."""
+
+VIOLATION = "violation"
+"""The key of a step's info that counts the constraints which the step broke."""
 
 
 class BadEnvValueError(RunError):
@@ -36,12 +39,13 @@ class Player:
     An environment or wrapper with state that outlives an episode offers `state_dict` and `load_state_dict`.
     """
 
-    def __init__(self, env: Env, spaces: Spaces, record: bool = False) -> None:
+    def __init__(self, env: Env, spaces: Spaces, record: bool = False, info_keys: Sequence[str] = ()) -> None:
         self.env = env
         self.spaces = spaces
         self.total_reward = 0.0
         self.length = 0
-        self._record = record
+        self.totals: dict[str, float] = {}  # the episode's sums of the chosen info keys, and of violations
+        self._record, self._info_keys = record, info_keys
         self._seed = 0
         self._actions = bytearray()
         self._stateful_layers = [layer for layer in _layers(env) if hasattr(layer, "state_dict")]
@@ -49,7 +53,7 @@ class Player:
 
     def reset(self, seed: int, obs: np.ndarray) -> None:
         """Start an episode and write its first observation into the row `obs`."""
-        self._seed, self.total_reward, self.length = seed, 0.0, 0
+        self._seed, self.total_reward, self.length, self.totals = seed, 0.0, 0, {}
         self._actions.clear()
         self._layers_at_reset = self.layer_states()
         self._encode(self.env.reset(seed=seed)[0], obs)
@@ -64,11 +68,26 @@ class Player:
         reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
         if not abs(reward) < 3e38:  # also true of NaN, and of what float32 cannot hold
             raise BadEnvValueError(f"the environment gave the reward {reward}")
+        if self._info_keys or VIOLATION in info:
+            self._add_up(info)
         if self._record and self.length < LONGEST_RECORD:
             self._actions += action.tobytes()
         self.total_reward += reward
         self.length += 1
         return reward, bool(terminated), bool(truncated), info
+
+    def _add_up(self, info: dict[str, Any]) -> None:
+        for key in dict.fromkeys([*self._info_keys, *([VIOLATION] if VIOLATION in info else [])]):
+            if key not in info:
+                raise BadEnvValueError(
+                    f"the environment's info has no {key}, which env.info_keys names "
+                    f"(it has {', '.join(map(str, info)) or 'no keys'})"
+                )
+            value = np.asarray(info[key])
+            if value.dtype.kind in "biuf" and (value.size == 1 or key == VIOLATION) and np.isfinite(value).all():
+                self.totals[key] = self.totals.get(key, 0.0) + float(value.sum())  # a count for each constraint
+            elif key in self._info_keys:
+                raise BadEnvValueError(f"the environment's info has {key}={info[key]!r:.40}, which is no finite number")
 
     def _encode(self, observation: Any, row: np.ndarray) -> None:
         codec = self.spaces.observation

@@ -31,6 +31,7 @@ class EnvRecipe:
     max_episode_steps: PositiveCount | None = None
     normalize_obs: bool = False  # both are done by the agent, so that the statistics travel with the policy
     normalize_reward: bool = False
+    info_keys: list[str] = field(default_factory=list)
 
     def make(self, render_mode: str | None = None) -> Env:
         kwargs = self.kwargs | ({"render_mode": render_mode} if render_mode else {})

@@ -33,7 +33,7 @@ class Envs(Stateful):
             if render:
                 recipe.check_rendering(envs[0])
             self._opened = opened.pop_all()
-        self._players = tuple(Player(env, self.spaces, record) for env in envs)
+        self._players = tuple(Player(env, self.spaces, record, recipe.info_keys) for env in envs)
         self._seed_streams = tuple(stream(seed, "env", i) for i in range(self.n_envs))
         self._episode_id = np.zeros(self.n_envs, np.int64)
         self._episodes_begun = 0
@@ -56,7 +56,7 @@ class Envs(Stateful):
                 terminated[i], truncated[i] = ended, cut
                 info = dict(info)  # the reset may reuse the dictionary
                 success = bool(info["is_success"]) if "is_success" in info else None
-                finished.append(Episode(i, player.total_reward, player.length, success))
+                finished.append(Episode(i, player.total_reward, player.length, success, player.totals))
             infos.append(info)
         step = Step(obs, reward, next_obs, terminated, truncated, self._episode_id, infos, finished)
         self.obs = next_obs

@@ -15,6 +15,8 @@ from rlexp.core.task import Spaces
 from rlexp.core.transitions import Episode
 from rlexp.envs import EnvRecipe
 from rlexp.envs.player import Player, Purpose, episode_seed
+from rlexp.run.env_metrics import METRICS, EnvMetrics
+from rlexp.run.episodes import mean_figures
 from rlexp.run.video import Video, require_video_packages
 
 log = logging.getLogger(__name__)
@@ -60,7 +62,7 @@ class Evaluator:
             if mode:
                 recipe.check_rendering(envs[0])
             self._opened = opened.pop_all()
-        self._players = [Player(env, spaces) for env in envs]
+        self._players = [Player(env, spaces, info_keys=recipe.info_keys) for env in envs]
         self._layers_at_first = [player.layer_states() for player in self._players]
         self._spaces, self._deterministic = spaces, deterministic
         default_cut = _ATARI_CUT if "ALE/" in recipe.id else _CUT
@@ -85,6 +87,7 @@ class Evaluator:
         rng = None if self._deterministic else stream(seed, purpose, "actions")
         obs, results, n_cut = self._spaces.observation.rows(n), {}, 0
         playing = {i: i for i in range(min(n, count))}  # environment → episode
+        reported = [EnvMetrics(warn=False) for _ in range(count)]
         with GLOBAL_GENERATORS.seeded(derive_seed(seed, purpose, "global")), ExitStack() as stack:
             for i in playing:
                 self._players[i].restore_layers(self._layers_at_first[i])
@@ -98,12 +101,15 @@ class Evaluator:
                 for i, episode in list(playing.items()):
                     player = self._players[i]
                     _, terminated, truncated, info = player.step(actions[i], obs[i])
+                    if METRICS in info:
+                        reported[episode].add(info[METRICS])
                     if recorder and episode == 0:
                         recorder.capture()
                     if terminated or truncated or player.length == self._cut:
                         n_cut += not (terminated or truncated)
                         success = bool(info["is_success"]) if "is_success" in info else None
-                        results[episode] = Episode(i, player.total_reward, player.length, success)
+                        figures = reported[episode].for_evaluation() | player.totals
+                        results[episode] = Episode(i, player.total_reward, player.length, success, figures)
                         playing[i] = episode + n
                         if playing[i] < count:
                             player.reset(seeds[playing[i]], obs[i])
@@ -132,7 +138,8 @@ def scores(episodes: list[Episode]) -> dict[str, float]:
     }
     if successes := [episode.success for episode in episodes if episode.success is not None]:
         values["success_rate"] = np.mean(successes)
-    return {name: float(value) for name, value in values.items()}
+    figures = mean_figures([episode.figures for episode in episodes])
+    return {name: float(value) for name, value in (values | figures | values).items()}  # ours come first, and win
 
 
 def _has_time_limit(env: gymnasium.Env) -> bool:

@@ -48,6 +48,7 @@ class LogSettings:
     every_episodes: Count | None
     x_axis: Literal["steps", "episodes"]
     window: PositiveCount
+    monitor_every: Count | None
     verbose: Literal[0, 1, 2]
 
 

@@ -23,9 +23,11 @@ from rlexp.run import folder as files
 from rlexp.run.callbacks import RolloutReport
 from rlexp.run.checkpoints import Checkpoints
 from rlexp.run.clock import Clock
+from rlexp.run.env_metrics import METRICS, EnvMetrics
 from rlexp.run.episodes import RecentEpisodes
 from rlexp.run.evaluation import Abandoned, Evaluator, scores
 from rlexp.run.loop import Trainer
+from rlexp.run.monitor import Monitor
 from rlexp.run.plan import Plan
 from rlexp.run.policy_file import PolicyFile
 from rlexp.run.signals import StopSignals
@@ -35,7 +37,12 @@ from rlexp.run.timetable import Timetable
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_REDRAWS = 0.2
-_NOT_ON_TENSORBOARD = ("train/n_updates", "train/n_aux_updates")
+_HIDDEN_FROM = {
+    "train/n_updates": "tensorboard",
+    "train/n_aux_updates": "tensorboard",
+    "curriculum/current_stage": "tensorboard",
+    "curriculum/current_stage_id": "stdout",
+}
 
 
 class Run(Stateful):
@@ -51,7 +58,10 @@ class Run(Stateful):
         "_episodes",
         "_rollout_began",
         "_generators",
+        "_env_metrics",
+        "_monitor",
     )
+    newer = ("_env_metrics", "_monitor")
 
     def __init__(
         self,
@@ -79,6 +89,8 @@ class Run(Stateful):
         self.test_scores: dict[str, float] = {}
         self.after_save: list[Callable[[], None]] = []
         self._episodes = RecentEpisodes(plan.settings.log.window)
+        self._env_metrics, every = EnvMetrics(), plan.settings.log.monitor_every
+        self._monitor = Monitor(folder, every, plan.env.info_keys) if every else None
         self._rollout_began, self._redraw_at, self._playing = 0, 0.0, ""
 
     @property
@@ -118,6 +130,8 @@ class Run(Stateful):
         self.clock.start_loop(self.progress.steps)
         self.timetable.note_save(0.0)
         self.timetable.check_limits()
+        if self._monitor is not None:
+            self._monitor.open()
         for callback in self._callbacks:
             callback.on_training_start(self)
         self._clear_due()  # whatever the checkpoint left undone
@@ -147,6 +161,14 @@ class Run(Stateful):
         for episode in step.finished:
             self.progress.episodes += 1
             self._episodes.add(episode)
+            ended = {"r": episode.reward, "l": episode.length, "t": self.clock.running}
+            step.infos[episode.env_index]["episode"] = {**episode.figures, **ended}
+        for info in step.infos:
+            if METRICS in info:
+                self._env_metrics.add(info[METRICS])
+        if self._monitor is not None:
+            for key, mean in self._monitor.step(step.finished, self.clock.running).items():
+                self.logger.record(f"monitor/{key}", mean)
         for callback in self._callbacks:
             if (goes_on := callback.on_step(self, step)) is not None and not goes_on:
                 self.stop(type(callback).__name__)
@@ -226,8 +248,8 @@ class Run(Stateful):
     def _write_row(self) -> None:
         self.trainer.require_finite()
         row = {STEPS: self.progress.steps, EPISODES: self.progress.episodes} | self.clock.metrics(self.progress.steps)
-        for key, value in (row | self._episodes.metrics() | self.trainer.metrics()).items():
-            self.logger.record(key, value, "tensorboard" if key in _NOT_ON_TENSORBOARD else ())
+        for key, value in (self._env_metrics.take() | row | self._episodes.metrics() | self.trainer.metrics()).items():
+            self.logger.record(key, value, _HIDDEN_FROM.get(key, ()))
         self.logger.dump(self._x())
 
     def _policy_file(self, **scored: float) -> PolicyFile:
