@@ -38,11 +38,16 @@ jobs: 1              # how many runs of a sweep or search go at once on this mac
 env:
   id: null
   n_envs: 1
+  vector: sync             # async gives each environment a process
   kwargs: {}
   wrappers: []
   max_episode_steps: null  # null keeps the environment's own limit
   normalize_obs: false
   normalize_reward: false
+  frame_stack: null        # null is 4 for Atari, and otherwise 1
+  clip_reward: null        # learn from each reward's sign; null is true for Atari alone
+  atari: null              # null is the standard preprocessing, false none; or change a key, as in env.atari.noop_max=0
+  curriculum: null         # true for a task with stages; or set a key, as in env.curriculum.threshold=0.8
   info_keys: []            # summed over each episode, and logged as rollout/KEY
 
 eval:

@@ -14,7 +14,7 @@ from rlexp.core.progress import Progress
 from rlexp.core.state import Stateful, Tree
 from rlexp.core.streams import stream
 from rlexp.core.task import Spaces
-from rlexp.core.transitions import Batch, Step, Transitions
+from rlexp.core.transitions import RESTART_EXPLORATION, Batch, Step, Transitions
 from rlexp.engines import Engine
 from rlexp.learners import Learner
 
@@ -93,6 +93,8 @@ class Agent(Stateful):
     def observe(self, step: Step) -> None:
         if self.reward_normalizer is not None:
             self.reward_normalizer.see(step)
+        if step.finished and any(info.get(RESTART_EXPLORATION) for info in step.infos):
+            self.updater.restart_exploration()
         rows = Transitions.of(step, self._action)
         if self.learner.columns:
             rows.update(self.learner.annotate(step, self._action))
@@ -114,9 +116,9 @@ class Agent(Stateful):
         return self.updater.metrics()
 
     def state_dict(self) -> Tree:
-        return super().state_dict() | ({"held_noise": self._actor.noise} if self._actor.holds_noise else {})
+        return super().state_dict() | ({"held_noise": self._actor.noise} if self.network.module.holds_noise else {})
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)
-        if self._actor.holds_noise:
+        if self.network.module.holds_noise:
             self._actor.noise[...] = state["held_noise"]

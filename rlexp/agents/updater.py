@@ -123,6 +123,11 @@ class Updater(Stateful):
         if _HALTED in self.state:
             self.state[_HALTED].zero_()
 
+    def restart_exploration(self) -> None:
+        for name in self.learner.exploration_parts:
+            for key, value in self.learner.parts[name].initial_state().items():
+                self.state[key].copy_(value)
+
     def counters(self) -> dict[str, int]:
         counts: Counter[str] = Counter()
         for phase, applied in self._ledger.applied().items():

@@ -9,7 +9,7 @@ from rlexp.config.merging import flatten
 from rlexp.core.errors import RequestError
 
 _CIRCUMSTANCES = (
-    *("steps", "max_*", "device", "threads", "engine", "render", "buffer.device"),
+    *("steps", "max_*", "device", "threads", "engine", "render", "buffer.device", "env.vector"),
     *("eval.*", "test.*", "log.every_*", "log.verbose", "logger*", "checkpoint.*", "callbacks*"),
 )
 """These do not change what the experiment is."""

@@ -65,6 +65,8 @@ def eval_recipe(config: Config) -> EnvRecipe:
             else "The policy keeps its own statistics, and scores are never scaled."
         )
         raise RequestError(f"eval.env.{key} has no effect. {remedy}")
+    for key in {"vector", "clip_reward"} & set(changes):
+        raise RequestError(f"eval.env.{key} has no effect. Evaluation plays in the run's process, for whole rewards.")
     merge(values, changes, "add")
     return Keys({"eval": {"env": config["env"]}}, "eval.env", values).build(EnvRecipe)
 

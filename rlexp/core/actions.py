@@ -17,6 +17,8 @@ class ActionCodec:
     def __init__(self, space: gym.Space[Any]) -> None:
         self.space = space
         self._leaves = [leaf for _, leaf in leaves(space, "action")]
+        if not sum(math.prod(leaf.shape or ()) for leaf in self._leaves):
+            raise RequestError(f"The action space {space} is empty, so there is nothing to learn. Give it an action.")
         boxes = [leaf for leaf in self._leaves if isinstance(leaf, gym.Box)]
         if 0 < len(boxes) < len(self._leaves):
             raise RequestError(

@@ -20,6 +20,10 @@ class RunError(RlexpError):
     """The request was sound, but the run could not go on."""
 
 
+class BadEnvValueError(RunError):
+    """An environment gave, or was about to get, a value that cannot be used. The run adds the step."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the run, after it saved what it could."""
 

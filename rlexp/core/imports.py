@@ -1,11 +1,13 @@
 """Finding a class or function by its dotted name."""
 
 import importlib
+import inspect
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RequestError, suggest
 
 Blueprint = dict[str, Any]
 """`{"_target_": "module.Class", **arguments}`, left unbuilt so that a policy file can record it."""
@@ -35,3 +37,21 @@ def locate(name: str) -> Any:
     if not hasattr(found, attribute):
         raise RequestError(f"Cannot import {name}: {module} has no {attribute}.")
     return getattr(found, attribute)
+
+
+def check_arguments(creator: Callable[..., Any], owner: str, arguments: dict[str, Any], given: int = 0) -> None:
+    """Refuse keyword `arguments` that are unknown or missing. The first `given` parameters are rlexp's to fill."""
+    try:
+        parameters = list(inspect.signature(creator).parameters.values())
+    except TypeError:
+        raise RequestError(f"Cannot call {owner}. Name a class or a function.") from None
+    except ValueError:  # written in C
+        return
+    named = {p.name: p for p in parameters[given:] if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        for key in (key for key in arguments if key not in named):
+            raise RequestError(
+                f"Unknown key {key} in {owner}.{suggest(key, named)} It takes: {', '.join(named) or 'nothing'}."
+            )
+    if missing := [name for name, p in named.items() if p.default is p.empty and name not in arguments]:
+        raise RequestError(f"A value for {' and '.join(missing)} is missing in {owner}. Add it.")

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from gymnasium import spaces as gym
 
+from rlexp.core.errors import RequestError
 from rlexp.core.spaces import Leaf, Path, choices_and_starts, leaves
+
+_SMALLEST_UNUSUAL_IMAGE = 32  # a smaller table of bytes is more likely a board, or a stack of vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +28,45 @@ class Field:
         return ".".join(map(str, self.path))
 
 
+def is_image(leaf: Leaf) -> bool:
+    """Bytes from 0 to 255 on three axes; or, if large enough, on two (grey) or four (a stack of frames)."""
+    if not (
+        isinstance(leaf, gym.Box) and leaf.dtype == np.uint8 and (leaf.low == 0).all() and (leaf.high == 255).all()
+    ):
+        return False
+    return len(leaf.shape) == 3 or (
+        len(leaf.shape) in (2, 4) and sorted(leaf.shape[-3:])[-2] >= _SMALLEST_UNUSUAL_IMAGE
+    )
+
+
+@dataclass(frozen=True)
+class ImageLayout:
+    """Of an image's last three axes, the first is the channels if it is the shortest, and otherwise the last is."""
+
+    channels: int  # of all frames together
+    height: int
+    width: int
+    channels_last: bool
+
+    @classmethod
+    def of(cls, leaf: Leaf) -> Self:
+        frames, *frame = (1, 1, *(leaf.shape or ()))[-4:]
+        if frame[0] == min(frame):
+            return cls(frames * frame[0], frame[1], frame[2], channels_last=False)
+        return cls(frames * frame[2], frame[0], frame[1], channels_last=True)
+
+    def channels_first(self, images: Any) -> Any:
+        """(B, channels, height, width), from an array or tensor of B images in the space's shape."""
+        if self.channels_last:
+            order = (*range(images.ndim - 3), images.ndim - 1, images.ndim - 3, images.ndim - 2)
+            images = images.transpose(order) if isinstance(images, np.ndarray) else images.permute(order)
+        return images if images.ndim == 4 else images.reshape(-1, self.channels, self.height, self.width)
+
+
 def _kind(leaf: Leaf) -> Literal["vector", "discrete", "image"]:
     if isinstance(leaf, gym.Discrete | gym.MultiDiscrete):
         return "discrete"
-    if isinstance(leaf, gym.Box) and leaf.dtype == np.uint8 and len(leaf.shape) == 3:
-        return "image" if (leaf.low == 0).all() and (leaf.high == 255).all() else "vector"
-    return "vector"
+    return "image" if is_image(leaf) else "vector"
 
 
 class ObservationCodec:
@@ -42,6 +78,8 @@ class ObservationCodec:
     def __init__(self, space: gym.Space[Any]) -> None:
         self.space = space
         parts = [(path, leaf, _kind(leaf)) for path, leaf in leaves(space, "observation")]
+        if not sum(math.prod(leaf.shape or ()) for _, leaf, _ in parts):
+            raise RequestError(f"The observation space {space} is empty. For a task with one state, use Discrete(1).")
         kinds = {kind for _, _, kind in parts}
         self.has_image = "image" in kinds
         self.dtype = np.dtype(np.uint8 if self.has_image else np.float32 if "vector" in kinds else np.int64)

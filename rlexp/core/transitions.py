@@ -8,6 +8,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from torch import Tensor
 
+RESTART_EXPLORATION = "restart_exploration"
+"""In the info of an episode's last step: the task has changed, so the agent should explore afresh."""
+
 
 class Episode(NamedTuple):
     """A finished episode."""

@@ -8,11 +8,13 @@ from typing import Any, Literal
 import gymnasium
 import numpy as np
 
-from rlexp.core.errors import RunError
+from rlexp.core.errors import BadEnvValueError as BadEnvValueError
 from rlexp.core.task import Spaces
 from rlexp.core.tree import Tree
-from rlexp.envs.recipe import Env
+from rlexp.envs.contract import first_observation
+from rlexp.envs.curriculum import Staged
 
+Env = gymnasium.Env[Any, Any]
 Purpose = Literal["train", "eval", "test"]
 _PURPOSES: tuple[Purpose, ...] = ("train", "eval", "test")
 
@@ -23,8 +25,10 @@ VIOLATION = "violation"
 """The key of a step's info that counts the constraints which the step broke."""
 
 
-class BadEnvValueError(RunError):
-    """An environment gave, or was about to get, a value that cannot be used."""
+News = dict[str, Any]
+"""What an episode is told before it begins: each layer's method of that name, if it has one, gets the value."""
+
+SET_STAGE, SET_TRAINING_RETURN = "set_stage", "set_training_return"
 
 
 def episode_seed(rng: np.random.Generator, purpose: Purpose) -> int:
@@ -50,13 +54,25 @@ class Player:
         self._actions = bytearray()
         self._stateful_layers = [layer for layer in _layers(env) if hasattr(layer, "state_dict")]
         self._layers_at_reset: list[Any] = []
+        names = (SET_STAGE, SET_TRAINING_RETURN)
+        self._listeners = [(name, layer) for layer in _layers(env) for name in names if hasattr(layer, name)]
+        self._news: News = {}
 
-    def reset(self, seed: int, obs: np.ndarray) -> None:
+    @property
+    def stages(self) -> list[str]:
+        """Those of a task under `env.curriculum`."""
+        return next((layer.stages for layer in _layers(self.env) if isinstance(layer, Staged)), [])
+
+    def reset(self, seed: int, obs: np.ndarray, news: News | None = None) -> None:
         """Start an episode and write its first observation into the row `obs`."""
         self._seed, self.total_reward, self.length, self.totals = seed, 0.0, 0, {}
         self._actions.clear()
         self._layers_at_reset = self.layer_states()
-        self._encode(self.env.reset(seed=seed)[0], obs)
+        self._news = {name: news[name] for name, _ in self._listeners if news and name in news}
+        for name, layer in self._listeners:
+            if name in self._news:
+                getattr(layer, name)(self._news[name])
+        self._encode(first_observation(self.env.reset(seed=seed)), obs)
 
     def step(self, action: np.ndarray, next_obs: np.ndarray) -> tuple[float, bool, bool, dict[str, Any]]:
         """Return the reward, both end flags and the info, and write the successor into `next_obs`."""
@@ -106,6 +122,7 @@ class Player:
             "length": self.length,
             "total_reward": self.total_reward,
             "layers": self._layers_at_reset,
+            "news": self._news,
         }
 
     def replay(self, state: Tree, last_obs: np.ndarray) -> bool:
@@ -114,7 +131,7 @@ class Player:
         if not self._record or len(state["actions"]) != state["length"]:
             return False
         obs = np.zeros_like(last_obs)
-        self.reset(state["seed"], obs)
+        self.reset(state["seed"], obs, state.get("news"))
         ended = any(any(self.step(action, obs)[1:3]) for action in state["actions"])
         if not ended and self.total_reward == state["total_reward"] and np.array_equal(obs, last_obs):
             return True
@@ -127,6 +144,9 @@ class Player:
     def restore_layers(self, states: list[Any]) -> None:
         for layer, saved in zip(self._stateful_layers, states, strict=True):
             layer.load_state_dict(copy.deepcopy(saved))
+
+    def close(self) -> None:
+        self.env.close()
 
 
 def _layers(env: Env) -> Iterator[Any]:

@@ -1,28 +1,35 @@
 """How to make one environment."""
 
-import importlib
-import inspect
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import gymnasium
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rlexp.core.checks import PositiveCount
-from rlexp.core.errors import RequestError, suggest
-from rlexp.core.imports import Blueprint, locate, make_current_folder_importable
+from rlexp.core.errors import RequestError
+from rlexp.core.imports import Blueprint, check_arguments, locate
+from rlexp.core.task import Spaces
+from rlexp.envs.atari import AtariSettings
 from rlexp.envs.box2d import replayable
+from rlexp.envs.contract import check_contract
+from rlexp.envs.curriculum import CurriculumSettings, Staged
+from rlexp.envs.frames import FrameStack
+from rlexp.envs.player import Env as Env
+from rlexp.envs.player import Player
+from rlexp.envs.registry import explain, find_spec, import_registrar
 
-Env = gymnasium.Env[Any, Any]
-
-_EXTRA_FOR_PACKAGE = {"box2d": "box2d", "mujoco": "mujoco", "ale": "atari", "pygame": "classic-control"}
+_ATARI_FRAMES = 4
 
 
 @dataclass(frozen=True)
 class EnvRecipe:
-    """A Gymnasium id, with `module:` in front if a module must be imported to register it."""
+    """A Gymnasium id, with `module:` in front if a module must be imported to register it.
+
+    From the inside out: the environment, Atari's preprocessing, the time limit, `wrappers`, the curriculum's
+    stages and the frame stack.
+    """
 
     id: str
     n_envs: PositiveCount = 1
@@ -32,47 +39,102 @@ class EnvRecipe:
     normalize_obs: bool = False  # both are done by the agent, so that the statistics travel with the policy
     normalize_reward: bool = False
     info_keys: list[str] = field(default_factory=list)
+    vector: Literal["sync", "async"] = "sync"
+    frame_stack: PositiveCount | None = None
+    clip_reward: bool | None = None
+    atari: AtariSettings | bool | None = None
+    curriculum: CurriculumSettings | bool | None = None
+
+    def __post_init__(self) -> None:
+        if len(set(self.info_keys) - {"r", "l", "t"}) < len(self.info_keys):
+            raise RequestError("env.info_keys may not repeat a key or name r, l or t, which the monitor uses itself.")
+
+    def spec(self) -> EnvSpec:
+        return find_spec(self.id)
+
+    @property
+    def is_atari(self) -> bool:
+        return str(self.spec().entry_point).startswith("ale_py.")
+
+    @property
+    def atari_settings(self) -> AtariSettings | None:
+        """None where there is no preprocessing."""
+        if self.atari and not self.is_atari:
+            raise RequestError(f"env.atari is for Atari games, unlike {self.id}. Leave it out.")
+        if isinstance(self.atari, AtariSettings):
+            return self.atari
+        return AtariSettings() if self.atari is not False and self.is_atari else None
+
+    @property
+    def curriculum_settings(self) -> CurriculumSettings | None:
+        return CurriculumSettings() if self.curriculum is True else self.curriculum or None
+
+    @property
+    def frames(self) -> int:
+        return self.frame_stack or (_ATARI_FRAMES if self.atari_settings else 1)
+
+    @property
+    def clips_rewards(self) -> bool:
+        return self.atari_settings is not None if self.clip_reward is None else self.clip_reward
 
     def make(self, render_mode: str | None = None) -> Env:
-        kwargs = self.kwargs | ({"render_mode": render_mode} if render_mode else {})
-        name = self._register()
-        try:
-            self._check_kwargs(name, kwargs)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", message=".*latest versioned environment.*")
-                # rlexp checks every observation itself, with the step that it came from.
-                env = gymnasium.make(name, self.max_episode_steps, disable_env_checker=True, **kwargs)
-        except gymnasium.error.Error as error:
-            raise self.explain(error) from error
-        env = replayable(env)
-        for wrapper in self.wrappers:
-            env = _wrap(env, wrapper)
+        with ExitStack() as on_failure:
+            env = on_failure.enter_context(self._make_bare(render_mode))
+            for wrapper in self.wrappers:
+                env = _wrap(env, wrapper)
+            if (settings := self.curriculum_settings) is not None:
+                env = Staged(env, settings)
+            env = FrameStack(env, self.frames) if self.frames > 1 else env
+            on_failure.pop_all()
         return env
 
-    def _register(self) -> str:
-        """Import whatever registers the id, and return the id without its module."""
-        module, _, name = self.id.rpartition(":")
-        module = module or ("ale_py" if name.startswith("ALE/") else "")
-        if module:
-            make_current_folder_importable()
-            try:
-                importlib.import_module(module)
-            except ModuleNotFoundError as error:
-                if not f"{module}.".startswith(f"{error.name}."):
-                    raise
-                remedy = _install_hint(module) or " Install it, or run rlexp from the folder that holds it."
-                raise RequestError(f"env={self.id} needs the module {module}.{remedy}") from error
-        return name
+    def _make_bare(self, render_mode: str | None) -> Env:
+        spec, atari = self.spec(), self.atari_settings
+        kwargs = self.kwargs | ({"render_mode": render_mode} if render_mode else {})
+        try:
+            self._check_kwargs(spec, kwargs)
+            if atari is not None:  # the limit counts the agent's steps, so it goes outside the skipping of frames
+                env = atari.wrap(gymnasium.make(spec, -1, disable_env_checker=True, **atari.emulator_arguments(kwargs)))
+                limit = self.max_episode_steps
+                return env if limit is None else gymnasium.wrappers.TimeLimit(env, limit)
+            # rlexp checks every observation itself, with the step that it came from.
+            env = gymnasium.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
+        except gymnasium.error.Error as error:
+            raise explain(self.id, error) from error
+        check_contract(env, self.id)
+        return replayable(env)
 
-    def _check_kwargs(self, name: str, kwargs: dict[str, Any]) -> None:
-        entry_point = getattr(gymnasium.registry.get(name), "entry_point", None)
-        if not kwargs or entry_point is None:
+    def _check_kwargs(self, spec: EnvSpec, kwargs: dict[str, Any]) -> None:
+        if spec.entry_point is None:
             return
-        creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
         modes = getattr(creator, "metadata", {}).get("render_modes")
         if modes is not None and kwargs.get("render_mode") not in (None, *modes) and "rgb_array" not in modes:
             raise RequestError(f"env={self.id} cannot render as {kwargs['render_mode']}. Turn render and video off.")
-        _check_arguments(creator, f"env.kwargs of {name}", kwargs)
+        check_arguments(creator, f"env.kwargs of {spec.id}", spec.kwargs | kwargs)
+
+    def player(self, render_mode: str | None = None, record: bool = False) -> Player:
+        with ExitStack() as on_failure:
+            env = on_failure.enter_context(self.make(render_mode))
+            player = Player(env, Spaces(env.observation_space, env.action_space), record, self.info_keys)
+            if render_mode:
+                self.check_rendering(env)
+            on_failure.pop_all()
+        return player
+
+    def for_another_process(self) -> bytes:
+        """Pickled with its registration and its wrappers' classes, which may exist only in a script or notebook."""
+        import cloudpickle  # Gymnasium depends on it
+
+        spec = self.spec()
+        values = vars(replace(self, wrappers=[_located(wrapper) for wrapper in self.wrappers]))
+        try:
+            return bytes(cloudpickle.dumps(_Sent(**values, sent_spec=spec)))
+        except Exception as error:  # any object may refuse to be pickled, in its own way
+            raise RequestError(
+                f"env={self.id} cannot be sent to another process ({error}). Register it in a module, with "
+                'entry_point="module:Class" and plain arguments, or use env.vector=sync.'
+            ) from error
 
     def check_rendering(self, env: Env) -> None:
         """Draw one frame now, since most environments find that they cannot only when they first try."""
@@ -80,49 +142,43 @@ class EnvRecipe:
             env.reset(seed=0)
             frame = env.render()
         except gymnasium.error.Error as error:
-            raise self.explain(error) from error
+            raise explain(self.id, error) from error
         except NotImplementedError:
             raise RequestError(f"env={self.id} cannot render. Turn render and video off.") from None
         if frame is None and env.render_mode != "human":
             raise RequestError(f"env={self.id} draws no frames in rgb_array mode. Turn video off.")
 
-    def explain(self, error: Exception) -> RequestError:
-        """Turn Gymnasium's own error into one that names the remedy."""
-        if isinstance(error, gymnasium.error.DependencyNotInstalled):
-            return RequestError(f"env={self.id} lacks a package.{_install_hint(str(error)) or f' {error}'}")
-        if isinstance(error, gymnasium.error.NameNotFound | gymnasium.error.NamespaceNotFound):
-            return RequestError(
-                f"There is no environment {self.id}.{suggest(self.id, gymnasium.registry)} "
-                "`rlexp list envs` shows the short names; your own is env=module:Name-v0."
-            )
-        return RequestError(f"Cannot make env={self.id}: {error}")
 
+@dataclass(frozen=True, kw_only=True)
+class _Sent(EnvRecipe):
+    sent_spec: EnvSpec
 
-def _install_hint(text: str) -> str:
-    for package, extra in _EXTRA_FOR_PACKAGE.items():
-        if text.lower().startswith(package):
-            return f' Install the {extra} extra: pip install ".[{extra}]" in a clone of rlexp.'
-    return ""
+    def spec(self) -> EnvSpec:
+        """The module is imported as it is in the run's own process, since an environment may count on that."""
+        if ":" in self.id:
+            import_registrar(self.id)
+        return self.sent_spec
 
 
 def _wrap(env: Env, wrapper: str | Blueprint) -> Env:
+    arguments = _located(wrapper)
+    wrapper_class = arguments.pop("_target_")
+    name = getattr(wrapper_class, "__name__", wrapper_class)
+    check_arguments(wrapper_class, f"the wrapper {name}", arguments, given=1)
+    wrapped = wrapper_class(env, **arguments)
+    if not isinstance(wrapped, gymnasium.Env):
+        raise RequestError(
+            f"The wrapper {name} gave {type(wrapped).__name__}, which is no environment. "
+            "Each of env.wrappers takes one Gymnasium environment and returns one."
+        )
+    return wrapped
+
+
+def _located(wrapper: str | Blueprint) -> Blueprint:
+    """Its arguments, and as `_target_` the class itself."""
     arguments = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
     arguments.pop("_partial_", None)
     if "_target_" not in arguments:
         raise RequestError(f"Each of env.wrappers is module.Class or has a _target_, unlike {wrapper}.")
-    name = arguments.pop("_target_")
-    wrapper_class = locate(name)
-    _check_arguments(wrapper_class, f"the wrapper {name}", arguments)
-    return wrapper_class(env, **arguments)
-
-
-def _check_arguments(creator: Callable[..., Any], owner: str, arguments: dict[str, Any]) -> None:
-    parameters = inspect.signature(creator).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return
-    for key in arguments:
-        if key not in parameters:
-            raise RequestError(
-                f"Unknown key {key} in {owner}.{suggest(key, parameters)} "
-                f"It takes: {', '.join(parameters) or 'nothing'}."
-            )
+    target = arguments["_target_"]
+    return arguments | {"_target_": target if callable(target) else locate(target)}

@@ -1,16 +1,20 @@
 """The training environments, stepped together."""
 
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from typing import Any
 
 import numpy as np
 
+from rlexp.core.errors import BadEnvValueError, RunError
 from rlexp.core.state import Stateful, Tree
-from rlexp.core.streams import stream
-from rlexp.core.task import Spaces
-from rlexp.core.transitions import Episode, Step
-from rlexp.envs.player import Player, episode_seed
+from rlexp.core.streams import derive_seed, stream
+from rlexp.core.transitions import RESTART_EXPLORATION, Episode, Step
+from rlexp.envs.atari import LIFE_LOST
+from rlexp.envs.curriculum import Curriculum
+from rlexp.envs.player import SET_STAGE, SET_TRAINING_RETURN, News, Player, episode_seed
 from rlexp.envs.recipe import EnvRecipe
+from rlexp.envs.remote import RemotePlayer
 
 log = logging.getLogger(__name__)
 
@@ -22,23 +26,28 @@ class Envs(Stateful):
     holds what to act on next. Arrays that were handed out are never written to again.
     """
 
-    saved = ("obs", "_episode_id", "_episodes_begun", "_seed_streams", "_players")
+    saved = ("obs", "_episode_id", "_episodes_begun", "_seed_streams", "_players", "_news", "_stages", "curriculum")
 
     def __init__(self, recipe: EnvRecipe, seed: int, record: bool = True, render: bool = False) -> None:
         self.n_envs = recipe.n_envs
+        modes = ["human" if render and i == 0 else None for i in range(self.n_envs)]
         with ExitStack() as opened:
-            modes = ["human" if render and i == 0 else None for i in range(self.n_envs)]
-            envs = [opened.enter_context(recipe.make(mode)) for mode in modes]
-            self.spaces = Spaces(envs[0].observation_space, envs[0].action_space)
-            if render:
-                recipe.check_rendering(envs[0])
+            self._remote = _start_workers(recipe, modes, seed, record, opened) if recipe.vector == "async" else ()
+            self._players: tuple[Player | RemotePlayer, ...] = self._remote or tuple(
+                opened.enter_context(closing(recipe.player(mode, record))) for mode in modes
+            )
             self._opened = opened.pop_all()
-        self._players = tuple(Player(env, self.spaces, record, recipe.info_keys) for env in envs)
+        self.spaces = self._players[0].spaces
         self._seed_streams = tuple(stream(seed, "env", i) for i in range(self.n_envs))
         self._episode_id = np.zeros(self.n_envs, np.int64)
         self._episodes_begun = 0
         self.obs = self.spaces.observation.rows(self.n_envs)
         self.restarted: list[int] = []  # environments whose saved episode could not be replayed
+        settings = recipe.curriculum_settings
+        self.curriculum = None if settings is None else Curriculum(settings, self._players[0].stages)
+        self._stages = [""] * self.n_envs  # the one that each environment's episode was set
+        self._news: News = {}
+        self._clips, self._has_lives = recipe.clips_rewards, recipe.atari_settings is not None
 
     def reset(self) -> None:
         self._begin_episodes(range(self.n_envs))
@@ -46,6 +55,9 @@ class Envs(Stateful):
     def step(self, actions: np.ndarray) -> Step:
         """`actions` has a row for each environment, in the environment's units."""
         obs, n = self.obs, self.n_envs
+        if self._remote:
+            for worker, action in zip(self._remote, actions, strict=True):
+                worker.send(action)
         next_obs = np.empty_like(obs)
         reward = np.empty(n, np.float32)
         terminated, truncated = np.zeros(n, np.float32), np.zeros(n, np.float32)
@@ -59,21 +71,43 @@ class Envs(Stateful):
                 finished.append(Episode(i, player.total_reward, player.length, success, player.totals))
             infos.append(info)
         step = Step(obs, reward, next_obs, terminated, truncated, self._episode_id, infos, finished)
+        # These two change what is learned from, and never an episode's return or length.
+        if self._clips:
+            np.sign(reward, out=reward)
+        if self._has_lives:
+            terminated[[bool(info.get(LIFE_LOST)) for info in infos]] = 1.0
+        if self.curriculum is not None:
+            self._follow(self.curriculum, step)
         self.obs = next_obs
         if finished:
+            self._news[SET_TRAINING_RETURN] = finished[-1].reward
             self._begin_episodes([episode.env_index for episode in finished])
         return step
 
+    def _follow(self, curriculum: Curriculum, step: Step) -> None:
+        curriculum.count_steps(self.n_envs)
+        for episode in step.finished:
+            if curriculum.end_episode(self._stages[episode.env_index], bool(episode.success)):
+                step.infos[episode.env_index][RESTART_EXPLORATION] = True
+
     def _begin_episodes(self, indices: range | list[int]) -> None:
-        self.obs, self._episode_id = self.obs.copy(), self._episode_id.copy()
+        self.obs, self._episode_id, news = self.obs.copy(), self._episode_id.copy(), self._news.copy()
         for i in indices:
-            self._players[i].reset(episode_seed(self._seed_streams[i], "train"), self.obs[i])
+            if self.curriculum is not None:
+                news[SET_STAGE] = self._stages[i] = self.curriculum.stage
+            self._players[i].reset(episode_seed(self._seed_streams[i], "train"), self.obs[i], news)
             self._episode_id[i] = self._episodes_begun
             self._episodes_begun += 1
 
+    def metrics(self) -> dict[str, Any]:
+        return {} if self.curriculum is None else self.curriculum.metrics()
+
     def load_state_dict(self, state: Tree) -> None:
         self.obs, self._episode_id = state["obs"].copy(), state["episode_id"].copy()
-        self._episodes_begun = state["episodes_begun"]
+        self._episodes_begun, self._news = state["episodes_begun"], dict(state.get("news", {}))
+        if self.curriculum is not None:
+            self.curriculum.load_state_dict(state["curriculum"])
+            self._stages = list(state["stages"])
         for rng, saved in zip(self._seed_streams, state["seed_streams"], strict=True):
             rng.bit_generator.state = saved
         episodes = enumerate(zip(self._players, state["players"], strict=True))
@@ -86,4 +120,25 @@ class Envs(Stateful):
             self._begin_episodes(self.restarted)
 
     def close(self) -> None:
+        for worker in self._remote:  # all at once, before any is waited for
+            worker.hang_up()
         self._opened.close()
+
+
+def _start_workers(
+    recipe: EnvRecipe, modes: list[str | None], seed: int, record: bool, opened: ExitStack
+) -> tuple[RemotePlayer, ...]:
+    maker, workers = recipe.for_another_process(), []
+    try:
+        for i, mode in enumerate(modes):
+            worker = RemotePlayer(i, maker, mode, derive_seed(seed, "worker", i), record)
+            workers.append(opened.enter_context(closing(worker)))
+        for worker in workers:
+            worker.wait_until_made()
+    except OSError as error:
+        if len(workers) == len(modes):  # the environment's own
+            raise
+        raise RunError(f"Cannot start a process for each environment: {error.strerror}. Lower env.n_envs.") from error
+    except BadEnvValueError as error:
+        raise RunError(f"While env={recipe.id} was being made, {error}. Try it with env.vector=sync.") from error
+    return tuple(workers)

@@ -87,6 +87,8 @@ def _lacking_settings(plan: Plan) -> Iterator[str]:
     yield from lacking(plan.config["algo"], plan.env.n_envs).values()
     if plan.settings.engine not in ("auto", "eager"):
         yield f"engine={plan.settings.engine}"
+    if plan.env.curriculum and isinstance(plan.config["algo"].get("ent_coef"), str):
+        yield "env.curriculum with a learned algo.ent_coef, which each new stage resets"
     buffer = plan.config["buffer"]
     if buffer["_target_"] not in _BUFFER_VALUES["_target_"]:
         yield "buffer=prioritized" if buffer["_target_"].endswith(".PrioritizedReplay") else buffer["_target_"]

@@ -67,7 +67,7 @@ class EnvsAdapter(SpacesOnly):
         step = self.latest = self._envs.step(self._actions)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         dones = np.zeros(self.num_envs, bool)
-        for i in (episode.env_index for episode in step.finished):
+        for i in np.flatnonzero(step.terminated + step.truncated).tolist():  # a lost life ends its episodes too
             last = self._observations(step.next_obs[i : i + 1])
             last = {key: value[0] for key, value in last.items()} if isinstance(last, dict) else last[0]
             dones[i], infos[i] = True, {"terminal_observation": last, "TimeLimit.truncated": not step.terminated[i]}

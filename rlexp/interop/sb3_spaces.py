@@ -16,7 +16,9 @@ def unfit_spaces(spaces: Spaces) -> Iterator[str]:
     if spaces.action.continuous and not np.isfinite([spaces.action.low, spaces.action.high]).all():
         yield f"unbounded actions ({spaces.action.space})"
     for field in spaces.observation.fields:
-        if field.kind == "image" and sorted(field.space.shape or ())[1] < _SMALLEST_IMAGE:
+        if field.kind == "image" and len(field.space.shape or ()) != 3:
+            yield f"images that do not have three axes ({field.space})"
+        elif field.kind == "image" and sorted(field.space.shape or ())[1] < _SMALLEST_IMAGE:
             yield f"images under {_SMALLEST_IMAGE} pixels ({field.space})"
 
 

@@ -160,7 +160,7 @@ class Sb3Trainer(Stateful):
         values |= {f"train/{name}": schedule(remaining) for name, schedule in self.learner.schedules.items()}
         if self._translation.kind in VALUE_BASED:
             values["rollout/exploration_rate"] = self.model.exploration_rate
-        return values | {"train/n_updates": self.updates}
+        return values | {"train/n_updates": self.updates} | self._envs.metrics()
 
     def require_finite(self) -> None:
         if self._fault is None and not all(weight.isfinite().all() for weight in self.model.policy.parameters()):

@@ -40,6 +40,9 @@ class Learner:
     columns: Mapping[str, Column] = {}
     """Extra columns, which `annotate` or `finish_piece` fill and `batch.extras` holds."""
 
+    exploration_parts: tuple[str, ...] = ()
+    """The parts that go back to their first values when an environment asks for fresh exploration."""
+
     needs_next_action = False
     one_step_only: str | None = None  # the reason why n-step returns would be wrong, if they would
     host_only = False  # whether `update` is ordinary Python that no engine can capture

@@ -78,6 +78,7 @@ class SAC(Learner):
         if isinstance(ent_coef, str):
             self.temperature = Network(LogTemperature(float(ent_coef.partition("_")[2] or 1)))
             self.temperature_optimizer = Optimizer(Optimization(), self.temperature)
+            self.exploration_parts = ("temperature", "temperature_optimizer")
         self.target_entropy = -spaces.action.width if target_entropy == "auto" else target_entropy
         self.schedules = {"learning_rate": learning_rate}
         if critic_learning_rate is not None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rlexp.core.errors import RequestError, suggest
 from rlexp.core.imports import Blueprint, locate
-from rlexp.core.observations import Field, ObservationCodec
+from rlexp.core.observations import Field, ImageLayout, ObservationCodec
 from rlexp.core.spaces import assemble, choices_and_starts
 
 Observations = Tensor | Sequence[Tensor]
@@ -67,8 +67,8 @@ class Encoder(nn.Module):
         if field.name in self._custom_keys:
             return _build(custom[field.name], field.space)
         if field.kind == "image" and self.whole is None:
-            shape = field.space.shape or ()
-            return NatureCNN(*((shape[2], *shape[:2]) if _channels_last(field) else shape))
+            layout = ImageLayout.of(field.space)
+            return NatureCNN(layout.channels, layout.height, layout.width)
         return nn.Identity()
 
     def forward(self, obs: Observations) -> Tensor:
@@ -91,8 +91,7 @@ class Encoder(nn.Module):
         if field.name in self._custom_keys:
             return module(_shaped(field, values))
         if field.kind == "image":
-            pixels = _shaped(field, values)
-            return module(pixels.permute(0, 3, 1, 2) if _channels_last(field) else pixels)
+            return module(ImageLayout.of(field.space).channels_first(_shaped(field, values)))
         if field.kind == "vector":
             return values
         counts = choices_and_starts(field.space)[0].tolist()
@@ -102,11 +101,6 @@ class Encoder(nn.Module):
 def _shaped(field: Field, values: Tensor) -> Tensor:
     values = values.reshape(-1, *(field.space.shape or ()))
     return values.long() if field.kind == "discrete" else values / 255.0 if field.kind == "image" else values
-
-
-def _channels_last(field: Field) -> bool:
-    shape = field.space.shape or ()
-    return shape[0] != min(shape)
 
 
 def _build(blueprint: Blueprint, space: gym.Space[Any]) -> nn.Module:

@@ -14,7 +14,7 @@ from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed, stream
 from rlexp.core.task import Spaces
 from rlexp.core.transitions import Episode
 from rlexp.envs import EnvRecipe
-from rlexp.envs.player import Player, Purpose, episode_seed
+from rlexp.envs.player import SET_TRAINING_RETURN, Player, Purpose, episode_seed
 from rlexp.run.env_metrics import METRICS, EnvMetrics
 from rlexp.run.episodes import mean_figures
 from rlexp.run.video import Video, require_video_packages
@@ -65,12 +65,12 @@ class Evaluator:
         self._players = [Player(env, spaces, info_keys=recipe.info_keys) for env in envs]
         self._layers_at_first = [player.layer_states() for player in self._players]
         self._spaces, self._deterministic = spaces, deterministic
-        default_cut = _ATARI_CUT if "ALE/" in recipe.id else _CUT
+        default_cut = _ATARI_CUT if recipe.is_atari else _CUT
         self._cut = max_episode_steps or (None if _has_time_limit(envs[0]) else default_cut)
         self._said_cut = False
 
     def prepare(self, policy: Policy) -> None:
-        policy.actor(len(self._players), not self._deterministic)
+        policy.prepare(len(self._players), not self._deterministic)
 
     def play(
         self,
@@ -80,18 +80,20 @@ class Evaluator:
         purpose: Purpose,
         video: Path | None = None,
         abandon: Callable[[], object] = lambda: False,
+        training_return: float | None = None,
     ) -> list[Episode]:
         """Play exactly `count` episodes. `video` is a file for the first."""
         seeds_from, n = stream(seed, purpose, "episodes"), len(self._players)
         seeds = [episode_seed(seeds_from, purpose) for _ in range(count)]
         rng = None if self._deterministic else stream(seed, purpose, "actions")
         obs, results, n_cut = self._spaces.observation.rows(n), {}, 0
+        news = {} if training_return is None else {SET_TRAINING_RETURN: training_return}
         playing = {i: i for i in range(min(n, count))}  # environment → episode
         reported = [EnvMetrics(warn=False) for _ in range(count)]
         with GLOBAL_GENERATORS.seeded(derive_seed(seed, purpose, "global")), ExitStack() as stack:
             for i in playing:
                 self._players[i].restore_layers(self._layers_at_first[i])
-                self._players[i].reset(seeds[i], obs[i])
+                self._players[i].reset(seeds[i], obs[i], news)
             policy.begin_episodes(n, range(n))
             recorder = stack.enter_context(Video(video, self._players[0].env)) if video else None
             while playing:
@@ -112,7 +114,7 @@ class Evaluator:
                         results[episode] = Episode(i, player.total_reward, player.length, success, figures)
                         playing[i] = episode + n
                         if playing[i] < count:
-                            player.reset(seeds[playing[i]], obs[i])
+                            player.reset(seeds[playing[i]], obs[i], news)
                             policy.begin_episodes(n, [i])
                         else:
                             del playing[i]

@@ -86,7 +86,7 @@ class Loop(Stateful):
         }
 
     def metrics(self) -> dict[str, float]:
-        return self.agent.metrics()
+        return self.agent.metrics() | self.envs.metrics()
 
     def require_finite(self) -> None:
         self.agent.updater.require_finite()

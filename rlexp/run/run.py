@@ -233,7 +233,9 @@ class Run(Stateful):
         self._playing = " in evaluation"
         self._terminal.show_activity(self.progress.steps, f"playing {episodes:,} {prefix} episodes")
         with self.clock.timing(purpose):
-            played = self._evaluator.play(self.policy, episodes, seed, purpose, video, lambda: self.signals.received)
+            played = self._evaluator.play(
+                self.policy, episodes, seed, purpose, video, lambda: self.signals.received, self._episodes.latest_return
+            )
         self._playing, self._redraw_at = "", 0.0
         if video is not None and video.exists():
             self.logger.video(f"{prefix}/video", video, self._x())
