@@ -88,8 +88,12 @@ def _options(keys: dict[str, Any]) -> Options:
     if keys["better"] not in (None, "higher", "lower"):
         raise RequestError(f"better={keys['better']} must be higher or lower.")
     threshold = keys["threshold"]
-    if threshold is not None and not all(map(is_number, threshold.values() if isinstance(threshold, dict) else [threshold])):
-        raise RequestError("threshold takes a number, or one for each environment: 'threshold={CartPole:475,Acrobot:-100}'.")
+    if threshold is not None and not all(
+        map(is_number, threshold.values() if isinstance(threshold, dict) else [threshold])
+    ):
+        raise RequestError(
+            "threshold takes a number, or one for each environment: 'threshold={CartPole:475,Acrobot:-100}'."
+        )
     if isinstance(threshold, dict):
         threshold = {str(env): value for env, value in threshold.items()}
     lower = keys["better"] == "lower"
@@ -105,7 +109,9 @@ def _reference(given: Any, lower_is_better: bool) -> dict[str, tuple[float, floa
     for env, pair in scores.items():
         two_numbers = isinstance(pair, list) and len(pair) == 2 and all(map(is_number, pair))
         if not two_numbers or not (pair[0] > pair[1] if lower_is_better else pair[0] < pair[1]):
-            raise RequestError(f"reference has {env}: {pair}. Give two scores, a bad one and then a good one: [22,500].")
+            raise RequestError(
+                f"reference has {env}: {pair}. Give two scores, a bad one and then a good one: [22,500]."
+            )
     return {str(env): (float(pair[0]), float(pair[1])) for env, pair in scores.items()}
 
 

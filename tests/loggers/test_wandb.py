@@ -126,7 +126,11 @@ def test_a_sweep_has_a_run_for_each_job_and_a_resume_continues_one(monkeypatch):
     Path("sweep/seed-0/checkpoints/step-0000000200.safetensors").unlink()
     rlexp.resume("sweep/seed-0", "steps=220")
     first, second = attempts("sweep/seed-0")
-    assert (second.run.run_id, second.run.run_group, second.config["steps"]) == (first.run.run_id, first.run.run_group, 220)
+    assert (second.run.run_id, second.run.run_group, second.config["steps"]) == (
+        first.run.run_id,
+        first.run.run_group,
+        220,
+    )
     assert metrics(second) == [row for row in rows("sweep/seed-0") if row["time/total_timesteps"] > 130]
 
 

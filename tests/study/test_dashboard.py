@@ -140,7 +140,9 @@ def test_the_agents_command_trains_and_logs_the_sweeps_metric(end, monkeypatch):
         monkeypatch.setenv(f"WANDB_{name}", value)
 
     assert program == "rlexp"
-    assert main([*arguments, "steps=32", "env.n_envs=1", "algo.n_steps=16", "algo.batch_size=16", *SCORED, "out=run"]) == 0
+    assert (
+        main([*arguments, "steps=32", "env.n_envs=1", "algo.n_steps=16", "algo.batch_size=16", *SCORED, "out=run"]) == 0
+    )
     (run,) = attempts("run")
     assert (run.run.run_id, run.run.sweep_id) == (f"agent{end}", "sweep1")
     assert sweep["metric"]["name"] in run.rows[-1]

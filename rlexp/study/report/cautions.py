@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rlexp.study.report.comparison import Comparison
 from rlexp.study.report.groups import Group, Recipe, by_env, differing_keys
 from rlexp.study.report.progress import STEPS
-from rlexp.study.report.settings import ALGO, STAGE, Baselines, short_key, shown
+from rlexp.study.report.settings import ALGO, Baselines, short_key, shown
 from rlexp.study.report.wording import counted, printable, some
 
 ENOUGH_SEEDS = 5
@@ -28,9 +28,11 @@ def _names(groups: list[Group]) -> str:
 
 
 def _about_seeds(comparison: Comparison) -> Iterator[str]:
-    rows = [row for table in comparison.environments for row in table.rows]
+    """A search's trials are meant to have few seeds, and to be pruned. They get a warning of their own."""
+    everyone = [row for table in comparison.environments for row in table.rows]
+    rows = [row for row in everyone if not row.group.is_a_trial]
     if few := [row for row in rows if row.seeds[0] < ENOUGH_SEEDS]:
-        who = "every group" if len(few) == len(rows) else _names([row.group for row in few])
+        who = "every group" if len(few) == len(everyone) else _names([row.group for row in few])
         yield (
             f"Too few seeds for {who}: as few as {min(row.seeds[0] for row in few)}. Below {ENOUGH_SEEDS} the "
             "intervals are far too narrow, and one seed gives none. Run 10 or more before concluding."
@@ -44,7 +46,7 @@ def _about_seeds(comparison: Comparison) -> Iterator[str]:
             f"Some seeds of {_names(depleted)} have no score. If they failed by diverging, the others flatter "
             "their group."
         )
-    if empty := [group for group in comparison.groups if not group.runs]:
+    if empty := [group for group in comparison.groups if not group.runs and not group.is_a_trial]:
         yield f"No run of {_names(empty)} has a score, so the tables leave it out."
 
 
@@ -95,8 +97,8 @@ def _about_fairness(comparison: Comparison) -> Iterator[str]:
             uneven.append(f"{table.title} ({min(steps):,} to {max(steps):,} steps)")
     if uneven:
         yield f"Runs trained for different lengths on {some(uneven)}. Each is scored where it ended."
-    if any(run.settings.get(STAGE) == "trial" for run in comparison.runs):
-        yield "The best of a search's trials is partly the luckiest. Judge it by search=confirmation, on fresh seeds."
+    if any(run.is_a_trial for run in comparison.runs):
+        yield "The best of a search's trials is partly the luckiest. Judge it by search=winner, on fresh seeds."
     if len(devices := {str(run.summary.get("device")).partition(":")[0] for run in comparison.runs}) > 1:
         yield f"Runs used different devices ({some(sorted(devices))}), so their seconds do not compare algorithms."
 

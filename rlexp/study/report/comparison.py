@@ -160,4 +160,6 @@ def _nothing_to_compare(roots: Sequence[Path], left_out: list[LeftOut]) -> Reque
     if not left_out:
         return RequestError(f"There are no runs in {some(roots)}. Name the folder that out= named, or outputs.")
     reasons = some((printable(f"{entry.folder} ({entry.state}): {entry.reason}") for entry in left_out), 10, "\n  ")
-    return RequestError(f"No run in {some(roots)} has finished. Resume or repeat them, and report again.\n  {reasons}")
+    return RequestError(
+        f"No run in {some(roots)} has finished training. Resume or repeat them, and report again.\n  {reasons}"
+    )

@@ -24,7 +24,9 @@ class Destination:
         if out.suffix.lower() in (".html", ".htm") and not out.is_dir():
             return cls(out)
         if not out.is_dir() and (out.exists() or out.suffix.lower() in (".csv", ".pdf", ".png")):
-            raise RequestError(f"out={out} must be a folder or an .html file. The CSV and the figures go beside the page.")
+            raise RequestError(
+                f"out={out} must be a folder or an .html file. The CSV and the figures go beside the page."
+            )
         return cls(out / "report.html")
 
     @property

@@ -21,8 +21,11 @@ class Style:
     @classmethod
     def of(cls, group: Group) -> "Style":
         """A label that has to be cut takes the group's number, by which the table gives the rest."""
-        fits = len(group.label) <= _LONGEST_NAME
-        return cls(group.label if fits else elided(f"#{group.number} {group.label}"), group.number - 1, group.label)
+        name = group.label
+        if len(name) > _LONGEST_NAME:
+            whole_words = f"#{group.number} {name}"[:_LONGEST_NAME].rpartition(" ")[0]
+            name = f"{whole_words} …" if whole_words.count(" ") > 1 else elided(f"#{group.number} {name}")
+        return cls(name, group.number - 1, group.label)
 
     @property
     def colour(self) -> str:
@@ -58,6 +61,11 @@ class Panel:
     categories: list[str] | None = None  # the names of x = 0, 1, …
     log_x: bool = False
     threshold: float | None = None
+
+    @property
+    def band_opacity(self) -> float:
+        """Many bands on top of each other would hide the lines."""
+        return 0.16 if len(self.series) <= 4 else 0.07
 
 
 @dataclass

@@ -47,6 +47,10 @@ class Group:
     left_out: list[LeftOut] = field(default_factory=list)
     recipes: list[Recipe] = field(default_factory=list)
 
+    @property
+    def is_a_trial(self) -> bool:
+        return all(run.is_a_trial for recipe in self.recipes for run in recipe.runs)
+
 
 def form_groups(
     runs: Sequence[Run], left_out: list[LeftOut], group_by: list[str] | None, baselines: Baselines
@@ -110,7 +114,9 @@ def _add_circumstances(runs: Sequence[Run], named: list[str]) -> None:
         return "cuda" if key.endswith("device") and str(value).startswith("cuda:") else value
 
     swept = [
-        key for key in CIRCUMSTANCES if any(len({circumstance(run, key) for run in same}) > 1 for same in repeats.values())
+        key
+        for key in CIRCUMSTANCES
+        if any(len({circumstance(run, key) for run in same}) > 1 for same in repeats.values())
     ]
     for run in runs:
         run.settings |= {key: circumstance(run, key) for key in swept if key in run.config}
@@ -168,7 +174,9 @@ def _label(groups: list[Group]) -> None:
     for digits in (3, 17):
         for group in groups:
             words = [
-                short_value(key, value, digits) if key == ALGO else f"{short_key(key)}={short_value(key, value, digits)}"
+                short_value(key, value, digits)
+                if key == ALGO
+                else f"{short_key(key)}={short_value(key, value, digits)}"
                 for key, value in sorted(group.naming.items(), key=lambda item: (item[0] != ALGO, item[0] != STAGE))
             ]
             group.label = " ".join(words) or "all runs"

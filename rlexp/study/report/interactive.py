@@ -1,6 +1,7 @@
 """Panels as Plotly's JSON. Plain dictionaries, since its Python classes spend seconds checking them."""
 
 import html
+import math
 import textwrap
 from typing import Any
 
@@ -29,7 +30,10 @@ def _numbers(values: np.ndarray) -> list[float | None]:
 
 def _layout(panel: Panel, titled: bool) -> Json:
     axis = {"automargin": True, "gridcolor": "#ebebeb", "linecolor": "#888", "zeroline": False, "showline": True}
-    along: Json = axis | {"title": {"text": _text(panel.x_label), "standoff": 8}, "type": "log" if panel.log_x else "linear"}
+    along: Json = axis | {
+        "title": {"text": _text(panel.x_label), "standoff": 8},
+        "type": "log" if panel.log_x else "linear",
+    }
     across: Json = axis | {"title": {"text": _text(panel.y_label), "standoff": 8}}
     sideways, count = panel.kind == "scores", len(panel.categories or ())
     if panel.categories is not None:
@@ -37,20 +41,25 @@ def _layout(panel: Panel, titled: bool) -> Json:
         along["range"] = [count - 0.4, -0.5] if sideways else [-0.5, count - 0.5]
     elif panel.kind == "curves":
         along["rangemode"] = "tozero"
+    elif panel.log_x:  # left alone, Plotly labels 0.02 as 2
+        x = np.concatenate([series.x for series in panel.series])
+        along |= {"tickformat": "~g", "dtick": "D2" if x.max() < 300 * x.min() else 1}
     else:
         along["exponentformat"] = "e"
     line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"dash": "dot", "width": 1, "color": "#444"}}
     longest = max(len(series.style.name) for series in panel.series)
-    legend_lines = min(6, 1 + len(panel.series) * (longest + 9) // 70)
+    has_legend = panel.kind == "curves" or (not sideways and len(panel.series) > 1)
+    legend_height = has_legend * (10 + 20 * min(8, math.ceil(len(panel.series) / max(1, 70 // (longest + 9)))))
+    legend = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "tracegroupgap": 0}
     return {
         "title": {"text": _text(panel.title) if titled else "", "font": {"size": 14}},
         "xaxis": across if sideways else along,
         "yaxis": along if sideways else across,
-        "height": 100 + 34 * count if sideways else 350 + 20 * legend_lines,
+        "height": 100 + 34 * count if sideways else 340 + legend_height,
         "margin": {"l": 60, "r": 16, "t": 34, "b": 48},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#222"},
-        "showlegend": not sideways,
-        "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "tracegroupgap": 0},
+        "showlegend": has_legend,
+        "legend": legend | {"maxheight": max(30, legend_height)},
         "hovermode": "closest",
         "hoverlabel": {"align": "left"},
         "shapes": [] if panel.threshold is None else [line | {"y0": panel.threshold, "y1": panel.threshold}],
@@ -73,7 +82,7 @@ def _interval_on_hover(series: Series, value: str, position: str = "") -> Json:
     ends = " [%{customdata[0]:,.4~r}, %{customdata[1]:,.4~r}]" if known else ""
     return {
         "customdata": list(zip(_numbers(series.low), _numbers(series.high), strict=True)),
-        "hovertemplate": f"%{{text}}<br>IQM %{{{value}:,.4~r}}{ends}{position}<extra></extra>",
+        "hovertemplate": f"%{{fullData.text}}<br>IQM %{{{value}:,.4~r}}{ends}{position}<extra></extra>",
     }
 
 
@@ -85,7 +94,7 @@ def _curve(panel: Panel, series: Series) -> list[Json]:
         "mode": "none",
         "fill": "toself",
         "fillcolor": colour,
-        "opacity": 0.16,
+        "opacity": panel.band_opacity,
         "hoverinfo": "skip",
         "showlegend": False,
     }
@@ -107,7 +116,7 @@ def _points(panel: Panel, series: Series) -> list[Json]:
         across: _numbers(series.dots[1]),
         "mode": "markers",
         "marker": {"color": colour, "size": 5, "opacity": 0.35},
-        "hovertemplate": f"%{{text}}<br>one run: %{{{across}:,.4~r}}<extra></extra>",
+        "hovertemplate": f"%{{fullData.text}}<br>one run: %{{{across}:,.4~r}}<extra></extra>",
         "showlegend": False,
     }
     reach = {"array": _numbers(series.high - series.y), "arrayminus": _numbers(series.y - series.low)}

@@ -113,4 +113,6 @@ def _unknown(key: str, name: str | None, runs: Sequence[Run]) -> RequestError:
         known += sorted({field for run in runs for field, value in run.summary.items() if is_number(value)})
     lacking = f"has {key}={name}.{suggest(name, known)}" if name else "logged a return. Choose a score with metric=."
     faults = some((f"{run.folder}: {run.progress_fault}" for run in runs if run.progress_fault), 2, "; ")
-    return RequestError(f"No finished run {lacking} There are: {some(known, 60)}." + (f" {printable(faults)}." if faults else ""))
+    return RequestError(
+        f"No finished run {lacking} There are: {some(known, 60)}." + (f" {printable(faults)}." if faults else "")
+    )

@@ -25,6 +25,8 @@ def by_environment(key: str, given: Mapping[str, Value], envs: Iterable[str], st
     names = {env: [env, env.rpartition("-v")[0]] for env in envs}
     for name in given if strict else ():
         if not any(name in spellings for spellings in names.values()):
-            raise RequestError(f"{key} names {name}, where nothing ran.{suggest(name, names)} There are: {some(names)}.")
+            raise RequestError(
+                f"{key} names {name}, where nothing ran.{suggest(name, names)} There are: {some(names)}."
+            )
     found = {env: next((name for name in spellings if name in given), None) for env, spellings in names.items()}
     return {env: given[name] for env, name in found.items() if name is not None}

@@ -36,7 +36,11 @@ def page(comparison: Comparison, cautions: list[str], overall: list[Figure], by_
         body += ["<h2>Each environment</h2>", "" if overall else _note(_METHOD)]
         for table in comparison.environments:
             content = _results(comparison, table) + _chances(table, "h4")
-            body.append(_details(tables.heading(comparison, table), content, opened=not overall))
+            body.append(
+                _details(
+                    tables.heading(comparison, table), content, opened=not overall or len(comparison.environments) <= 4
+                )
+            )
         body.append(_figures(by_env))
     if comparison.left_out:
         rows = [[printable(cell) for cell in (e.folder, e.state, e.reason)] for e in comparison.left_out]
@@ -78,7 +82,9 @@ def _table(rows: Sequence[Sequence[str]], kind: str) -> str:
 def _markup_table(header: Sequence[str], rows: Iterable[list[str]], kind: str) -> str:
     head = "".join(f"<th>{escape(name)}</th>" for name in header)
     body = "".join(f"<tr>{''.join(row)}</tr>\n" for row in rows)
-    return f'<div class="scroll"><table class="{kind}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    return (
+        f'<div class="scroll"><table class="{kind}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    )
 
 
 def _name_cell(style: Style, text: str) -> str:
@@ -146,7 +152,9 @@ def _figures(figures: list[Figure]) -> str:
 def _settings(table: Table) -> str:
     """Every difference, also those that follow from an algorithm's name and so are in no label."""
     runs = {row: [run for its_runs in row.runs.values() for run in its_runs] for row in table.rows}
-    keys = [key for key in differing_keys(run.settings for some_runs in runs.values() for run in some_runs) if key != ALGO]
+    keys = [
+        key for key in differing_keys(run.settings for some_runs in runs.values() for run in some_runs) if key != ALGO
+    ]
     if not keys:
         return ""
     rows = [
@@ -154,13 +162,20 @@ def _settings(table: Table) -> str:
         + [some(short_value(key, run.settings.get(key, ""), 17) for run in runs[row]) for key in keys]
         for row in table.rows
     ]
-    return _details(f"Settings that differ on {table.title}", _table([["#", "group", *map(short_key, keys)], *rows], "wide"))
+    return _details(
+        f"Settings that differ on {table.title}", _table([["#", "group", *map(short_key, keys)], *rows], "wide")
+    )
 
 
 def _runs(comparison: Comparison) -> str:
     metrics = comparison.metrics
     rows = [
-        [str(group.number), *map(printable, (run.folder, run.env, run.seed)), f"{run.summary['steps']:,}", number(metrics.score(run))]
+        [
+            str(group.number),
+            *map(printable, (run.folder, run.env, run.seed)),
+            f"{run.summary['steps']:,}",
+            number(metrics.score(run)),
+        ]
         for group in comparison.groups
         for runs in group.runs.values()
         for run in runs

@@ -36,7 +36,9 @@ def environment_figures(comparison: Comparison) -> list[Figure]:
 def _figures(comparison: Comparison, tables: list[Table], suffix: str) -> list[Figure]:
     most = max(len(table.rows) for table in tables)
     scores = f"{_ESTIMATE}. Dots are single runs." + f" The best {_MOST_SCORES} groups." * (most > _MOST_SCORES)
-    curves = f"{_ESTIMATE}. A run that has ended keeps its last value." + f" The first {LEADERS} groups." * (most > LEADERS)
+    curves = f"{_ESTIMATE}. A run that has ended keeps its last value." + f" The first {LEADERS} groups." * (
+        most > LEADERS
+    )
     clock = f"{curves} Time is by the wall clock, with set-up and evaluation."
     steps, seconds = ([_curves(table, comparison.metrics, x) for table in tables] for x in (STEPS, SECONDS))
     figures = [
@@ -45,7 +47,9 @@ def _figures(comparison: Comparison, tables: list[Table], suffix: str) -> list[F
         Figure(f"curves_time{suffix}", "Learning against time", clock, seconds),
     ]
     if not suffix or comparison.pooled is None:
-        caption = "IQM and 95% interval of all runs with each value, whatever their other settings. Dots are single runs."
+        caption = (
+            "IQM and 95% interval of all runs with each value, whatever their other settings. Dots are single runs."
+        )
         panels = [panel for table in tables for panel in _parameters(comparison, table)]
         figures.append(Figure(f"parameters{suffix}", "Parameters", caption, panels))
     for figure in figures:
@@ -95,7 +99,7 @@ def _grid(logged: list[np.ndarray]) -> np.ndarray:
 
 
 def _parameters(comparison: Comparison, table: Table) -> Iterator[Panel]:
-    rows = [row for row in table.rows if row.group.naming.get(STAGE) != "confirmation"]
+    rows = [row for row in table.rows if row.group.is_a_trial or STAGE not in row.group.naming]
     keys = [key for key in differing_keys(row.group.naming for row in rows) if key not in (ALGO, STAGE)]
     algos = sorted({shown(row.group.naming.get(ALGO, "all runs")) for row in rows})
     for key in keys[:_MOST_PARAMETERS]:
@@ -116,6 +120,7 @@ def _parameters(comparison: Comparison, table: Table) -> Iterator[Panel]:
             if at:
                 joined = as_categories and len(numbers) == len(ordered)
                 series.append(_marginal(Style(elided(algo), index, algo), dict(sorted(at.items())), joined))
+                series[-1].dots[0][:] += 0.025 * as_categories  # out from under the interval
         panel = Panel("parameter", table.title, elided(short_key(key)), comparison.score_title(table), series)
         if as_categories:
             panel.categories = [elided(short_value(key, value), 24) for value in ordered]
@@ -132,9 +137,13 @@ def _value(row: Row, key: str) -> object:
 
 
 def _marginal(style: Style, at: dict[float, list[Row]], joined: bool) -> Series:
-    strata = {x: [np.concatenate(same) for same in zip(*(r.strata for r in rows), strict=True)] for x, rows in at.items()}
-    estimates = [rows[0].iqm if len(rows) == 1 else iqm_estimate(strata[x], _FIGURE_RESAMPLES) for x, rows in at.items()]
+    strata = {
+        x: [np.concatenate(same) for same in zip(*(r.strata for r in rows), strict=True)] for x, rows in at.items()
+    }
+    estimates = [
+        rows[0].iqm if len(rows) == 1 else iqm_estimate(strata[x], _FIGURE_RESAMPLES) for x, rows in at.items()
+    ]
     y, low, high = np.array([astuple(estimate) for estimate in estimates]).T
     scores = [np.concatenate(its_strata) for its_strata in strata.values()]
-    dots = np.repeat(list(at), [len(some) for some in scores]), np.concatenate(scores)
+    dots = np.repeat(np.array(list(at), dtype=float), [len(some) for some in scores]), np.concatenate(scores)
     return Series(style, np.array(list(at)), y, low, high, dots, joined)

@@ -12,6 +12,7 @@ import yaml
 
 from rlexp.core.checks import is_number
 from rlexp.core.errors import RequestError
+from rlexp.core.spreadsheets import UnreadableError
 from rlexp.run.folder import CONFIG, SUMMARY, read_summary
 from rlexp.study.report import progress
 from rlexp.study.report.settings import ALGO, ENV, STAGE, Settings, flat, learning_settings
@@ -39,11 +40,15 @@ class Run:
     def seed(self) -> object:
         return self.config.get("seed")
 
+    @property
+    def is_a_trial(self) -> bool:
+        return str(self.settings.get(STAGE)).startswith("trial")
+
 
 @dataclass(frozen=True)
 class LeftOut:
     folder: Path
-    state: Literal["failed", "unfinished", "damaged", "never started", "missing", "duplicate", "no score"]
+    state: Literal["failed", "unfinished", "pruned", "damaged", "never started", "missing", "duplicate", "no score"]
     reason: str
     run: Run | None = None  # if its settings are known, so that its group can own up to it
 
@@ -124,13 +129,18 @@ def _read_run(folder: Path, columns: Collection[str]) -> Run | LeftOut:
         return LeftOut(folder, "damaged", f"{SUMMARY} is missing or unreadable; `rlexp resume` writes it again", run)
     run.summary, at = flat(summary), f"at step {summary['steps']:,}"
     if summary["status"] == "failed":
-        return LeftOut(folder, "failed", f"{at}: {summary.get('error')}", run)
+        error = str(summary.get("error"))
+        return LeftOut(folder, "failed", error if "at step" in error else f"{at}: {error}", run)
+    if summary["status"] == "interrupted" and run.is_a_trial:
+        return LeftOut(folder, "pruned", f"stopped by its search {at}", run)
+    if str(summary.get("command")).startswith("rlexp import ") and not (folder / progress.FILE_NAME).exists():
+        return LeftOut(folder, "no score", "an imported policy, not trained here; `rlexp eval` scores it")
     if summary["status"] != "finished":
         how = "still running, or killed; last saved" if summary["status"] == "running" else summary["status"]
         return LeftOut(folder, "unfinished", f"{how} {at}", run)
     try:
         _add_progress(run, columns)
-    except progress.UnreadableError as error:
+    except UnreadableError as error:
         run.progress_fault = f"{progress.FILE_NAME} {error}"
     return run
 
@@ -151,10 +161,14 @@ def _read_config(path: Path) -> Settings:
 
 def _search_stage(folder: Path) -> Settings:
     """A trial's score is flattered by having been picked, so it is never pooled with the same settings' fresh seeds."""
-    for parent in list(folder.absolute().parents)[:3]:
-        if parent.name in ("trials", "confirmation") and (parent.parent / _SEARCH).exists():
-            return {STAGE: "trial" if parent.name == "trials" else "confirmation"}
-    return {}
+    settings = folder.resolve().parent
+    stage = settings.parent
+    if stage.name not in ("trials", "confirmation") or not (stage.parent / _SEARCH).exists():
+        return {}
+    number = settings.name.removeprefix("trial-")
+    if not number.isdecimal():
+        return {STAGE: settings.name}
+    return {STAGE: f"{'trial' if stage.name == 'trials' else 'winner'}-{int(number)}"}
 
 
 def _add_progress(run: Run, wanted: Collection[str]) -> None:
@@ -163,7 +177,7 @@ def _add_progress(run: Run, wanted: Collection[str]) -> None:
     read = progress.read_progress(run.folder / progress.FILE_NAME, own_names)
     steps = read.columns[progress.STEPS]
     if (last := steps[-1] if len(steps) else 0) != run.summary["steps"]:
-        raise progress.UnreadableError(
+        raise UnreadableError(
             f"ends at step {last:,.0f} and the run at {run.summary['steps']:,}; restore it from a copy"
         )
     run.column_names = read.names

@@ -17,7 +17,7 @@ _NOT_LEARNING = re.compile(
     r"(format|seed|out|resume|jobs|render|env\.id|algo\.parents|eval\.(render|video|prefix)"
     r"|(logger|log|checkpoint|search|hydra)\..*)"
 )
-CIRCUMSTANCES = ("device", "engine", "threads", "buffer.device", "init_from")
+CIRCUMSTANCES = ("device", "engine", "threads", "buffer.device", "env.vector", "init_from")
 """These may change from seed to seed, so they tell groups apart only where one seed was run with several values."""
 
 

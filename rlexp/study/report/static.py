@@ -64,7 +64,9 @@ def draw(figure: Figure) -> matplotlib.figure.Figure:
     for index, panel in enumerate(panels):
         row, column = divmod(index, columns)
         x, y = column * cell_width + left, total_height - row * cell_height - above - height
-        _draw_panel(drawing.add_axes((x / total_width, y / total_height, width / total_width, height / total_height)), panel)
+        _draw_panel(
+            drawing.add_axes((x / total_width, y / total_height, width / total_width, height / total_height)), panel
+        )
     if styles:
         handles = [Line2D([], [], color=style.colour, linestyle=_DASHES[style.dashes], linewidth=2) for style in styles]
         legend = drawing.legend(handles, ["name"] * len(styles), loc="lower center", ncols=legend_columns)
@@ -76,7 +78,7 @@ def draw(figure: Figure) -> matplotlib.figure.Figure:
 def _draw_panel(axes: Axes, panel: Panel) -> None:
     for series in panel.series:
         if series.shown and panel.kind == "curves":
-            _draw_curve(axes, series)
+            _draw_curve(axes, series, panel.band_opacity)
         elif series.shown:
             _draw_points(axes, series, sideways=panel.kind == "scores")
     axes.set_title(elided(panel.title), y=1.0)
@@ -106,9 +108,9 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
         axes.axhline(panel.threshold, color="#444444", linestyle=":", linewidth=1)
 
 
-def _draw_curve(axes: Axes, series: Series) -> None:
+def _draw_curve(axes: Axes, series: Series, band_opacity: float) -> None:
     colour, marker = series.style.colour, "o" if len(series.x) == 1 else ""
-    axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.16, linewidth=0)
+    axes.fill_between(series.x, series.low, series.high, color=colour, alpha=band_opacity, linewidth=0)
     axes.plot(series.x, series.y, color=colour, linestyle=_DASHES[series.style.dashes], linewidth=1.7, marker=marker)
 
 
@@ -121,7 +123,14 @@ def _draw_points(axes: Axes, series: Series, sideways: bool) -> None:
     ends = np.column_stack([series.low, series.high, gaps]).ravel()
     many = len(series.x) > 8
     plot(np.repeat(series.x, 3), ends, linewidth=0.8 if many else 2.2, solid_capstyle="butt", alpha=0.5 if many else 1)
-    plot(series.x, series.y, linestyle="-" if series.joined else "", linewidth=1.2, marker="o", markersize=4 if many else 6)
+    plot(
+        series.x,
+        series.y,
+        linestyle="-" if series.joined else "",
+        linewidth=1.2,
+        marker="o",
+        markersize=4 if many else 6,
+    )
 
 
 def _crowded(panel: Panel) -> bool:

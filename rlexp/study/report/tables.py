@@ -5,6 +5,7 @@ import io
 import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 from rich.cells import cell_len
 
@@ -36,7 +37,7 @@ def _row_cells(table: Table, row: Row) -> list[str]:
         row.group.label,
         str(most) if fewest == most else f"{fewest}-{most}",
         str(row.left_out or ""),
-        number(row.iqm.value),
+        number(row.iqm.value, (row.iqm.low, row.iqm.high)),
         interval(row.iqm),
         f"{chance.value:.2f} {interval(chance, probability=True)}".strip() if chance else "",
         *([] if row.reaching is None else _reaching_cells(row.reaching)),
@@ -73,7 +74,8 @@ def terminal_text(comparison: Comparison, cautions: list[str]) -> str:
     lines += _more(len(comparison.tables) - _MOST_TABLES, "environment")
     if comparison.left_out:
         lines += ["", "Left out:"]
-        lines += [printable(f"  {e.state:<13}  {e.folder}  {e.reason}") for e in comparison.left_out[:_MOST_ROWS]]
+        for (state, reason), alike in groupby(comparison.left_out[:_MOST_ROWS], lambda e: (e.state, e.reason)):
+            lines += [*(printable(f"  {entry.folder}") for entry in alike), printable(f"    {state}: {reason}")]
         lines += _more(len(comparison.left_out) - _MOST_ROWS, "run")
     if cautions:
         lines += ["", *(f"Warning: {caution}" for caution in cautions)]
@@ -104,7 +106,14 @@ def csv_text(comparison: Comparison) -> str:
         for row in table.rows:
             values: list[object] = ["pooled" if table.normalisation else table.title, row.group.number, row.group.label]
             values += [f"{'normalised ' * bool(table.normalisation)}{printable(comparison.metrics.score_name)}"]
-            values += [min(row.seeds), sum(map(len, row.strata)), row.left_out, row.iqm.value, row.iqm.low, row.iqm.high]
+            values += [
+                min(row.seeds),
+                sum(map(len, row.strata)),
+                row.left_out,
+                row.iqm.value,
+                row.iqm.low,
+                row.iqm.high,
+            ]
             chance = table.beats.get((table.rows[0], row))
             values += [chance.value, chance.low, chance.high] if chance else [""] * 3
             if reaching := row.reaching:

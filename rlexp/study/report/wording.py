@@ -11,19 +11,22 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in str(text))
 
 
-def number(value: float) -> str:
-    size = abs(value)
+def number(value: float, beside: Iterable[float] = ()) -> str:
+    """With as many decimals as the largest of the numbers `beside` it gets."""
     if not math.isfinite(value):
         return ""
+    size = max(abs(other) for other in (value, *beside) if math.isfinite(other))
     if size >= 1e12 or 0 < size < 1e-3:
         return f"{value:.3g}"
-    return f"{value:,.{0 if size >= 1000 else 1 if size >= 10 else 2 if size >= 0.1 or size == 0 else 4}f}"
+    decimals = 0 if size >= 1000 else 1 if size >= 10 else 2 - math.floor(math.log10(size)) if size else 3
+    return f"{value:,.{decimals}f}"
 
 
 def interval(estimate: Estimate, probability: bool = False) -> str:
     if math.isnan(estimate.low):
         return ""
-    low, high = (f"{end:.2f}" if probability else number(end) for end in (estimate.low, estimate.high))
+    ends = estimate.low, estimate.high
+    low, high = (f"{end:.2f}" if probability else number(end, ends) for end in ends)
     return f"[{low}, {high}]"
 
 
