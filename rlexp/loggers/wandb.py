@@ -36,7 +36,7 @@ def _check_tag(value: Any) -> str:
 
 
 def _new_run_id() -> str:
-    """`wandb agent` chooses the id through the environment. Only a process's first run takes it, or they would merge."""
+    """`wandb agent` chooses the id through the environment. Only one run takes it, or they would merge."""
     given = os.environ.get("WANDB_RUN_ID")
     if not given or given in _ids_taken:
         return secrets.token_hex(6)
@@ -45,7 +45,7 @@ def _new_run_id() -> str:
 
 
 def _group(run: RunInfo) -> str:
-    """wandb averages over a group, so runs share one only if they differ in no more than their seed and circumstances."""
+    """wandb averages over a group, so runs share one only if they learn with the same settings."""
     settings = {key: value for key in _WHAT_IS_LEARNED if (value := run.config.get(key))}
     settings["horizon"] = int(run.config["horizon"] or run.config["steps"])  # which extending a run does not change
     return f"{run.group}-{hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()[:6]}"

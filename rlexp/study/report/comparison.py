@@ -140,7 +140,8 @@ def _table(
 
     table = Table(title, rows, threshold, normalisation)
     for better, worse in [*combinations(rows[:LEADERS], 2), *((rows[0], row) for row in rows[LEADERS:])]:
-        chance = probability_of_improvement(*([sign * scores for scores in row.strata] for row in (better, worse)))
+        first, second = ([sign * scores for scores in row.strata] for row in (better, worse))
+        chance = probability_of_improvement(first, second)
         table.beats[better, worse] = chance
         table.beats[worse, better] = Estimate(1 - chance.value, 1 - chance.high, 1 - chance.low)
     return table

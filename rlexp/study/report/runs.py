@@ -129,8 +129,8 @@ def _read_run(folder: Path, columns: Collection[str]) -> Run | LeftOut:
         return LeftOut(folder, "damaged", f"{SUMMARY} is missing or unreadable; `rlexp resume` writes it again", run)
     run.summary, at = flat(summary), f"at step {summary['steps']:,}"
     if summary["status"] == "failed":
-        error = str(summary.get("error"))
-        return LeftOut(folder, "failed", error if "at step" in error else f"{at}: {error}", run)
+        reason = str(summary.get("error"))
+        return LeftOut(folder, "failed", reason if "at step" in reason else f"{at}: {reason}", run)
     if summary["status"] == "interrupted" and run.is_a_trial:
         return LeftOut(folder, "pruned", f"stopped by its search {at}", run)
     if str(summary.get("command")).startswith("rlexp import ") and not (folder / progress.FILE_NAME).exists():

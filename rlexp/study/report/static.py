@@ -43,7 +43,7 @@ def save_figure(figure: Figure, folder: Path) -> None:
 
 
 def draw(figure: Figure) -> matplotlib.figure.Figure:
-    """Margins are worked out from the lengths of the texts, as Matplotlib's own layout takes seconds on a large grid."""
+    """Margins come from the lengths of the texts, as Matplotlib's own layout takes seconds on a large grid."""
     panels, count = figure.panels, len(figure.panels)
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
     rows = math.ceil(count / columns)
