@@ -7,17 +7,19 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rlexp.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    import gymnasium
+
     from rlexp.agents.acting import Policy
     from rlexp.run.summary import Result
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it once, when it is first imported
 
-__all__ = ["__version__", "load_policy", "resume", "train"]
+__all__ = ["__version__", "load_env", "load_policy", "resume", "train"]
 
 
 def train(*arguments: str, config_dir: str | Path | None = None) -> Result:
@@ -42,3 +44,10 @@ def load_policy(location: str | Path, trust: bool = False) -> Policy:
     from rlexp.run.policy_file import PolicyFile
 
     return PolicyFile.read(location).build(trust)
+
+
+def load_env(location: str | Path, trust: bool = False, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
+    """The environment that a policy was evaluated in, with its preprocessing, wrappers and frame stack."""
+    from rlexp.config.scoring import saved_recipe
+
+    return saved_recipe(location, trust).make(render_mode)

@@ -12,7 +12,7 @@ import torch
 from rlexp.agents.ledger import Ledger
 from rlexp.buffers import PrioritizedReplay, Source
 from rlexp.buffers.table import Draws
-from rlexp.core.errors import RunError
+from rlexp.core.errors import RequestError, RunError
 from rlexp.core.progress import Progress
 from rlexp.core.state import Stateful, Tree
 from rlexp.core.transitions import Batch
@@ -51,7 +51,15 @@ class Updater(Stateful):
 
         # One trial on a copy shows which metrics there are, and raises a learner's own errors plainly.
         tensors = {name: torch.from_numpy(value).to(self._engine.device) for name, value in inputs.items()}
-        trial = self._learn(phase, source, {name: value.clone() for name, value in self.state.items()}, tensors)[0]
+        try:
+            trial = self._learn(phase, source, {name: value.clone() for name, value in self.state.items()}, tensors)[0]
+        except ValueError as error:
+            if size > 1 or "more than 1 value per channel" not in str(error):
+                raise
+            raise RequestError(
+                "The encoder's batch normalisation needs two rows, and a minibatch here has one. "
+                "Choose an algo.batch_size above 1 that leaves no single row of a rollout over."
+            ) from error
         self._ledger.open(phase, trial.metrics)
         if trial.halt is not None:
             self.state.setdefault(_HALTED, torch.zeros((), dtype=torch.bool, device=self._engine.device))

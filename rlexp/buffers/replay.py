@@ -5,11 +5,12 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from rlexp.buffers.frames import FrameTable
 from rlexp.buffers.placement import place, require_host_memory
 from rlexp.buffers.table import Draws, Layout, Table
 from rlexp.core.arrays import Array, namespace, take, to_float32, to_host, write, zeros
 from rlexp.core.checks import PositiveCount
-from rlexp.core.errors import RunError
+from rlexp.core.errors import RequestError, RunError
 from rlexp.core.state import Stateful, Tree
 
 
@@ -34,11 +35,8 @@ class Replay(Stateful):
         sampler: Literal["uniform", "sweep", "latest"] = "uniform",
     ) -> None:
         self.capacity, self.n_step, self.sampler = capacity, n_step, sampler
-        self.device = place(device, layout.device, capacity * layout.row_bytes)
-        if self.device is None:
-            require_host_memory(capacity * layout.row_bytes)
-        self._table = Table(capacity, layout.columns, self.device)
-        self.columns = self._table.columns
+        self._table = _table(capacity, layout, device)
+        self.device, self.columns = self._table.device, self._table.columns
         self.added = 0  # rows ever added; the next goes to `added % capacity`
         self._gamma, self._rng, self._extras = layout.gamma, layout.rng, list(layout.extras)
         self._next_action = layout.next_action
@@ -154,13 +152,26 @@ class Replay(Stateful):
         return batch
 
     def state_dict(self) -> Tree:
-        filled = {name: to_host(column[: self.size]) for name, column in self.columns.items()}
         links = {"successor": to_host(self._successor[: self.size]), "drawable": self._drawable[: self.size]}
-        return super().state_dict() | {"columns": filled} | links
+        return super().state_dict() | {"columns": self._table.first_rows(self.size)} | links
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)
-        self._table.put(0, state["columns"])
+        self._table.restore(state["columns"])
         write(self._successor, slice(self.size), state["successor"])
         self._drawable[: self.size] = state["drawable"]
         self._n_drawable = int(self._drawable.sum())
+
+
+def _table(capacity: int, layout: Layout, wanted: str) -> Table:
+    if layout.frame_stack > 1 and layout.spaces.observation.has_image:
+        if wanted == "cuda":
+            raise RequestError(
+                "Stacked images stay on the host, where each frame is stored once. Use buffer.device=auto."
+            )
+        require_host_memory(FrameTable.bytes_for(capacity, layout))
+        return FrameTable(capacity, layout)
+    device = place(wanted, layout.device, capacity * layout.row_bytes)
+    if device is None:
+        require_host_memory(capacity * layout.row_bytes)
+    return Table(capacity, layout.columns, device)

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from rlexp.core.arrays import Array, take, write, zeros
+from rlexp.core.arrays import Array, take, to_host, write, zeros
 from rlexp.core.task import Spaces
 from rlexp.core.transitions import Column
+from rlexp.core.tree import Tree
 
 Draws = Mapping[str, Array]
 """All that the host decides about one batch, such as its row numbers."""
@@ -34,6 +35,7 @@ class Layout:
     next_action: bool = False
     extras: Mapping[str, Column] = field(default_factory=dict)
     make_env: Callable[[], Any] | None = None
+    frame_stack: int = 1  # each part of an observation is this many frames, one after another
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -63,6 +65,13 @@ class Table:
     def put(self, start: int, values: Mapping[str, np.ndarray]) -> None:
         for name, rows in values.items():
             write(self.columns[name], slice(start, start + len(rows)), rows)
+
+    def first_rows(self, count: int) -> Tree:
+        """What `restore` needs to bring them back. On the host these are views."""
+        return {name: to_host(column[:count]) for name, column in self.columns.items()}
+
+    def restore(self, saved: Tree) -> None:
+        self.put(0, saved)
 
     def minibatches(self, batch_size: int | None, rng: np.random.Generator) -> Iterator[Draws]:
         """Each row once, shuffled. The last minibatch may be short; with no size there is one, in order."""

@@ -1,10 +1,12 @@
 """Scoring a saved policy, for `rlexp eval`."""
 
+import re
 import secrets
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from rlexp.config.composition import swap_group
 from rlexp.config.construct import Keys
@@ -22,6 +24,10 @@ from rlexp.run.evaluation import Evaluator, scores
 from rlexp.run.messages import Messages
 from rlexp.run.policy_file import PolicyFile, locate_policy, named_code
 
+OptionsT = TypeVar("OptionsT")
+
+_BUILT_IN = re.compile(r"rlexp\.tasks\.[a-z]\w*|rlexp\.envs\.(Locomotion|FrameStack)")
+
 
 @dataclass(frozen=True)
 class Options:
@@ -37,19 +43,14 @@ class Options:
     out: str | None = None
     trust: bool = False
 
+    command = "eval"
+
 
 def score(location: str, words: Sequence[str], config_dir: str | None) -> dict[str, float]:
     path = locate_policy(location)
     saved = PolicyFile.read(path)
-    run_folder = next(
-        (
-            folder
-            for folder in path.parents[: 1 + (path.parent.name == "checkpoints")]
-            if (folder / files.CONFIG).exists()
-        ),
-        None,
-    )
-    options = _options(saved, run_folder, words, Library([config_dir] if config_dir else []))
+    run_folder = _run_folder(path)
+    options: Options = _options(saved, run_folder, words, Library([config_dir] if config_dir else []))
     video = _video_path(options, run_folder or path.parent, path)
     out = None if options.out is None else files.require_new_file(Path(options.out))
     with Messages(Terminal(0, verbose=1)):
@@ -88,19 +89,37 @@ def score(location: str, words: Sequence[str], config_dir: str | None) -> dict[s
     return result
 
 
-def _options(saved: PolicyFile, run_folder: Path | None, words: Sequence[str], library: Library) -> Options:
+def saved_recipe(location: str | Path, trust: bool) -> EnvRecipe:
+    """The environment that a policy was evaluated in."""
+    path = locate_policy(location)
+    return playing_options(Options, path, ["trust=true"] if trust else [], None).env
+
+
+def playing_options(kind: type[OptionsT], path: Path, words: Sequence[str], config_dir: str | None) -> OptionsT:
+    """For another command that plays a policy: a dataclass whose first field is `env`, and which has `trust`."""
+    return _options(PolicyFile.read(path), _run_folder(path), words, Library([config_dir] if config_dir else []), kind)
+
+
+def _run_folder(policy: Path) -> Path | None:
+    folders = policy.parents[: 1 + (policy.parent.name == "checkpoints")]
+    return next((folder for folder in folders if (folder / files.CONFIG).exists()), None)
+
+
+def _options(
+    saved: PolicyFile, run_folder: Path | None, words: Sequence[str], library: Library, kind: Any = Options
+) -> Any:
     overrides = parse(map(_with_quoted_path, words))
     from_file = {"env": saved.about["env"], "max_episode_steps": saved.about.get("max_episode_steps")}
-    config: Config = asdict(Options(EnvRecipe("")))
+    config: Config = asdict(kind(EnvRecipe("")))
     merge(config, from_file, "add")
     named = next((str(o.value()) for o in reversed(overrides) if o.key_or_group == "env"), None)
-    if named is not None:  # another task does not take this one's arguments and wrappers
-        config["env"], from_file["env"] = asdict(EnvRecipe(named)), {}
+    if named is not None:  # another task takes the policy's frame stack, and not its arguments and wrappers
+        config["env"], from_file["env"] = asdict(EnvRecipe(named, frame_stack=config["env"]["frame_stack"])), {}
         swap_group(library, config, "env", [named])
     for override in overrides:
         if (key := override.key_or_group).partition(".")[0] not in config:
             hint = suggest(key.rpartition(".")[2], config)
-            raise RequestError(f"Unknown key {key}.{hint} `rlexp eval --help` lists the keys.")
+            raise RequestError(f"Unknown key {key}.{hint} `rlexp {kind.command} --help` lists the keys.")
         if key != "env":
             apply_override(config, override)
 
@@ -111,8 +130,7 @@ def _options(saved: PolicyFile, run_folder: Path | None, words: Sequence[str], l
             f"This policy's environment needs code from outside rlexp: {', '.join(sorted(strange))}. Importing it "
             "runs it, so pass trust=true if you know where the policy came from, or name an environment with env=."
         )
-    options: Options = Keys(config, "", config).build(Options)
-    return options
+    return Keys(config, "", config).build(kind)
 
 
 def _with_quoted_path(word: str) -> str:
@@ -134,7 +152,8 @@ def _code_named_by(config: Config) -> set[str]:
     env = config["env"] if isinstance(config["env"], dict) else {}
     wrappers = env["wrappers"] if isinstance(env.get("wrappers"), list) else []
     module = str(env.get("id", "")).rpartition(":")[0]
-    return {module, *(wrapper for wrapper in wrappers if isinstance(wrapper, str)), *named_code(config)} - {""}
+    names = {module, *(wrapper for wrapper in wrappers if isinstance(wrapper, str)), *named_code(config)}
+    return {name for name in names if name and not _BUILT_IN.fullmatch(name)}
 
 
 def _video_path(options: Options, folder: Path, policy: Path) -> Path | None:

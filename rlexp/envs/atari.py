@@ -24,6 +24,9 @@ class AtariSettings:
 
     def emulator_arguments(self, given: dict[str, Any]) -> dict[str, Any]:
         """The wrapper skips frames itself, since it needs the last two of each step."""
+        import ale_py
+
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # or each emulator prints a banner
         needed = {"frameskip": 1, "obs_type": "grayscale", "continuous": False}
         for key, value in needed.items():
             if given.get(key, value) != value:
@@ -47,7 +50,7 @@ class Lives(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gymnasium.Env[Any, Any], flag: bool, fire: bool) -> None:
         super().__init__(env)
         self._game: Any = env.unwrapped
-        meanings = self._game.get_action_meanings()
+        meanings = env.get_wrapper_attr("get_action_meanings")()
         self._opening = (_FIRE, _AFTER_FIRE) if fire and len(meanings) > 2 and meanings[_FIRE] == "FIRE" else ()
         self._flag, self._lives = flag, 0
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from rlexp.core.checks import Count, Fraction, Positive, PositiveCount
 from rlexp.core.errors import BadEnvValueError, RequestError, suggest
@@ -69,7 +70,7 @@ class Staged(gymnasium.Wrapper[Any, Any, Any, Any]):
         done = info.get(STAGES_DONE)
         if not isinstance(done, list | tuple | set | frozenset):
             raise BadEnvValueError(f'env.curriculum needs info["{STAGES_DONE}"], a list of stage names, at each step')
-        reward = reward + sum(self._payments[name] for name in self._unpaid if name in done)
+        reward = np.asarray(reward).item() + sum(self._payments[name] for name in self._unpaid if name in done)
         self._unpaid = [name for name in self._unpaid if name not in done]
         success = self._current in done
         return observation, reward, terminated or success, truncated, info | {"is_success": success}

@@ -124,7 +124,7 @@ class EnvRecipe:
 
     def for_another_process(self) -> bytes:
         """Pickled with its registration and its wrappers' classes, which may exist only in a script or notebook."""
-        import cloudpickle  # Gymnasium depends on it
+        import cloudpickle  # type: ignore[import-untyped]  # Gymnasium depends on it
 
         spec = self.spec()
         values = vars(replace(self, wrappers=[_located(wrapper) for wrapper in self.wrappers]))

@@ -63,7 +63,7 @@ class Network(Part):
     """
 
     def __init__(self, module: nn.Module) -> None:
-        self.module: Any = module
+        self.module: Any = module.eval()  # all of it in one mode, since `_call` looks only at the root's
         self._caller = _MethodCaller(module)
         self._shapes = {name: weight.shape for name, weight in module.named_parameters() if weight.requires_grad}
         distinct = dict(module.named_parameters()) | dict(module.named_buffers())

@@ -1,14 +1,14 @@
 """From observation rows to features."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from gymnasium import spaces as gym
 from torch import Tensor, nn
 
 from rlexp.core.errors import RequestError, suggest
-from rlexp.core.imports import Blueprint, locate
+from rlexp.core.imports import Blueprint, check_arguments, locate
 from rlexp.core.observations import Field, ImageLayout, ObservationCodec
 from rlexp.core.spaces import assemble, choices_and_starts
 
@@ -48,7 +48,7 @@ class Encoder(nn.Module):
         self._codec = codec
         custom = custom or {}
         self.whole = _build(custom, codec.space) if "_target_" in custom else None
-        self._custom_keys = set() if self.whole else set(custom)
+        self._custom_keys = set(custom) if self.whole is None else set()
         names = [field.name for field in codec.fields]
         for key in self._custom_keys - set(names):
             raise RequestError(
@@ -58,10 +58,14 @@ class Encoder(nn.Module):
         self.fields = nn.ModuleList(self._field_encoder(field, custom) for field in codec.fields)
         self.eval()
         with torch.no_grad():
-            features = self(torch.from_numpy(codec.rows(2)))
-        if features.ndim != 2:
-            raise RequestError(f"algo.encoder must give (batch, features), and gave {tuple(features.shape)}.")
-        self.width: int = features.shape[1]
+            self.width: int = self(torch.from_numpy(codec.rows(2))).shape[1]
+
+    def train(self, mode: bool = True) -> Self:
+        """A part whose weights are all frozen stays as it was trained: fixed batch statistics, and no dropout."""
+        super().train(mode)
+        if mode and (self.whole is not None or self._custom_keys):
+            _rest_frozen_parts(self)
+        return self
 
     def _field_encoder(self, field: Field, custom: dict[str, Any]) -> nn.Module:
         if field.name in self._custom_keys:
@@ -74,7 +78,7 @@ class Encoder(nn.Module):
     def forward(self, obs: Observations) -> Tensor:
         columns = list(zip(self._codec.fields, self._split(obs) if isinstance(obs, Tensor) else obs, strict=True))
         if self.whole is not None:
-            return self.whole(assemble(self._codec.space, (_shaped(*column) for column in columns)))
+            return _checked(self.whole(assemble(self._codec.space, (_shaped(*column) for column in columns))))
         features = [self._features(*column, module) for column, module in zip(columns, self.fields, strict=True)]
         return features[0] if len(features) == 1 else torch.cat(features, dim=1)
 
@@ -89,7 +93,7 @@ class Encoder(nn.Module):
 
     def _features(self, field: Field, values: Tensor, module: nn.Module) -> Tensor:
         if field.name in self._custom_keys:
-            return module(_shaped(field, values))
+            return _checked(module(_shaped(field, values)))
         if field.kind == "image":
             return module(ImageLayout.of(field.space).channels_first(_shaped(field, values)))
         if field.kind == "vector":
@@ -107,4 +111,27 @@ def _build(blueprint: Blueprint, space: gym.Space[Any]) -> nn.Module:
     if not isinstance(blueprint, dict) or "_target_" not in blueprint:
         raise RequestError(f"Each encoder in algo.encoder needs a _target_, unlike {blueprint}.")
     arguments = dict(blueprint)
-    return locate(arguments.pop("_target_"))(space, **arguments)
+    name = arguments.pop("_target_")
+    kind = locate(name)
+    check_arguments(kind, f"the encoder {name}, after the space", arguments, given=1)
+    if not isinstance(module := kind(space, **arguments), nn.Module):
+        raise RequestError(f"The encoder {name} must be a torch.nn.Module, and is {type(module).__name__}.")
+    return module
+
+
+def _checked(features: Any) -> Tensor:
+    if not (isinstance(features, Tensor) and features.ndim == 2 and features.dtype == torch.float32):
+        found = f"{features.dtype} {tuple(features.shape)}" if isinstance(features, Tensor) else type(features).__name__
+        raise RequestError(
+            f"algo.encoder must give (batch, features) as float32, and gave {found}. End it with nn.Flatten()."
+        )
+    return features
+
+
+def _rest_frozen_parts(module: nn.Module) -> None:
+    for part in module.children():
+        trained = [weight.requires_grad for weight in part.parameters()]
+        if trained and not any(trained):
+            part.eval()
+        elif not all(trained):
+            _rest_frozen_parts(part)

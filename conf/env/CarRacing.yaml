@@ -1,0 +1,2 @@
+# Drive a track from pixels; continuous actions (box2d extra)
+id: CarRacing-v3

@@ -1,0 +1,2 @@
+# Continuous control (mujoco extra)
+id: HumanoidStandup-v5

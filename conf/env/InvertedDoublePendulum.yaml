@@ -1,0 +1,2 @@
+# Continuous control (mujoco extra)
+id: InvertedDoublePendulum-v5

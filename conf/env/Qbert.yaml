@@ -1,0 +1,2 @@
+# Atari, from pixels (atari extra)
+id: ALE/Qbert-v5
