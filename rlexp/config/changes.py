@@ -10,13 +10,24 @@ from rlexp.core.errors import RequestError
 
 _CIRCUMSTANCES = (
     *("steps", "max_*", "device", "threads", "engine", "render", "buffer.device", "env.vector"),
+    "dataset",  # it may have moved; the checkpoint makes sure that its rows are the same
     *("eval.*", "test.*", "log.every_*", "log.verbose", "logger*", "checkpoint.*", "callbacks*"),
 )
 """These do not change what the experiment is."""
 
 _TUNABLE = (
     *("learning_rate*", "critic_learning_rate*", "aux_learning_rate*", "clip_range*", "target_kl", "vf_coef"),
-    *("tau", "value_tau", "batch_size", "n_epochs", "gae_lambda", "gradient_steps", "train_freq", "exploration_*"),
+    *(
+        "tau",
+        "value_tau",
+        "batch_size",
+        "n_epochs",
+        "n_batches",
+        "gae_lambda",
+        "gradient_steps",
+        "train_freq",
+        "exploration_*",
+    ),
     *("max_grad_norm", "noise.std", "target_policy_noise", "target_noise_clip", "target_entropy"),
 )
 """Keys of `algo` that leave the saved state meaningful. `rlexp resume` honours them, and `resume=auto` does not."""

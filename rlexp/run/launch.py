@@ -64,8 +64,8 @@ def launch(
         stack.enter_context(using(device))
         stack.enter_context(GLOBAL_GENERATORS.seeded(derive_seed(settings.seed, "global")))
         progress, clock = Progress(plan.horizon), Clock(began)
-        timetable = Timetable(plan, progress, clock)
         trainer = backend(plan, progress, device, stack, checkpoint is not None)
+        timetable = Timetable(plan, progress, clock)
         scored = timetable.evaluates or settings.test.episodes
         evaluator = build_evaluator(plan, trainer.policy, stack) if scored else None
         run = Run(plan, folder, named, progress, clock, timetable, trainer, evaluator, terminal)
@@ -184,8 +184,9 @@ def _opening_lines(run: Run, continuing: bool) -> str:
     ratio = facts.get("updates_per_step")
     threads = f"{facts['threads']} thread{'s' * (facts['threads'] > 1)}"
     where = f"Resuming {run.named} from step {run.progress.steps:,}" if continuing else f"Writing to {run.named}"
+    offline = f"{run.progress.offline_total:,} updates on the data set, " if run.progress.offline_total else ""
     return (
-        f"{plan.algo_name} on {plan.env.id}, seed {plan.settings.seed}, {plan.settings.limits.steps:,} steps, "
+        f"{plan.algo_name} on {plan.env.id}, seed {plan.settings.seed}, {offline}{plan.settings.limits.steps:,} steps, "
         f"{plan.preset_note}\n"
         f"{facts['engine']} on {facts['device']}, {threads}"
         + ("" if ratio is None else f", {ratio:.3g} updates per environment step")

@@ -11,7 +11,7 @@ import yaml
 
 from rlexp.cli.completion import suggestions
 from rlexp.cli.main import COMMANDS, main
-from tests.support.running import ALGOS, COMMAND, ROOT, command, small
+from tests.support.running import ALGOS, COMMAND, ROOT, command, only_clones, small
 
 
 def test_every_algorithm_runs_through_the_real_command():
@@ -26,7 +26,11 @@ def test_every_algorithm_runs_through_the_real_command():
     )
     for algo in ALGOS:
         summary = json.loads(Path(algo, "summary.json").read_text())
-        assert (summary["status"], summary["algo"], summary["steps"]) == ("finished", algo, 200)
+        assert (summary["status"], summary["algo"], summary["steps"]) == (
+            "finished",
+            algo,
+            0 if only_clones(algo) else 200,
+        )
         assert summary["updates"] > 0 and summary["engine"] != "eager" and summary["test_return_mean"] is not None
 
 

@@ -5,9 +5,11 @@ import pytest
 
 import rlexp
 from tests.support.probes import probe
-from tests.support.running import ALGOS, algo_config, needs_continuous_actions, rows, same_weights, train
+from tests.support.running import ALGOS, algo_config, needs_continuous_actions, only_clones, rows, same_weights, train
 
 LEARNING = [algo for algo in ALGOS if algo != "qdiff_dqn"]  # which is documented not to learn
+SEEKING_GOALS = [algo for algo in LEARNING if "goal" in algo_config(algo)]  # these ignore rewards
+LEARNING = [algo for algo in LEARNING if algo not in SEEKING_GOALS and not only_clones(algo)]  # nor has that any
 
 
 def learn(algo, task, n_envs=4, *extra):
@@ -67,6 +69,22 @@ def test_an_environment_may_reuse_its_array(algo, n_envs):
         for reuse in (False, True)
     )
     assert same_weights(copying, reusing)
+
+
+@pytest.mark.parametrize("fork", [0, 1], ids=["a time limit is not terminal", "the true successor"])
+@pytest.mark.parametrize("algo", SEEKING_GOALS)
+def test_the_shortest_route_to_a_goal(algo, fork):
+    goal = ["algo.levels=1", "algo.projection=[6]", "algo.goal=1", "algo.tolerance=0.1", "algo.hindsight_goals=0"]
+    settings = ["algo.attempts=10", "algo.gamma=0.9", "algo.train_freq=1", "algo.random_rate=0.5", "algo.batch_size=32"]
+    rates = ["algo.net_arch=[32]", "algo.learning_rate=lin_0.001", "algo.critic_learning_rate=lin_0.01"]
+    task = [
+        *probe("Routes", fork=fork, box=True, vector=True),
+        "env.n_envs=4",
+        "steps=4000",
+        "algo.learning_starts=200",
+    ]
+    policy = rlexp.load_policy(train(f"algo={algo}", *task, *goal, *settings, *rates).folder)
+    assert int(policy(np.eye(7)[fork]).item() > 0) == fork
 
 
 def test_average_reward_dqn_finds_the_best_reward_per_step():

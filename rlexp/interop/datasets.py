@@ -1,0 +1,39 @@
+"""`dataset=`: finding demonstrations, and reading them as rows."""
+
+import os
+from pathlib import Path
+
+from rlexp.core.errors import RequestError
+from rlexp.core.task import Spaces
+from rlexp.core.transitions import Transitions
+from rlexp.interop.dataset_rows import UnfitDataError
+from rlexp.interop.minari_files import METADATA, read_minari
+from rlexp.interop.npz_files import read_npz
+
+
+def read_dataset(location: str, spaces: Spaces, actions_only: bool = False) -> Transitions:
+    """Actions are in the environment's units. With `actions_only`, a file need not say what came of them."""
+    path = _find(location)
+    try:
+        return read_minari(path, spaces) if path.is_dir() else read_npz(path, spaces, actions_only)
+    except UnfitDataError as error:
+        raise RequestError(f"Cannot use dataset={location}: {error}") from error
+
+
+def _find(location: str) -> Path:
+    """An .npz file, or the folder that holds a Minari data set's metadata."""
+    named = Path(location).expanduser()
+    if os.path.isfile(named) and not (named.parent / METADATA).exists():
+        return named
+    if os.path.isfile(named):
+        return named if named.suffix == ".npz" else named.parent
+    root = Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari" / "datasets")
+    for folder in (named / "data", named, root / location / "data"):
+        if os.path.isfile(folder / METADATA):
+            return folder
+    if os.path.isdir(named):
+        raise RequestError(f"dataset={location} holds no Minari data set. `rlexp collect RUN out=FOLDER` records one.")
+    raise RequestError(
+        f"There is no dataset={location}: it is not a file, a folder, or a Minari id under {root}. "
+        "Check the path, or fetch a published data set first with `minari download ID`."
+    )

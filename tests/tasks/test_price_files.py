@@ -1,0 +1,166 @@
+"""Price files as people save them give the clean file's arrays, or a message that names the cause."""
+
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rlexp.core.errors import RequestError
+from rlexp.tasks.dates import read_date
+from rlexp.tasks.price_file import Reading, read_prices
+
+DATES = [datetime(2024, 1, 5), datetime(2024, 1, 31), datetime(2024, 2, 1)]
+CLOSES = [[1234.5, 18.25], [1200.0, 18.0], [987.125, 19.5]]
+CLEAN = "Date,ACME,Société\n2024-01-05,1234.5,18.25\n2024-01-31,1200,18\n2024-02-01,987.125,19.5\n"
+HEADER, *ROWS = CLEAN.splitlines(keepends=True)
+GERMAN = "Datum;ACME;Société\n05.01.2024;1.234,50 €;18,25\n31.01.2024;1.200;18\n01.02.2024;987,125;19,5\n"
+LONG = """\
+ticker,date,open,close,volume
+Société,2024-01-05,1,18.25,10
+Société,2024-01-31,1,18,20
+Société,2024-02-01,1,19.5,30
+ACME,2024-02-01,1,987.125,"3,000"
+ACME,2024-01-31,1,1200,"2,000"
+ACME,2024-01-05,1,1234.5,"1,000"
+"""
+YFINANCE = """\
+Price,Close,Close,Volume,Volume
+Ticker,ACME,Société,ACME,Société
+Date,,,,
+2024-01-05,1234.5,18.25,1000,10
+2024-01-31,1200,18,2000,20
+2024-02-01,987.125,19.5,3000,30
+"""
+SAME = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+    "Windows-1252": GERMAN.encode("cp1252"),
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
+    "Excel's hint": f"sep=;\n{GERMAN}",
+    "French thousands": GERMAN.replace(";1.2", ";1\u202f2"),
+    "Swiss thousands": CLEAN.replace(",12", ",1’2"),
+    "dollars": CLEAN.replace("1234.5", '"$1,234.50"').replace("1200", '"$1,200"'),
+    "aligned with spaces": CLEAN.replace(",", "   "),
+    "titles and blank rows": f"Closing prices\nExported,2024-02-02\n,,\n\n{HEADER}\n{''.join(ROWS)},,\n",
+    "a row of units": f"{HEADER},USD,EUR\n{''.join(ROWS)}",
+    "a total and a footnote": f"{CLEAN}Total,3421.625,55.75\nSource: an exchange, 2024\n",
+    "newest first": HEADER + "".join(reversed(ROWS)),
+    "two files joined": HEADER + "".join(ROWS[:2]) + HEADER + "".join(ROWS[1:]),
+    "a holiday": f"{CLEAN}2024-01-15,null,\n",
+    "no heading over the dates": CLEAN.removeprefix("Date"),
+    "row numbers and notes": "".join(f"{i or ''},{line},note\n" for i, line in enumerate(CLEAN.splitlines())),
+    "month first": CLEAN.replace("2024-01-05", "1/5/24")
+    .replace("2024-01-31", "1/31/24")
+    .replace("2024-02-01", "2/1/24"),
+    "day first": GERMAN.replace(".01.", "/01/").replace(".02.", "/02/"),
+    "a row for each asset": LONG,
+    "yfinance": YFINANCE,
+}
+
+
+def read(content, **options):
+    Path("prices.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_prices(Path("prices.csv"), Reading(**options))
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_it_reads_as_the_clean_file(name):
+    prices = read(SAME[name])
+    assert (prices.assets, prices.dates, prices.values[..., 0].tolist()) == (["ACME", "Société"], DATES, CLOSES)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "2024/1/5",
+        "2024.01.05",
+        "20240105",
+        "2024-01-05T00:00:00Z",
+        "2024-01-05 00:00:00-05:00",
+        "5 Jan 2024",
+        "05-JAN-24",
+        "05Jan2024",
+        "Jan 5, 2024",
+        "Friday, January 5th, 2024",
+        "1/5/2024 12:00 AM",
+        "2024年1月5日",
+        "45296",
+        "1704412800",
+        "1704412800000",
+    ],
+)
+def test_spellings_of_a_date(spelling):
+    assert read_date(spelling, day_first=False) == datetime(2024, 1, 5)
+
+
+def test_times_of_day_are_ordered_across_columns_halves_and_zones():
+    assert read("Date,Time,A\n2024-01-05,1:00 PM,3\n2024-01-05,9:30 AM,2\n").values.ravel().tolist() == [2, 3]
+    assert read("Time,A\n2024-10-27 02:10+01:00,3\n2024-10-27 02:30+02:00,2\n").values.ravel().tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("content", [LONG, YFINANCE])
+def test_features_assets_and_dates_can_be_chosen(content):
+    prices = read(content, assets=("Société", "ACME"), features=("Volume",), first_date=DATES[1])
+    assert prices.values.tolist() == [[[18, 20], [1200, 2000]], [[19.5, 30], [987.125, 3000]]]
+    assert read(content, assets=("ACME",), last_date=DATES[1]).values.ravel().tolist() == [1234.5, 1200]
+
+
+def test_one_assets_file_gives_its_adjusted_close_unless_told_otherwise():
+    content = "Date,Open,Close,Adj Close,Volume\n2024-01-05,1,2,3,4\n2024-01-08,5,6,7,8\n"
+    assert read(content).values.ravel().tolist() == [3, 7]
+    assert read(content, close="open").values.ravel().tolist() == [1, 5]
+
+
+def test_gaps_are_filled_from_the_past_only():
+    prices = read("Date,A,B\n2024-01-01,1,\n2024-01-02,2,5\n2024-01-03,,6\n2024-01-04,NA,7\n", fill_gaps=True)
+    assert np.array_equal(prices.values[..., 0], [[2, 5], [2, 6], [2, 7]])
+
+
+@pytest.mark.parametrize(
+    ("content", "option", "if_true", "if_false"),
+    [
+        ("Date,A\n01/02/2024,1\n02/01/2024,2\n", "day_first", [2, 1], [1, 2]),
+        ('Date,A\n2024-01-01,"1,234"\n2024-01-02,"1,500"\n', "decimal_comma", [1.234, 1.5], [1234, 1500]),
+        ("Date;A\n2024-01-01;1.234\n2024-01-02;1.500\n", "decimal_comma", [1234, 1500], [1.234, 1.5]),
+        ("Date\tA\n2024-01-01\t987\n2024-01-02\t1.002\n", "decimal_comma", [987, 1002], [987, 1.002]),
+    ],
+)
+def test_what_is_ambiguous_asks_for_the_key_that_settles_it(content, option, if_true, if_false):
+    with pytest.raises(RequestError, match=rf"on line \d.*set env.kwargs.{option} to true or false"):
+        read(content)
+    assert [read(content, **{option: value}).values.ravel().tolist() for value in (True, False)] == [if_true, if_false]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "has no table of prices"),
+        ("".join(ROWS), {}, "it needs a row of headings"),
+        (b"PK\x03\x04", {}, "save it as CSV"),
+        (HEADER + ROWS[0], {}, "fewer than two dates"),
+        (CLEAN, {"first_date": datetime(2030, 1, 1)}, "from env.kwargs.first_date to last_date"),
+        (CLEAN.replace("1234.5", "1,234.5"), {}, "4 cells on line 2, under 3 names"),
+        (CLEAN.replace("1200", "12OO"), {}, "'12OO' as the price of ACME on line 3, which is not a number"),
+        (CLEAN.replace("1200", '"1200,5"'), {}, "'1200,5' .* not a number with a decimal point"),
+        (CLEAN.replace("1200", "0"), {}, "on line 3, and a price must be above 0"),
+        (CLEAN.replace("1200", "1e999"), {}, "too large"),
+        (CLEAN.replace("1200", ""), {}, "no price of ACME for 2024-01-31, near line 3.*fill_gaps=true"),
+        (CLEAN.replace("01-05", "01-55"), {}, "'2024-01-55' on line 2, which is not a date"),
+        (CLEAN.replace("-01-", "-21-"), {}, "'2024-21-05' on line 2"),
+        (CLEAN.replace("-01-", "-21-").removeprefix("Date"), {}, "'2024-21-05' on line 2"),
+        (CLEAN.replace("02-01", "02-30"), {}, "'2024-02-30' on line 4, which is not a date"),
+        (CLEAN.replace("02-01", "01-31"), {}, "two prices of ACME for 2024-01-31, on lines 3 and 4"),
+        ("Date,A\n13/01/2024,1\n01/14/2024,2\n", {}, "on line 3, which is not a date with the day first"),
+        (CLEAN.replace("Société", "ACME"), {}, "two columns named ACME"),
+        (LONG.replace("close", "settle"), {}, "no Close column.*env.kwargs.close"),
+        (LONG, {"features": ("volumes",)}, "Did you mean volume?"),
+        (CLEAN, {"assets": ("ACNE",)}, "Did you mean ACME?"),
+    ],
+)
+def test_what_cannot_be_read_is_named(content, options, message):
+    with pytest.raises(RequestError, match=f"The price file prices.csv .*{message}"):
+        read(content, **options)
