@@ -60,6 +60,14 @@ class Policy:
     def begin_episodes(self, n_envs: int, indices: Iterable[int]) -> None:
         """These rows of the next `act` open an episode. It matters to a policy with a memory."""
 
+    def reset(self) -> None:
+        """The next call opens an episode."""
+        self.begin_episodes(1, [0])
+
+    def prepare(self, n_envs: int, explore: bool = False) -> None:
+        """Capture now what `act` will need for this many rows."""
+        self.actor(n_envs, explore)
+
     def actor(self, n_envs: int, explore: bool) -> Actor:
         if (n_envs, explore) not in self._actors:
             self._actors[n_envs, explore] = Actor(self.network, self.state, self._engine, self.spaces, n_envs, explore)

@@ -48,6 +48,8 @@ class HindsightReplay(Replay):
             )
         if n_step > 1:
             raise RequestError("buffer.n_step must be 1 with buffer=her: later actions were chosen for another goal.")
+        if layout.frame_stack > 1:
+            raise RequestError("buffer=her needs one goal in each observation. Set env.frame_stack=1.")
         if layout.next_action:
             raise RequestError(
                 "buffer=her cannot give next actions, which were chosen for another goal. Use algo/bootstrap=max."
@@ -62,7 +64,6 @@ class HindsightReplay(Replay):
         self._hindsight: dict[str, np.ndarray] = {
             "achieved": np.zeros((capacity, goal_width), codec.dtype),  # by the row's step
             "later_rows": np.zeros(capacity, np.int32),  # of its episode
-            "ends_anyway": np.zeros(capacity, np.float32),  # it is terminal whatever the goal
         }
         self._unfinished: dict[int, list[Transitions]] = {}  # by episode id, a row each
 
@@ -81,20 +82,9 @@ class HindsightReplay(Replay):
     extend = add
 
     def _add_episode(self, rows: Transitions) -> None:
-        goals, rules = self._goals, self._rules
-        achieved = rows["next_obs"][:, goals.achieved]
-        pairs = goals.decode(achieved), goals.decode(rows["obs"][:, goals.desired])
-        if self.added == 0 and not np.allclose(rules.reward(*pairs), rows["reward"], rtol=1e-3, atol=1e-4):
-            log.warning(
-                "compute_reward disagrees with the first episode's rewards, so relabelled rows pay on another scale "
-                "than real ones. A wrapper that changes rewards or goals needs a compute_reward of its own."
-            )
-        at_goal = 0.0 if rules.terminated is None else rules.terminated(*pairs)
-        values = {
-            "achieved": achieved,
-            "later_rows": np.arange(rows.size)[::-1],
-            "ends_anyway": rows["terminated"] * (1 - at_goal),
-        }
+        if self.added == 0:
+            self._compare_rewards(rows)
+        values = {"achieved": rows["next_obs"][:, self._goals.achieved], "later_rows": np.arange(rows.size)[::-1]}
         done = 0
         while done < rows.size:  # in pieces that stop at the ring's end, since `Replay.add` would come back here
             start = self.added % self.capacity
@@ -103,6 +93,15 @@ class HindsightReplay(Replay):
                 self._hindsight[name][start : start + piece.stop - done] = column[piece]
             super().add(rows.select(piece))
             done = piece.stop
+
+    def _compare_rewards(self, rows: Transitions) -> None:
+        goals = self._goals
+        pairs = goals.decode(rows["next_obs"][:, goals.achieved]), goals.decode(rows["obs"][:, goals.desired])
+        if not np.allclose(self._rules.reward(*pairs), rows["reward"], rtol=1e-3, atol=1e-4):
+            log.warning(
+                "compute_reward disagrees with the first episode's rewards, so relabelled rows pay on another scale "
+                "than real ones. A wrapper that changes rewards or goals needs a compute_reward of its own."
+            )
 
     def _relabelled(self, batch_size: int) -> int:
         return batch_size - batch_size // (self._per_real_row + 1)
@@ -125,18 +124,19 @@ class HindsightReplay(Replay):
             ahead = (self._rng.random(len(rows)) * (ahead + 1)).astype(np.int64)
         goal = kept["achieved"].take((rows + ahead) % self.capacity, axis=0)
         pairs = self._goals.decode(kept["achieved"].take(rows, axis=0)), self._goals.decode(goal)
-        reward, terminated = self._rules.reward(*pairs), kept["ends_anyway"].take(rows)
+        reward = self._rules.reward(*pairs)
         if not np.isfinite(reward).all():
             raise RunError("compute_reward gave NaN or infinity for a goal that was achieved. Mend the environment.")
-        if self._rules.terminated is not None:
-            terminated = np.maximum(terminated, self._rules.terminated(*pairs))
+        terminated = np.zeros_like(reward) if self._rules.terminated is None else self._rules.terminated(*pairs)
         return {"index": index, "goal": goal, "reward": reward, "terminated": terminated}
 
     def sample(self, draws: Draws) -> dict[str, Array]:
         batch, rows = super().sample(draws), slice(len(draws["goal"]))  # a gather's results are copies
         for name in ("obs", "next_obs"):
             batch[name][rows, self._goals.desired] = draws["goal"]
-        batch["reward"][rows], batch["terminated"][rows] = draws["reward"], draws["terminated"]
+        batch["reward"][rows] = draws["reward"]
+        # A terminal row is its episode's last, so its new goal is the one it achieved, and it stays terminal.
+        batch["terminated"][rows] = (batch["terminated"][rows] + draws["terminated"]).clip(0.0, 1.0)
         batch["discount"] = self._gamma * (1 - batch["terminated"])
         return batch
 

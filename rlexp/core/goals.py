@@ -86,7 +86,7 @@ class GoalRules:
         if expected.shape != pairs.shape:
             raise RequestError(
                 f"{name} gives {expected.size // pairs.size} numbers for one goal of shape {self.example.shape[1:]}. "
-                "It must give one, so env.frame_stack and env.wrappers must leave the goals as they are."
+                "It must give one, so env.wrappers must leave the goals as they are."
             )
         try:
             answers = together(achieved, desired)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from rlexp.core.errors import RunError
+from rlexp.core.errors import RequestError, RunError
 from rlexp.core.files import replacing
 from rlexp.run.folder import require_new_file
 from rlexp.run.policy_file import PolicyFile
@@ -12,6 +12,7 @@ from rlexp.run.policy_file import PolicyFile
 def export_onnx(saved: PolicyFile, out: Path, trust: bool) -> str:
     from rlexp.interop.onnx_export import signature, to_onnx
 
+    _require_no_memory(saved, "onnx")
     content = to_onnx(saved, trust)
     _write_new({out: content})
     return "\n".join([f"Wrote {out}", *signature(content)])
@@ -20,6 +21,7 @@ def export_onnx(saved: PolicyFile, out: Path, trust: bool) -> str:
 def export_sb3(saved: PolicyFile, out: Path, trust: bool) -> str:
     from rlexp.interop.sb3_export import to_sb3
 
+    _require_no_memory(saved, "sb3")
     exported = to_sb3(saved, trust)
     contents, lines = {out: exported.model}, [f"Wrote {out}. Load it with {exported.class_name}.load({str(out)!r})"]
     if exported.statistics is not None:
@@ -30,6 +32,14 @@ def export_sb3(saved: PolicyFile, out: Path, trust: bool) -> str:
         lines.append(f"It acts the same, but would train on without {'; '.join(exported.left_out)}.")
     _write_new(contents)
     return "\n".join(lines)
+
+
+def _require_no_memory(saved: PolicyFile, form: str) -> None:
+    if saved.is_hierarchical:
+        raise RequestError(
+            f"format={form} maps one observation to one action, and algo={saved.about['algo']['name']} holds its "
+            "subgoals from step to step. Use rlexp.load_policy or `rlexp eval`."
+        )
 
 
 def _write_new(contents: Mapping[Path, bytes]) -> None:

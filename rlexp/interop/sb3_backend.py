@@ -90,6 +90,8 @@ def _lacking_settings(plan: Plan) -> Iterator[str]:
     if plan.env.curriculum and isinstance(plan.config["algo"].get("ent_coef"), str):
         yield "env.curriculum with a learned algo.ent_coef, which each new stage resets"
     buffer = plan.config["buffer"]
+    if buffer["_target_"].endswith(".HindsightReplay"):
+        raise RequestError("backend=sb3 does not drive Stable-Baselines3's HER. For buffer=her, use backend=rlexp.")
     if buffer["_target_"] not in _BUFFER_VALUES["_target_"]:
         yield "buffer=prioritized" if buffer["_target_"].endswith(".PrioritizedReplay") else buffer["_target_"]
         return

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 
 from rlexp.agents.acting import Policy
+from rlexp.agents.turns import HierarchicalPolicy
 from rlexp.core.archive import DamagedFileError, archive_kind, read_archive, write_archive
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import Blueprint, locate
@@ -19,6 +20,7 @@ from rlexp.engines import Engine
 from rlexp.learners import Learner, Network
 from rlexp.learners.weights import Weights, load_parts, save_parts
 from rlexp.nets import Architecture, PolicyNetwork
+from rlexp.nets.hierarchy import Hierarchy
 from rlexp.run.checkpoints import read_checkpoint
 from rlexp.run.folder import FINAL_POLICY, find_run
 
@@ -63,6 +65,10 @@ class PolicyFile:
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DamagedFileError(path, repr(error)) from error
 
+    @property
+    def is_hierarchical(self) -> bool:
+        return self.blueprint.get("_target_") == f"{Hierarchy.__module__}.{Hierarchy.__name__}"
+
     def outside_code(self) -> list[str]:
         """What building the network would import from outside rlexp."""
         target, *names = named_code(self.blueprint)
@@ -101,7 +107,8 @@ class PolicyFile:
         if self.normalization is not None:
             normalizer = ObservationNormalizer(self.spaces.observation)
             normalizer.load_state_dict(self.normalization)
-        return Policy(network, state, engine, self.spaces, normalizer)
+        policy_type = HierarchicalPolicy if isinstance(network.module, Hierarchy) else Policy
+        return policy_type(network, state, engine, self.spaces, normalizer)
 
 
 def named_code(node: Any) -> Iterator[str]:

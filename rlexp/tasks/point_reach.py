@@ -11,7 +11,7 @@ from rlexp.core.errors import RequestError
 STRIDE = 0.1
 
 
-class PointReach(gymnasium.Env[dict[str, np.ndarray], Any]):
+class PointReach(gymnasium.Env[Any, Any]):
     """Move a point in the cube [−1, 1]ⁿ until each coordinate is within `tolerance` of a random goal's.
 
     That step pays 0 and ends the episode, and every other pays −1. A continuous action moves each coordinate by up

@@ -54,7 +54,7 @@ def test_everything_stays_on_the_device_and_is_capturable(name, cuda, monkeypatc
     monkeypatch.setattr(Bulk, "__call__", lambda self, rows: [np.zeros((1, *self._program._outputs["0"].shape[1:]))])
     OnDeviceOnly.operations = 0
     agent = loop_of(*NEURAL_VARIANTS[name](), "engine=cuda_graph", device="meta").agent
-    storage = agent.buffer.columns if hasattr(agent, "buffer") else agent._table.columns
+    storage = next(vars(agent)[name] for name in ("buffer", "_table", "demonstrations") if name in vars(agent)).columns
     assert all(tensor.is_meta for tensor in [*agent.updater.state.values(), *storage.values()])
     assert OnDeviceOnly.operations > 100
     for program, _ in agent.updater._programs.values():
@@ -63,6 +63,7 @@ def test_everything_stays_on_the_device_and_is_capturable(name, cuda, monkeypatc
             "batch.index",
             "batch.uniform",
             "batch.beta",
+            *(["batch.goal", "batch.reward", "batch.terminated"] if name.endswith("-her") else []),
         }
 
 

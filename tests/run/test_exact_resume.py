@@ -31,6 +31,11 @@ SETTINGS = {
     "episodes-per-rollout": ("dqn", BY_EPISODES),
     "pieces-off-policy": ("td3", f"algo._target_={OURS}.ShapedTD3 {BY_EPISODES}"),
     "pieces-on-policy": ("ppo", f"algo._target_={OURS}.ShapedPPO env=Pendulum"),
+    "her": ("sac", f"env=PointReach buffer=her buffer.capacity=37 {NORMALISED}"),
+    "hac-three-levels": (
+        "hac",
+        "env=PointReach algo.levels=3 algo.goal=null algo.projection=null algo.tolerance=null env.normalize_obs=true",
+    ),
     "eager": ("dqn", "engine=eager"),
     "by-episodes": ("dqn", "log.x_axis=episodes log.every_episodes=2 eval.every_episodes=3 eval.deterministic=false"),
     "stateful-wrapper": ("dqn", f"env.wrappers=[{OURS}.Ageing]"),

@@ -28,8 +28,10 @@ SCRATCH = {
     "_programs": "their noise is drawn before each update",
     "_actor": "noise that is held is in the agent's state_dict; the rest is drawn before each call",
     "_actors": "captured on demand",
+    "_playing": "a hierarchical policy's subgoals in evaluation, which begins its episodes anew",
     "_columns": "a rollout's rows beyond `filled` are stale",
     "updater.halted": "cleared before each rollout's updates",
+    "_order": "cloning derives it from the seed and the epoch",
     "_resumed": "says which of the two this is",
     "_save_at": "by the clock",
     "eval_seconds": "by the clock",
@@ -44,7 +46,7 @@ class Snapshot(Callback):
 
     def on_training_start(self, run):
         Snapshot.runs.append(run)
-        if run.progress.steps:
+        if run.progress.steps or run.progress.offline_updates:
             signal.raise_signal(signal.SIGTERM)
 
 
@@ -103,6 +105,10 @@ def test_every_algorithm(algo):
 def test_with_noise_and_normalisation():
     normalised = ["env.normalize_obs=true", "env.normalize_reward=true"]
     assert forgotten(*small("td3"), *normalised, "algo.noise.type=ornstein_uhlenbeck") == []
+
+
+def test_with_hindsight():
+    assert forgotten(*small("ddpg"), "env=PointReach", "buffer=her") == []
 
 
 def test_a_part_that_forgets_is_found(monkeypatch):

@@ -76,6 +76,27 @@ class Successor(Probe):
         return (2, 1.0, False, True) if action > 0 else (1, 0.0, False, True)
 
 
+class Routes(Probe):
+    """State 6 is a goal, 2 → 3 → 4 → 6 leads to it, and 5 leads nowhere. At the `fork`, 0 or 1, action 0 goes to 2.
+
+    Action 1 is cut off: from 0 in the dead end, which looks cheap if taken for terminal, and from 1 beside the goal.
+    """
+
+    n_states = 7
+
+    def __init__(self, fork, **options):
+        super().__init__(**options)
+        self._fork = fork
+
+    def start(self):
+        return int(self.np_random.choice([self._fork, 5]))
+
+    def move(self, state, action):
+        if state < 2 and action > 0:
+            return (5, 4)[state], 0.0, False, True
+        return (2, 2, 3, 4, 6, 5)[state], 0.0, state == 4, state == 5
+
+
 class Match(Probe):
     """One step, which pays 1 if the action is the state."""
 
@@ -169,7 +190,7 @@ class Spaces(gymnasium.Env):
         return self._observe(), float(np.tanh(np.sum(action) - 10)), False, False, {}
 
 
-for _kind in (TimeLimit, Successor, Match, TwoSteps, Loop, Faulty):
+for _kind in (TimeLimit, Successor, Routes, Match, TwoSteps, Loop, Faulty):
     gymnasium.register(f"{_kind.__name__}Probe-v0", _kind)
 gymnasium.register("SpacesProbe-v0", Spaces, max_episode_steps=7)
 

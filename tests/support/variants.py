@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tests.support.running import ALGOS, algo_config, small
+from tests.support.running import ALGOS, algo_config, pretrained, small
 
 
 def _with(algo, words):
@@ -12,6 +12,8 @@ def _with(algo, words):
 VARIANTS = {algo: partial(small, algo) for algo in ALGOS} | {
     "sac-gsde": _with("sac", "algo.use_sde=true algo.sde_sample_freq=3 algo.train_freq=5 algo.use_sde_at_warmup=true"),
     "sac-prioritized-3-step": _with("sac", "buffer=prioritized buffer.n_step=3 algo.ent_coef=0.1 algo.n_critics=3"),
+    "sac-pretrained": lambda: [*small("sac"), *pretrained("Pendulum"), "buffer=prioritized", "env.normalize_obs=true"],
+    "bc-continuous": lambda: [*small("bc"), "env=Pendulum", pretrained("Pendulum")[0], "algo.l2_coef=0.01"],
     "sac-normalised": _with("sac", "env.normalize_obs=true env.normalize_reward=true algo.layer_norm=true"),
     "td3-prioritized-ou": _with("td3", "buffer=prioritized algo.noise.type=ornstein_uhlenbeck algo.optimizer=adamw"),
     "ppo-kl-stop": _with("ppo", "algo.target_kl=1e-4 algo.learning_rate=0.003 algo.n_epochs=6 algo.clip_range_vf=0.1"),
@@ -19,6 +21,7 @@ VARIANTS = {algo: partial(small, algo) for algo in ALGOS} | {
     "a2c-gsde": _with("a2c", "env=Pendulum algo.use_sde=true algo.normalize_advantage=true"),
     "ppg-continuous": _with("ppg", "env=Pendulum algo.n_value_epochs=3"),
     "reinforce-baseline": _with("reinforce", "algo.baseline=true algo.activation=gelu"),
+    "dqn-her": _with("dqn", "env=PointReachDiscrete buffer=her env.max_episode_steps=9"),
     "sarsa-prioritized-2-step": _with("sarsa", "buffer=prioritized buffer.n_step=2"),
 }
 NEURAL_VARIANTS = {name: words for name, words in VARIANTS.items() if "net_arch" in algo_config(name.split("-")[0])}
