@@ -27,6 +27,7 @@ seed: 0
 out: null            # null is a new folder under outputs/
 resume: never        # auto continues, or skips, a run that `out` already holds
 init_from: null      # a policy file or a run's folder to take weights from
+dataset: null        # demonstrations: a Minari data set's folder or id, or an .npz file
 backend: rlexp       # sb3 lets Stable-Baselines3 train, on the same settings
 device: auto         # cpu, cuda or cuda:1
 threads: auto
@@ -53,6 +54,7 @@ env:
 eval:
   every_steps: null        # null is a tenth of the run, unless another unit is given; 0 is off
   every_episodes: null
+  every_updates: null      # on a data set; null is a tenth of those, unless every_steps is 0
   every_seconds: null
   episodes: 10
   n_envs: 1
@@ -71,6 +73,7 @@ test:
 log:
   every_steps: null        # null is a hundredth of the run, unless every_episodes is given; 0 is off
   every_episodes: null
+  every_updates: null      # on a data set; null is 100, unless every_steps is 0
   x_axis: steps            # or episodes
   window: 100              # episodes in rollout/ep_rew_mean
   monitor_every: null      # vector steps between rows of monitor.csv; null writes no such file
@@ -78,6 +81,7 @@ log:
 
 checkpoint:
   every_steps: null
+  every_updates: null      # on a data set
   every_seconds: auto      # each minute, or as seldom as keeps saving under 1% of the time; 0 is off
   keep: 2
   buffer: true             # false leaves the replay buffer out

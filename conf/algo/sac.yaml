@@ -2,6 +2,7 @@
 # Soft Actor-Critic (continuous actions)
 defaults:
   - /base/actor_critic
+  - /base/pretraining
 algo:
   _target_: rlexp.learners.sac.SAC
   net_arch: [256, 256]

@@ -1,8 +1,8 @@
 """What the loop asks of every agent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,19 @@ class Context:
     progress: Progress
     make_buffer: Callable[..., Any]  # given a `Layout`, and whatever else this kind of agent decides
     make_env: Callable[[], Any]  # one more environment, for an agent or buffer that must ask it something
+    load_dataset: Callable[[Spaces], Transitions] | None = None
     normalize_obs: bool = False
     normalize_reward: bool = False
+    frame_stack: int = 1
+
+
+class Stage(NamedTuple):
+    """Updates on a data set. They come before the first step."""
+
+    name: str
+    updates: int
+    learn: Callable[[], None]  # makes one
+    epoch_length: int = 0  # updates in a pass over the data, if it is gone through in passes
 
 
 class Agent(Stateful):
@@ -40,6 +51,8 @@ class Agent(Stateful):
     buffer_type: ClassVar[type]
     rows_per_update: int
     warming_up = False
+    stages: Sequence[Stage] = ()
+    collects: ClassVar[bool] = True  # False if its stages are all that it does
 
     def __init__(
         self, learner: Learner, context: Context, batch_type: type[Batch], gamma: float, sde_sample_freq: int
@@ -53,7 +66,7 @@ class Agent(Stateful):
         self.policy = Policy(self.network, self.updater.state, engine, spaces, self.obs_normalizer)
         self.rollout_steps = 0  # vector steps since the last `learn`
         rng, extras = stream(seed, "buffer"), learner.columns
-        self._layout = Layout(spaces, gamma, engine.device, rng, learner.needs_next_action, extras, context.make_env)
+        self._layout = Layout(spaces, gamma, engine.device, rng, learner.needs_next_action, extras, context.make_env, context.frame_stack)
         self._rng, self._sde_sample_freq = stream(seed, "exploration"), sde_sample_freq
         self._finishes_pieces = type(learner).finish_piece is not Learner.finish_piece
 

@@ -10,6 +10,7 @@ import torch
 
 from rlexp.agents.agent import Agent, Context
 from rlexp.agents.exploration import ActionNoise, EpsilonGreedy, NoiseSettings
+from rlexp.agents.offline import Pretraining, PretrainingBudget
 from rlexp.buffers import Replay
 from rlexp.core.checks import Count, Fraction, PositiveCount, whole
 from rlexp.core.errors import RequestError
@@ -24,7 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class OffPolicyAgent(Agent):
-    saved = ("_rollout_episodes", "_refresh", "_noise", "_refilled_at", "_unstored")
+    saved = ("_rollout_episodes", "_refresh", "_noise", "_refilled_at", "_unstored", "_pretraining")
+    newer = ("_pretraining",)
     buffer_type = Replay
 
     def __init__(
@@ -43,6 +45,7 @@ class OffPolicyAgent(Agent):
         noise: NoiseSettings | None = None,
         sde_sample_freq: Annotated[int, whole(-1)] = -1,
         use_sde_at_warmup: bool = False,
+        pretrain: PretrainingBudget | None = None,
     ) -> None:
         super().__init__(learner, context, ReplayBatch, gamma, sde_sample_freq)
         self.buffer: Replay = context.make_buffer(self._layout)
@@ -67,6 +70,12 @@ class OffPolicyAgent(Agent):
         self._greedy = np.zeros(context.n_envs, bool)
         if context.normalize_obs or context.normalize_reward:  # rows are stored raw, and scaled when drawn
             self.updater.extra_inputs, self.updater.preprocess = self._statistics, self._normalised
+        self._pretraining = None
+        if context.load_dataset is not None:
+            self._pretraining = Pretraining(self, self._layout, self.buffer, pretrain or PretrainingBudget())
+            self.stages = self._pretraining.stages
+            if self.stages and warmup_steps is None:
+                self._warmup_steps = 0
 
     def _rollout_length(self, steps: int | None, episodes: int | None) -> tuple[int, int]:
         if steps is None and episodes is None:
@@ -83,6 +92,8 @@ class OffPolicyAgent(Agent):
         learner, engine, state = self.learner, self.context.engine, self.updater.state
         for phase in learner.phases:
             self.updater.prepare(phase, self.buffer, self.buffer.blank_draws(self.rows_per_update))
+        if self._pretraining is not None:
+            self._pretraining.prepare()
         if learner.refresh_interval:
             self._refresher = engine.compile("the target update", self._refresh_function, state, {}, light=True)
         if learner.tracks_steps:
@@ -189,7 +200,8 @@ class OffPolicyAgent(Agent):
 
     def metrics(self) -> dict[str, float]:
         rate = {} if self._epsilon is None else {"rollout/exploration_rate": self._epsilon(self.progress.remaining)}
-        return super().metrics() | rate
+        metrics = super().metrics() | rate
+        return metrics if self._pretraining is None else self._pretraining.renamed(metrics)
 
     def state_dict(self) -> Tree:
         return super().state_dict() | {"replay": self.buffer.state_dict()}

@@ -30,14 +30,14 @@ def place(wanted: str, learner_device: torch.device, size: int) -> torch.device 
 
 
 def require_host_memory(size: int) -> None:
-    if size > (total := _host_memory()):
+    if size > (total := host_memory()):
         raise RequestError(
             f"The buffer would need {size / 1e9:,.1f} GB, and this machine has {total / 1e9:.1f} GB. "
             "Lower buffer.capacity, or algo.n_steps for a rollout."
         )
 
 
-def _host_memory() -> float:
+def host_memory() -> float:
     try:
         physical = float(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     except (AttributeError, ValueError):

@@ -15,6 +15,7 @@ COMMANDS = {
     "search": "rlexp.cli.search",
     "report": "rlexp.cli.report",
     "dashboard": "rlexp.cli.dashboard",
+    "collect": "rlexp.cli.collect",
     "export": "rlexp.cli.export",
     "import": "rlexp.cli.import_model",
     "list": "rlexp.cli.listing",
@@ -32,6 +33,7 @@ rlexp trains reinforcement-learning agents from Hydra configs.
   rlexp dashboard                                build the project's wandb workspace
   rlexp resume RUN [steps=...]                   continue a stopped run or sweep, or extend a finished one
   rlexp eval RUN [episodes=100 video=true]       score, record or show a policy
+  rlexp collect RUN episodes=50 out=FOLDER       record demonstrations, for dataset=FOLDER
   rlexp export RUN format=onnx|sb3 out=FILE      take a policy out
   rlexp import MODEL.zip env=... out=FOLDER      bring a Stable-Baselines3 model in
   rlexp list [algos|envs|buffers|loggers|presets]

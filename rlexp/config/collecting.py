@@ -123,5 +123,11 @@ def _episodes(
 
 
 def _plain_spec(env: Env, recipe: EnvRecipe) -> Any:
-    """Minari rebuilds an environment from this, which it cannot do for our own wrappers."""
-    return None if recipe.wrappers or recipe.frames > 1 or recipe.is_atari or recipe.curriculum else env.spec
+    """Minari rebuilds an environment from this, which must be plain data and cannot describe our own wrappers."""
+    if recipe.wrappers or recipe.frames > 1 or recipe.is_atari or recipe.curriculum or env.spec is None:
+        return None
+    try:
+        env.spec.to_json()
+    except (TypeError, ValueError):
+        return None
+    return env.spec

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 from rlexp.agents import Agent
-from rlexp.buffers import Replay
+from rlexp.buffers import Replay, Rollout
 from rlexp.config.construct import Keys
 from rlexp.config.library import Config
 from rlexp.config.merging import merge
 from rlexp.config.saved import config_text
 from rlexp.core.errors import RequestError
 from rlexp.envs import EnvRecipe
+from rlexp.interop.datasets import read_dataset
 from rlexp.learners import Learner
 from rlexp.loggers import Output
 from rlexp.run.callbacks import Callback
@@ -40,6 +41,7 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
         make_learner=make_learner,
         make_agent=make_agent,
         make_buffer=_buffer_factory(config, agent_type),
+        load_dataset=_dataset_loader(config, settings, learner_type, agent_type),
         outputs=[_part(config, f"logger.{name}", values, Output) for name, values in config["logger"].items()],
         callbacks=_callbacks(config),
         host_only=learner_type.host_only,
@@ -51,7 +53,26 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
 
 
 def _evaluates(settings: Settings) -> bool:
-    return settings.eval.every_steps != 0 or bool(settings.eval.every_episodes or settings.eval.every_seconds)
+    others = (settings.eval.every_episodes, settings.eval.every_seconds, settings.eval.every_updates)
+    return settings.eval.every_steps != 0 or any(others)
+
+
+def _dataset_loader(config: Config, settings: Settings, learner_type: type[Learner], agent_type: type[Agent]) -> Any:
+    algo = f"algo={config['algo']['name']}"
+    if not agent_type.collects and settings.limits.steps:
+        raise RequestError(
+            f"{algo} takes no environment steps, so leave steps at 0. Its budget is algo.n_epochs or algo.n_batches. "
+            "To go on in the environment, start algo=ppo with init_from= its folder."
+        )
+    if settings.dataset is None:
+        if not agent_type.collects:
+            raise RequestError(f"{algo} learns from demonstrations. Add dataset=; `rlexp collect` records one.")
+        return None
+    if learner_type.dataset_use == "none":
+        raise RequestError(f"{algo} cannot learn from dataset=. Use algo=bc, awac or sac.")
+    if settings.backend != "rlexp":
+        raise RequestError("Stable-Baselines3 cannot learn from dataset=. Use backend=rlexp.")
+    return partial(read_dataset, settings.dataset, actions_only=learner_type.dataset_use == "actions")
 
 
 def eval_recipe(config: Config) -> EnvRecipe:
@@ -76,8 +97,9 @@ def _buffer_factory(config: Config, agent_type: type[Agent]) -> Any:
     buffer_type, replays = buffer.target(), issubclass(agent_type.buffer_type, Replay)
     if not (isinstance(buffer_type, type) and issubclass(buffer_type, agent_type.buffer_type)):
         needed = "replay: use buffer=uniform or buffer=prioritized" if replays else "fresh rollouts: use buffer=rollout"
+        needed = needed if replays or issubclass(agent_type.buffer_type, Rollout) else "its own: leave buffer= out"
         raise RequestError(f"algo={config['algo']['name']} cannot use {buffer_type.__name__}. It learns from {needed}.")
-    factory = partial(buffer_type, **buffer.arguments(buffer_type, given=1 if replays else 3))
+    factory = partial(buffer_type, **buffer.arguments(buffer_type, given=1 if replays else 3 if agent_type.collects else 2))
     buffer.finish()
     return factory
 

@@ -88,6 +88,7 @@ def _take_up(folder: Path, config: Config, request: Request, automatic: bool) ->
     if summary is not None and summary.get("status") == "finished":
         more_steps = not isinstance(config["steps"], int | float) or config["steps"] > before["steps"]
         new_limits = any(key.startswith("max_") or key == "eval.stop_at" for key in changes)
+        new_limits |= config["steps"] == 0 and bool(changes.keys() & {"algo.n_epochs", "algo.n_batches"})  # cloning's
         if not (more_steps or new_limits if automatic else changes):
             if config["log"]["verbose"]:
                 print(f"{folder} has finished its {summary['steps']:,} steps. A larger steps= extends it.")

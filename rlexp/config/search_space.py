@@ -41,7 +41,8 @@ def _written(values: object) -> str:
     """A YAML list is a list of choices."""
     if not isinstance(values, list):
         return str(values)
-    return f"choice({','.join('null' if value is None else str(value) for value in values)})"
+    listed = ",".join("null" if value is None else str(value) for value in values)
+    return listed if len(values) > 1 else f"choice({listed})"  # Hydra's choice() cannot hold null
 
 
 def _dimension(request: runs.Request, override: Override, start: object) -> Dimension:

@@ -6,17 +6,26 @@ from rlexp.core.state import Stateful
 class Progress(Stateful):
     """How far the run has come. `horizon` is the budget at the first start, so schedules never move."""
 
-    saved = ("steps", "episodes")
+    saved = ("steps", "episodes", "offline_updates")
+    newer = ("offline_updates",)
 
     def __init__(self, horizon: int) -> None:
         self.steps = 0
         self.episodes = 0
         self.horizon = horizon
+        self.offline_updates = 0  # those on a data set, which come before the first step
+        self.offline_total = 0  # set by an agent that has any
+
+    @property
+    def offline(self) -> bool:
+        return self.offline_total > 0 and self.steps == 0
 
     @property
     def remaining(self) -> float:
         """The fraction of training left: 1 at the start, 0 at the horizon and beyond."""
-        return 1.0 - self.steps / self.horizon if self.steps < self.horizon else 0.0
+        if self.steps < self.horizon:
+            return 1.0 - self.steps / self.horizon
+        return 1.0 - self.offline_updates / self.offline_total if self.offline else 0.0
 
 
 class Every(Stateful):

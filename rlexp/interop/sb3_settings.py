@@ -52,6 +52,7 @@ _COUNTS = {"batch_size", "gradient_steps", "learning_starts", "n_steps", "n_epoc
 _COUNTS |= {"sde_sample_freq", "target_update_interval", "policy_delay"}
 _TRANSLATED = {"_target_", "name", "parents", "net_arch", "activation", "optimizer", "optimizer_kwargs"}
 _TRANSLATED |= {"train_freq", "episodes_per_rollout", "noisy_std", *SCHEDULE_KEYS}  # `noisy_std` needs `noisy`
+_TRANSLATED |= {"pretrain"}  # it needs a data set
 _SAME_AS = {"warmup_steps": "learning_starts", "critic_learning_rate": "learning_rate", "value_tau": "tau"}
 _PARTS = {"head": ("ScalarHead", "QuantileHead"), "bootstrap": ("Max",), "loss": ("Huber",)}
 

@@ -1,7 +1,7 @@
 """What an update rule is, as the agents and engines see it."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -42,6 +42,9 @@ class Learner:
 
     exploration_parts: tuple[str, ...] = ()
     """The parts that go back to their first values when an environment asks for fresh exploration."""
+
+    dataset_use: ClassVar[Literal["none", "actions", "transitions"]] = "none"
+    """What it can learn from a data set. With `transitions` its `update` must also take the phase `clone`."""
 
     needs_next_action = False
     one_step_only: str | None = None  # the reason why n-step returns would be wrong, if they would

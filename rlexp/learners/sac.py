@@ -17,6 +17,7 @@ from rlexp.core.schedules import Rate
 from rlexp.core.streams import Noise
 from rlexp.core.task import Spaces
 from rlexp.core.transitions import ReplayBatch
+from rlexp.learners.imitation import CLONE, clone
 from rlexp.learners.learner import Learner, Update
 from rlexp.learners.optimizer import Optimization, Optimizer
 from rlexp.learners.parts import Network, State, Target, sharing_encoder
@@ -47,6 +48,8 @@ class LogTemperature(nn.Module):
 
 
 class SAC(Learner):
+    dataset_use = "transitions"
+
     def __init__(
         self,
         spaces: Spaces,
@@ -99,6 +102,8 @@ class SAC(Learner):
 
     def update(self, state: State, batch: ReplayBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
         rate = inputs["learning_rate"]
+        if phase == CLONE:
+            return clone(self.actor, self.actor_optimizer, state, batch, rate)
         action, log_prob = self.actor.sample(state, batch.obs, inputs["noise"])
 
         metrics: dict[str, Tensor] = {}

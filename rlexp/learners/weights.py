@@ -38,8 +38,17 @@ def load_parts(parts: Mapping[str, Part], state: State, weights: Weights) -> Non
 def start_from(learner: Learner, state: State, weights: Weights) -> list[str]:
     """Take a saved policy, and its other networks where it has them. Returns the names of those taken."""
     names = [name for name in learner.networks if name in weights or name == learner.acts_with]
+    weights = weights | {learner.acts_with: _fitted_policy(learner, state, weights.get(learner.acts_with, {}))}
     load_parts({name: learner.networks[name] for name in names}, state, weights)
     for name, part in learner.parts.items():
         if isinstance(part, Target) and part.trained.name in names:
             load_parts({name: part}, state, {name: weights[part.trained.name]})
     return names
+
+
+def _fitted_policy(learner: Learner, state: State, saved: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Value layers that the file lacks start afresh, and those that only the file has are left behind."""
+    network = learner.networks[learner.acts_with]
+    own, optional = network.views(state), network.module.value_layers
+    fresh = {layer: to_host(view).copy() for layer, view in own.items() if layer.startswith(optional)}
+    return fresh | {layer: array for layer, array in saved.items() if layer in own or not layer.startswith(optional)}

@@ -11,7 +11,7 @@ from typing import Any
 
 from rlexp.core.files import flush_to_disk, replacing
 from rlexp.core.state import Stateful
-from rlexp.loggers.logger import STEPS, Output, Row, RunInfo
+from rlexp.loggers.logger import OFFLINE_UPDATES, STEPS, Output, Row, RunInfo
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,8 @@ class CsvOutput(Output, Stateful):
 
     def write(self, row: Row, x: int) -> None:
         cells = {_text(key): _text(value) if isinstance(value, str) else repr(value) for key, value in row.items()}
-        if STEPS in cells and cells[STEPS] == self._last.get(STEPS):  # a run resumed only to end where it stood
+        same_place = all(cells.get(counter) == self._last.get(counter) for counter in (STEPS, OFFLINE_UPDATES))
+        if STEPS in cells and same_place:  # a run resumed only to end where it stood
             cells = self._last | cells
             self._drop_last_row()
         self._waiting.append(cells)

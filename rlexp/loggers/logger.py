@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 Row = Mapping[str, float | str]
 STEPS, EPISODES = "time/total_timesteps", "time/episodes"
+OFFLINE_UPDATES = "time/offline_updates"
 
 
 @dataclass(frozen=True, kw_only=True)

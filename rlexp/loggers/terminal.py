@@ -24,8 +24,12 @@ class Terminal(Output, logging.Handler):
         self._bar: Any = None
         self._last_line = time.monotonic()
         self._latest_eval: list[str] = []
+        self.stage: tuple[str, int, int] | None = None  # on a data set: a name, the updates done and their total
 
     def open(self, run: RunInfo) -> None:
+        self.start_bar()
+
+    def start_bar(self) -> None:
         if self._verbose and sys.stdout.isatty():
             from rich import console, progress
 
@@ -46,16 +50,24 @@ class Terminal(Output, logging.Handler):
 
     def show_progress(self, steps: int, speed: float, latest_return: float | None) -> None:
         if self._bar is not None:
-            left = timedelta(seconds=round(min(max(self._total - steps, 0) / max(speed, 1e-9), 1e9)))
-            parts = [f"{left} left", f"{speed:,.0f} steps/s"]
+            parts = [_time_left(self._total - steps, speed), f"{speed:,.0f} steps/s"]
             parts += [] if latest_return is None else [f"return {latest_return:,.1f}"]
             self.show_activity(steps, "  ".join(parts + self._latest_eval))
 
+    def show_stage(self, speed: float) -> None:
+        if self.stage is not None:
+            parts = [_time_left(self.stage[2] - self.stage[1], speed), f"{speed:,.0f} updates/s"]
+            self.show_activity(0, "  ".join(parts + self._latest_eval))
+
     def show_activity(self, steps: int, text: str) -> None:
         if self._bar is not None:
+            name, done, total = self._position(steps)
             with contextlib.suppress(OSError):
-                line = f"{steps:,}/{self._total:,}  {text}"
-                self._bar.update(self._task, completed=steps, description=line, refresh=True)
+                line = f"{name} {done:,}/{total:,}  {text}".removeprefix("step ")
+                self._bar.update(self._task, completed=done, total=total, description=line, refresh=True)
+
+    def _position(self, steps: int) -> tuple[str, int, int]:
+        return self.stage if self.stage is not None and not steps else ("step", steps, self._total)
 
     def write(self, row: Row, x: int) -> None:
         groups = [key.removesuffix("/mean_reward") for key in row if key.endswith("/mean_reward")]
@@ -67,7 +79,8 @@ class Terminal(Output, logging.Handler):
         elif self._verbose and (
             scores or (not self._bar and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES)
         ):
-            parts = [f"step {row[STEPS]:>{len(f'{self._total:,}')},}/{self._total:,}"]
+            name, done, total = self._position(int(row[STEPS]))
+            parts = [f"{name} {done:>{len(f'{total:,}')},}/{total:,}"]
             parts += [f"{row['time/fps']:,.0f} steps/s"] if "time/fps" in row else []
             parts += [f"return {row['rollout/ep_rew_mean']:,.1f}"] if "rollout/ep_rew_mean" in row else []
             self._print("  ".join(parts + scores))
@@ -90,6 +103,10 @@ class Terminal(Output, logging.Handler):
         if self._bar is not None:
             bar, self._bar = self._bar, None
             bar.stop()
+
+
+def _time_left(count: int, speed: float) -> str:
+    return f"{timedelta(seconds=round(min(max(count, 0) / max(speed, 1e-9), 1e9)))} left"
 
 
 def _short(value: float | str) -> str:

@@ -36,3 +36,8 @@ def clipped_value_loss(value: Tensor, old_value: Tensor, returns: Tensor, clip_r
     if clip_range is not None:
         value = old_value + (value - old_value).clamp(-clip_range, clip_range)
     return error(value, returns).square().mean()
+
+
+def advantage_weights(advantage: Tensor, beta: float) -> Tensor:
+    """AWAC's weights: exp(A/β), scaled to a mean of 1 over the batch."""
+    return len(advantage) * (advantage.detach() / beta).softmax(0)

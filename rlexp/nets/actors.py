@@ -40,9 +40,16 @@ class SquashedGaussianActor(DeterministicActor):
 
     def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """A reparameterised action and its log-probability."""
-        hidden = self.body(self.encoder(obs))
-        gaussian = Gaussian(self.mean(hidden), self.log_std(hidden).clamp(-20.0, 2.0))
+        gaussian = self._gaussian(obs)
         return _squash(gaussian.sample(noise), gaussian.log_prob_of_noise(noise))
+
+    def score(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probability of a given action, and the deterministic action."""
+        return _score(self._gaussian(obs), action)
+
+    def _gaussian(self, obs: Tensor) -> Gaussian:
+        hidden = self.body(self.encoder(obs))
+        return Gaussian(self.mean(hidden), self.log_std(hidden).clamp(-20.0, 2.0))
 
 
 class StateDependentActor(DeterministicActor):
@@ -68,6 +75,16 @@ class StateDependentActor(DeterministicActor):
         mean = self.mean(hidden).clamp(-2.0, 2.0)
         unsquashed = mean + state_dependent_noise(hidden, self.log_std, noise)
         return _squash(unsquashed, state_dependent_gaussian(mean, hidden, self.log_std).log_prob(unsquashed))
+
+    def score(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.body(self.encoder(obs))
+        return _score(state_dependent_gaussian(self.mean(hidden).clamp(-2.0, 2.0), hidden, self.log_std), action)
+
+
+def _score(gaussian: Gaussian, action: Tensor) -> tuple[Tensor, Tensor]:
+    inside = action.clamp(-1 + 1e-6, 1 - 1e-6)  # where the inverse of tanh is finite
+    unsquashed = 0.5 * ((1 + inside) / (1 - inside)).log()
+    return _squash(unsquashed, gaussian.log_prob(unsquashed))[1], gaussian.mean.tanh()
 
 
 def _squash(unsquashed: Tensor, log_prob: Tensor) -> tuple[Tensor, Tensor]:

@@ -23,6 +23,9 @@ class PolicyNetwork(nn.Module):
     holds_noise = False
     """Whether one draw of exploration noise lasts for several steps, as in gSDE."""
 
+    value_layers: tuple[str, ...] = ("value_", "auxiliary_head.")
+    """How the names of layers begin that play no part in acting, so that a saved policy need not have them."""
+
     blueprint: Blueprint
 
     def __new__(

@@ -42,10 +42,13 @@ def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: Exit
         progress=progress,
         make_buffer=plan.make_buffer,
         make_env=lambda: stack.enter_context(plan.env.make()),
+        load_dataset=plan.load_dataset,
         normalize_obs=plan.env.normalize_obs,
         normalize_reward=plan.env.normalize_reward,
+        frame_stack=plan.env.frames,
     )
     agent = plan.make_agent(learner, context)
+    progress.offline_total = sum(stage.updates for stage in agent.stages)
     if settings.init_from is not None and not resuming:
         take_saved_weights(settings.init_from, learner, agent.policy)
     work = agent.rows_per_update * sum(network.size for network in learner.networks.values())

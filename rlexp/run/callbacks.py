@@ -38,5 +38,8 @@ class Callback:
     def on_epoch_end(self, run: Run, scores: Mapping[str, float]) -> None:
         """After each timed evaluation. The keys are `mean_reward` and the like."""
 
+    def on_data_epoch_end(self, run: Run, epoch: int) -> None:
+        """After each of cloning's passes over its data set, counted from 1."""
+
     def on_training_end(self, run: Run) -> None:
         """Before the final test."""

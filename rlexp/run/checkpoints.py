@@ -11,6 +11,7 @@ from rlexp.core.state import Tree
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+_NAME = re.compile(r"step-(\d+)(?:-update-(\d+))?\.safetensors")
 
 
 def read_checkpoint(path: Path) -> Tree:
@@ -22,13 +23,15 @@ class Checkpoints:
         self._run_folder, self.folder = run_folder, run_folder / "checkpoints"
 
     def oldest_first(self) -> list[Path]:
-        found = {path: re.fullmatch(r"step-(\d+)\.safetensors", path.name) for path in self.folder.glob("*")}
-        return [path for _, path in sorted((int(match[1]), path) for path, match in found.items() if match)]
+        found = {path: _NAME.fullmatch(path.name) for path in self.folder.glob("*")}
+        order = {path: (int(match[1]), int(match[2] or 0)) for path, match in found.items() if match}
+        return sorted(order, key=order.__getitem__)
 
-    def save(self, steps: int, state: Tree, keep: int) -> None:
+    def save(self, steps: int, state: Tree, keep: int, offline_updates: int = 0) -> None:
         """Older checkpoints go only once the new one is safely on disk. Raises `OSError`."""
         self.folder.mkdir(exist_ok=True)
-        path = self.folder / f"step-{steps:010d}.safetensors"
+        update = f"-update-{offline_updates:010d}" if offline_updates and not steps else ""
+        path = self.folder / f"step-{steps:010d}{update}.safetensors"
         write_archive(path, "checkpoint", FORMAT, state, staging=self._run_folder)
         for old in self.oldest_first()[:-keep]:
             old.unlink()

@@ -16,6 +16,7 @@ class Clock:
         self._loop_began: float | None = None
         self._loop_ended: float | None = None
         self._first_step = self._rollouts = self._rollouts_with_updates = 0
+        self._offline = self._offline_update = 0.0
 
     def start_loop(self, steps: int) -> None:
         self._loop_began, self._first_step = perf_counter(), steps
@@ -36,6 +37,11 @@ class Clock:
         if any_happened:
             self._spent["update"] += seconds
             self._rollouts_with_updates += 1
+
+    def note_offline_update(self, seconds: float) -> None:
+        """These come before the first step, and play no part in the speed of steps."""
+        self._spent["update"] += seconds
+        self._offline, self._offline_update = self._training_now(), self._spent["update"]
 
     def _training_now(self) -> float:
         if self._loop_began is None:
@@ -58,7 +64,7 @@ class Clock:
 
     def speed(self, steps: int) -> float:
         """Steps per second in this process."""
-        return (steps - self._first_step) / max(self._training_now(), 1e-9)
+        return (steps - self._first_step) / max(self._training_now() - self._offline, 1e-9)
 
     def seconds(self) -> dict[str, float]:
         now = {
@@ -75,10 +81,11 @@ class Clock:
     def metrics(self, steps: int) -> dict[str, float]:
         """The means are seconds for each rollout."""
         values = {"time_elapsed": self.elapsed} | ({"fps": self.speed(steps)} if steps > self._first_step else {})
+        updating = self._spent["update"] - self._offline_update
         if self._rollouts:
-            values["collect_mean"] = (self._training_now() - self._spent["update"]) / self._rollouts
+            values["collect_mean"] = (self._training_now() - self._offline - updating) / self._rollouts
         if self._rollouts_with_updates:
-            values["update_mean"] = self._spent["update"] / self._rollouts_with_updates
+            values["update_mean"] = updating / self._rollouts_with_updates
             values["collect_to_update_ratio"] = values["collect_mean"] / values["update_mean"]
         return {f"time/{name}": value for name, value in values.items()}
 

@@ -65,8 +65,7 @@ class Evaluator:
         self._players = [Player(env, spaces, info_keys=recipe.info_keys) for env in envs]
         self._layers_at_first = [player.layer_states() for player in self._players]
         self._spaces, self._deterministic = spaces, deterministic
-        default_cut = _ATARI_CUT if recipe.is_atari else _CUT
-        self._cut = max_episode_steps or (None if _has_time_limit(envs[0]) else default_cut)
+        self._cut = max_episode_steps or default_cut(recipe, envs[0])
         self._said_cut = False
 
     def prepare(self, policy: Policy) -> None:
@@ -142,6 +141,11 @@ def scores(episodes: list[Episode]) -> dict[str, float]:
         values["success_rate"] = np.mean(successes)
     figures = mean_figures([episode.figures for episode in episodes])
     return {name: float(value) for name, value in (values | figures | values).items()}  # ours come first, and win
+
+
+def default_cut(recipe: EnvRecipe, env: gymnasium.Env) -> int | None:
+    """Where to end an episode that has no time limit of its own."""
+    return None if _has_time_limit(env) else _ATARI_CUT if recipe.is_atari else _CUT
 
 
 def _has_time_limit(env: gymnasium.Env) -> bool:

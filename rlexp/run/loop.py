@@ -54,6 +54,7 @@ class Loop(Stateful):
         envs, agent = self.envs, self.agent
         if not self._resumed:
             envs.reset()
+        self._train_offline(run)
         while run.goes_on:
             if agent.rollout_steps == 0:
                 run.begin_rollout()
@@ -66,6 +67,16 @@ class Loop(Stateful):
                 agent.learn()
                 run.clock.note_updates(perf_counter() - began, agent.updater.calls > calls)
             run.do_what_is_due()
+
+    def _train_offline(self, run: Run) -> None:
+        first = 0
+        for stage in self.agent.stages:
+            while run.goes_on and run.progress.offline_updates < first + stage.updates:
+                began = perf_counter()
+                stage.learn()
+                run.clock.note_offline_update(perf_counter() - began)
+                run.count_offline_update(stage, first)
+            first += stage.updates
 
     @property
     def policy(self) -> Policy:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from rlexp.agents import Agent, Context
 from rlexp.core.checks import Count, KeyGroup, Positive, PositiveCount, whole
 from rlexp.core.task import Spaces
+from rlexp.core.transitions import Transitions
 from rlexp.engines import EngineName
 from rlexp.envs import EnvRecipe
 from rlexp.learners import Learner
@@ -25,6 +26,7 @@ def _check_prefix(value: Any) -> str:
 class EvalSettings:
     every_steps: Count | None
     every_episodes: Count | None
+    every_updates: Count | None
     every_seconds: Positive | Literal[0] | None
     episodes: Count
     n_envs: PositiveCount
@@ -46,6 +48,7 @@ class TestSettings:
 class LogSettings:
     every_steps: Count | None
     every_episodes: Count | None
+    every_updates: Count | None
     x_axis: Literal["steps", "episodes"]
     window: PositiveCount
     monitor_every: Count | None
@@ -55,6 +58,7 @@ class LogSettings:
 @dataclass(frozen=True)
 class CheckpointSettings:
     every_steps: Count | None
+    every_updates: Count | None
     every_seconds: Positive | Literal[0, "auto"] | None
     keep: PositiveCount
     buffer: bool
@@ -79,6 +83,7 @@ class Settings:
     out: str | None
     resume: Literal["never", "auto"]
     init_from: str | None
+    dataset: str | None
     backend: Literal["rlexp", "sb3"]
     device: Annotated[str, check_device]
     threads: Annotated[int, whole(1)] | Literal["auto"]
@@ -98,6 +103,7 @@ class Plan:
     make_learner: Callable[[Spaces], Learner]
     make_agent: Callable[[Learner, Context], Agent]
     make_buffer: Callable[..., Any]
+    load_dataset: Callable[[Spaces], Transitions] | None
     outputs: list[Output]
     callbacks: list[Callback]
     host_only: bool  # the learner runs on a CPU alone

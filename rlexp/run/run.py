@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any
 
 from rlexp.agents.acting import Policy
+from rlexp.agents.agent import Stage
 from rlexp.core.errors import Interrupted, RunError
 from rlexp.core.progress import Progress
 from rlexp.core.state import Stateful, Tree
@@ -17,7 +18,7 @@ from rlexp.core.transitions import Step
 from rlexp.envs.player import BadEnvValueError, Purpose
 from rlexp.loggers import Logger
 from rlexp.loggers.csv_file import CsvOutput
-from rlexp.loggers.logger import EPISODES, STEPS
+from rlexp.loggers.logger import EPISODES, OFFLINE_UPDATES, STEPS
 from rlexp.loggers.terminal import Terminal
 from rlexp.run import folder as files
 from rlexp.run.callbacks import RolloutReport
@@ -40,6 +41,7 @@ _SECONDS_BETWEEN_REDRAWS = 0.2
 _HIDDEN_FROM = {
     "train/n_updates": "tensorboard",
     "train/n_aux_updates": "tensorboard",
+    "pretrain/n_updates": "tensorboard",
     "curriculum/current_stage": "tensorboard",
     "curriculum/current_stage_id": "stdout",
 }
@@ -188,10 +190,25 @@ class Run(Stateful):
             self._redraw_at, steps = now + _SECONDS_BETWEEN_REDRAWS, self.progress.steps
             self._terminal.show_progress(steps, self.clock.speed(steps), self._episodes.latest_return)
 
+    def count_offline_update(self, stage: Stage, first: int) -> None:
+        """`first` is how many updates came before this stage."""
+        self.progress.offline_updates += 1
+        done = self.progress.offline_updates - first
+        self._terminal.stage = stage.name, done, stage.updates
+        if stage.epoch_length and done % stage.epoch_length == 0:
+            for callback in self._callbacks:
+                callback.on_data_epoch_end(self, done // stage.epoch_length)
+        self.timetable.advance_offline(done == stage.updates)
+        if self.timetable.due:
+            self._clear_due()
+        if (now := perf_counter()) > self._redraw_at:
+            self._redraw_at = now + _SECONDS_BETWEEN_REDRAWS
+            self._terminal.show_stage(self.progress.offline_updates / self.clock.training)
+
     def _clear_due(self) -> None:
         due = self.timetable.due
         if "evaluate" in due:
-            if self.timetable.evaluates and not self.trainer.warming_up:
+            if self.timetable.evaluates and (self.progress.offline or not self.trainer.warming_up):
                 self._evaluate()
                 due += [] if "log" in due else ["log"]
             due.remove("evaluate")
@@ -228,7 +245,9 @@ class Run(Stateful):
     def _play(self, purpose: Purpose, prefix: str, episodes: int) -> dict[str, float]:
         assert self._evaluator is not None
         settings = self._settings
-        video = self.folder / "videos" / f"{purpose}-{self.progress.steps:010d}.mp4" if settings.eval.video else None
+        progress = self.progress
+        when = f"{progress.steps:010d}" + (f"-update-{progress.offline_updates:010d}" if progress.offline else "")
+        video = self.folder / "videos" / f"{purpose}-{when}.mp4" if settings.eval.video else None
         seed = settings.seed if settings.eval.seed is None else settings.eval.seed
         self._playing = " in evaluation"
         self._terminal.show_activity(self.progress.steps, f"playing {episodes:,} {prefix} episodes")
@@ -245,11 +264,14 @@ class Run(Stateful):
         return result
 
     def _x(self) -> int:
+        if self.progress.offline:  # if steps follow, these rows lead up to 0, so the axis never goes back
+            return self.progress.offline_updates - (self.progress.offline_total if self.plan.horizon else 0)
         return self.progress.steps if self.logger.x_axis == STEPS else self.progress.episodes
 
     def _write_row(self) -> None:
         self.trainer.require_finite()
         row = {STEPS: self.progress.steps, EPISODES: self.progress.episodes} | self.clock.metrics(self.progress.steps)
+        row |= {OFFLINE_UPDATES: self.progress.offline_updates} if self.progress.offline_total else {}
         for key, value in (self._env_metrics.take() | row | self._episodes.metrics() | self.trainer.metrics()).items():
             self.logger.record(key, value, _HIDDEN_FROM.get(key, ()))
         self.logger.dump(self._x())
@@ -266,7 +288,8 @@ class Run(Stateful):
         try:
             with self.clock.timing("checkpoint"):
                 self._csv.sync()
-                Checkpoints(self.folder).save(self.progress.steps, self.state_dict(), self._settings.checkpoint.keep)
+                progress, keep = self.progress, self._settings.checkpoint.keep
+                Checkpoints(self.folder).save(progress.steps, self.state_dict(), keep, progress.offline_updates)
                 for hook in self.after_save:
                     hook()
         except OSError as error:

@@ -22,7 +22,9 @@ from tests.support.stopping import LOGGED, assert_same_run, callbacks, part, sto
 
 
 def probe_data(task, count=400, choose=None, **kwargs):
-    np.savez("data.npz", **random_steps(EnvRecipe(f"tests.support.probes:{task}-v0", kwargs=kwargs), count, choose))
+    np.savez(
+        "data.npz", **random_steps(EnvRecipe(f"tests.support.probes:{task}Probe-v0", kwargs=kwargs), count, choose)
+    )
     return [*probe(task, **kwargs), "dataset=data.npz", "algo.net_arch=[16]"]
 
 

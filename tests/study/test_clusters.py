@@ -28,6 +28,7 @@ def ray_environment():
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "HOME": home}
+        loopback["RAY_USAGE_STATS_REPORT_URL"] = "nowhere"  # Ray would otherwise report that reporting is off
         environment = os.environ | loopback | {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_TMPDIR": home}
         script = (
             "import sys; from ray.cluster_utils import Cluster\n"
@@ -43,7 +44,7 @@ def ray_environment():
             yield environment
 
 
-def test_ray_retries_lost_jobs_stops_on_a_signal_and_is_used_again_on_resume(ray_environment):
+def test_ray_retries_lost_jobs_saves_on_a_signal_and_resumes(ray_environment, monkeypatch, capsys):
     faults = ["env.kwargs.fault=SIGKILL,SIGTERM,KeyError", "env.kwargs.marker=${env.kwargs.fault}", "env.kwargs.at=70"]
     result = command(*FAULTY, *faults, "checkpoint.every_steps=50", "hydra/launcher=ray", env=ray_environment)
     assert result.returncode == 1 and "KeyError" in result.stderr, result.stderr
@@ -57,10 +58,8 @@ def test_ray_retries_lost_jobs_stops_on_a_signal_and_is_used_again_on_resume(ray
         wait_until(lambda: is_training("seed-0"))
         sweep.send_signal(signal.SIGINT)
     assert (sweep.returncode, summary("seed-0")["status"]) == (130, "interrupted")
-    result = command(
-        "resume", "root", "max_episodes=1", env=ray_environment | {"RAY_ADDRESS": "auto", "RAY_TMPDIR": "none"}
-    )
-    assert result.returncode == 2 and "Cannot reach a Ray cluster" in result.stderr
+    monkeypatch.setitem(sys.modules, "ray", None)  # a resume goes back through Ray, so now it cannot
+    assert main(["resume", "root", "max_episodes=1"]) == 2 and "cluster extra" in capsys.readouterr().err
 
 
 def test_a_pre_empted_submitit_job_saves_and_goes_on():

@@ -14,7 +14,7 @@ from rlexp.study.launchers import Task
 from rlexp.study.search.trial import Trial
 from tests.support.parts import plan_of
 from tests.support.probes import probe
-from tests.support.running import ALGOS, COMMAND, same_weights
+from tests.support.running import ALGOS, COMMAND, same_weights, small
 from tests.support.sweeping import is_training, wait_until
 
 # A table that learns the task at once, unless its rate is 0.
@@ -81,14 +81,14 @@ def test_evaluations_form_one_series_whichever_seed_is_ahead(tmp_path):
 
 
 def test_a_stopped_search_continues_its_trials_and_can_be_extended():
-    Path("my_search.py").write_text(
+    Path("my_ending.py").write_text(
         "import os\nfrom rlexp.run.callbacks import Callback\n"
         "class EndIfTold(Callback):\n"
         "    def on_step(self, run, step):\n"
         "        return not os.path.exists('end')\n"
     )
     words = [*SEARCH, "algo.learning_rate=interval(0.1,0.9)", "search.trials=2", "steps=1e9", "log.every_steps=1000"]
-    with subprocess.Popen([*COMMAND, *words, "callbacks=[my_search.EndIfTold]"]) as search:
+    with subprocess.Popen([*COMMAND, *words, "callbacks=[my_ending.EndIfTold]"]) as search:
         wait_until(lambda: is_training("trials/0000/seed-1000") and is_training("trials/0001/seed-1000"))
         search.send_signal(signal.SIGTERM)
     assert search.returncode == 143 and [trial.state.name for trial in trials()] == ["RUNNING"] * 2
@@ -140,7 +140,7 @@ def test_every_algorithm_has_a_space_whose_ends_are_valid(algo):
     space = space_of(f"algo={algo}", "env=CartPole", "preset=none")
     assert len(space) >= 4
     for end in (0, -1):
-        plan_of(f"algo={algo}", "env=CartPole", *(f"{key}={values.extremes()[end]}" for key, values in space.items()))
+        plan_of(*small(algo), *(f"{key}={values.extremes()[end]}" for key, values in space.items()))
 
 
 def test_the_user_may_hold_change_add_and_replace_dimensions():

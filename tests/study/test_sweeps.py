@@ -64,8 +64,8 @@ def test_an_error_is_shown_while_other_jobs_still_run_and_a_signal_saves_them():
 
 
 def test_resume_skips_continues_and_starts_and_no_job_outlives_a_killed_sweep(tmp_path):
-    endless = [*SWEEP, "steps=50,1e9,60", "horizon=100", "log.every_steps=100"]
-    with subprocess.Popen([*COMMAND, *endless], stdout=subprocess.DEVNULL) as sweep:
+    endless = [*SWEEP, "horizon=100", "log.every_steps=100"]
+    with subprocess.Popen([*COMMAND, *endless, "steps=50,1e9,60"], stdout=subprocess.DEVNULL) as sweep:
         stopped = "steps-1000000000.0_seed-0"
         wait_until(lambda: is_training(stopped))
         sweep.kill()

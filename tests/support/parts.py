@@ -29,7 +29,11 @@ def loop_of(*overrides, device="cpu"):
 def advance(loop, vector_steps):
     """Step as the run does, and return the steps."""
     agent, steps = loop.agent, []
-    for _ in range(vector_steps):
+    for stage in agent.stages if not agent.progress.offline_updates else ():
+        for _ in range(min(stage.updates, vector_steps)):
+            stage.learn()
+            agent.progress.offline_updates += 1
+    for _ in range(vector_steps if agent.collects else 0):
         steps.append(loop.envs.step(agent.act(loop.envs.obs)))
         agent.progress.steps += loop.envs.n_envs
         agent.observe(steps[-1])

@@ -12,6 +12,7 @@ import rlexp
 from rlexp.config.composition import compose
 from rlexp.config.library import Library
 from rlexp.run.policy_file import PolicyFile
+from tests.support.datasets import random_dataset
 
 ROOT = Path(__file__).parents[2]
 ALGOS = sorted(path.stem for path in (ROOT / "conf" / "algo").glob("*.yaml"))
@@ -28,6 +29,14 @@ def needs_continuous_actions(algo):
     return "noise" in algo_config(algo)
 
 
+def only_clones(algo):
+    return "n_batches" in algo_config(algo)
+
+
+def pretrained(env):
+    return [f"dataset={random_dataset(env)}", "algo.pretrain.clone_updates=7", "algo.pretrain.offline_updates=9"]
+
+
 def small(algo):
     """Overrides with which any algorithm, found by its keys, makes every kind of update in 200 steps."""
     keys = algo_config(algo)
@@ -35,8 +44,12 @@ def small(algo):
     sizes = {"net_arch": "[16,16]", "batch_size": 16, "learning_starts": 20, "n_steps": 12, "n_epochs": 2}
     sizes |= {"n_quantiles": 8, "n_atoms": 11, "n_policy_iterations": 3, "aux_batch_size": 32, "n_aux_epochs": 2}
     sizes |= {"target_update_interval": 30} if "exploration_fraction" in keys else {}
+    sizes |= {"goal": "[1,0]", "projection": "[0,1]", "tolerance": 0.1, "attempts": 3} if "goal" in keys else {}
     capacity = ["buffer.capacity=150"] if "learning_starts" in keys else []
     chosen = [f"algo.{key}={value}" for key, value in sizes.items() if key in keys]
+    chosen += pretrained(env) if "beta" in keys else []
+    if only_clones(algo):  # its 200 are updates
+        chosen += [f"dataset={random_dataset(env)}", "steps=0", "algo.n_epochs=40"]
     return [f"algo={algo}", f"env={env}", "env.n_envs=2", "env.max_episode_steps=25", "steps=200", *capacity, *chosen]
 
 

@@ -28,6 +28,23 @@ class SignalAt(Callback):
             signal.raise_signal(self._number)
 
 
+class SignalAtUpdate(Callback):
+    """The same among the updates on a data set."""
+
+    def __init__(self, updates: list[int]):
+        self._updates = updates
+
+    def on_training_start(self, run):
+        count = run.count_offline_update
+
+        def count_and_signal(*arguments):
+            count(*arguments)
+            if run.progress.offline_updates in self._updates:
+                signal.raise_signal(signal.SIGTERM)
+
+        run.count_offline_update = count_and_signal
+
+
 class WaitAt(Callback):
     """Creates the file `waiting`, and holds the run at the step until that is removed."""
 
@@ -75,11 +92,16 @@ def words(algo, *overrides):
     return [*QUIET, *small(algo), *LOGGED, *overrides]
 
 
-def stop_at(steps, *overrides, out="stopped", also=()):
-    """Train in this process until a signal arrives at the first of `steps`. Resumes stop at the others."""
+def stop_at(steps, *overrides, out="stopped", also=(), offline=False):
+    """Train in this process until a signal arrives at the first of `steps`. Resumes stop at the others.
+
+    They count updates on the data set if `offline` is set, or if the run takes no steps.
+    """
+    offline = offline or "steps=0" in overrides
+    stopper = part(SignalAtUpdate, updates=steps) if offline else part(SignalAt, steps=steps)
     with pytest.raises(Interrupted):
-        train(*overrides, f"out={out}", callbacks(*also, part(SignalAt, steps=steps)))
-    assert (summary(out)["status"], summary(out)["steps"]) == ("interrupted", steps[0])
+        train(*overrides, f"out={out}", callbacks(*also, stopper))
+    assert (summary(out)["status"], summary(out)["updates" if offline else "steps"]) == ("interrupted", steps[0])
     return Path(out)
 
 
@@ -99,7 +121,7 @@ def cells(folder):
     """`progress.csv` as it is written, header included, less the columns that depend on the clock."""
     with open(Path(folder) / "progress.csv", encoding="utf-8", newline="") as file:
         header, *lines = csv.reader(file)
-    counters = ("time/total_timesteps", "time/episodes")
+    counters = ("time/total_timesteps", "time/episodes", "time/offline_updates")
     kept = [not name.startswith("time/") or name in counters for name in header]
     return [[cell for cell, keep in zip(line, kept, strict=True) if keep] for line in [header, *lines]]
 

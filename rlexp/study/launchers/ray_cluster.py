@@ -25,6 +25,8 @@ class Ray(Launcher):
 
     def open(self, root: Path, jobs: int) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        if os.environ["RAY_USAGE_STATS_ENABLED"] == "0":  # Ray would otherwise report that reporting is off
+            os.environ.setdefault("RAY_USAGE_STATS_REPORT_URL", "nowhere")
         try:
             import ray
         except ImportError:

@@ -48,7 +48,7 @@ class Trial:
         except OSError:
             return found
         for row in csv.DictReader(lines):
-            mark = min(MARKS, MARKS * (int(row["time/total_timesteps"]) + MARKS) // max(1, task.steps)) - 1
+            mark = min(MARKS, int(row["time/total_timesteps"]) // max(1, task.steps // MARKS)) - 1
             if row.get(self.metric) and mark >= 0:
                 found.setdefault(mark, float(row[self.metric]))
         return found

@@ -1,0 +1,3 @@
+# The rows of dataset=, for behaviour cloning
+_target_: rlexp.buffers.Demonstrations
+device: auto
