@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from rlexp.config.library import Config
 from rlexp.config.merging import unknown_key
 from rlexp.core.checks import KeyGroup, number, whole
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RequestError, suggest
 from rlexp.core.imports import locate
 
 _SCALARS: dict[Any, Callable[[Any], Any]] = {int: whole(), float: number()}
@@ -72,6 +72,8 @@ class Keys:
         except RequestError:
             self._blame_a_misspelling(target)
             raise
+        if dataclasses.is_dataclass(target) and len(arguments) < len(dataclasses.fields(target)):
+            self._blame_a_misspelling(target)  # the config lacks some of its keys, so cannot suggest them
         self.finish()
         return target(**arguments)
 
@@ -80,7 +82,8 @@ class Keys:
         names = {parameter.name for parameter in parameters}
         if self._prefix and not takes_any and (unknown := set(self._values) - self._used - names):
             raise RequestError(
-                f"Unknown key {self._prefix}{min(unknown)}. {target.__name__} takes: {', '.join(sorted(names))}."
+                f"Unknown key {self._prefix}{min(unknown)}.{suggest(min(unknown), names)} "
+                f"{target.__name__} takes: {', '.join(sorted(names))}."
             )
 
     def _checked(self, key: str, kind: Any) -> Any:

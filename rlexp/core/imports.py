@@ -35,7 +35,7 @@ def locate(name: str) -> Any:
             "Install it, or run rlexp from the folder that holds it."
         ) from error
     if not hasattr(found, attribute):
-        raise RequestError(f"Cannot import {name}: {module} has no {attribute}.")
+        raise RequestError(f"Cannot import {name}: {module} has no {attribute}.{suggest(attribute, dir(found))}")
     return getattr(found, attribute)
 
 

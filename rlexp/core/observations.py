@@ -63,6 +63,15 @@ class ImageLayout:
         return images if images.ndim == 4 else images.reshape(-1, self.channels, self.height, self.width)
 
 
+def fits_shape(value: np.ndarray, leaf: Leaf) -> bool:
+    """Flat values and spare axes of length 1 can mean only one thing. Swapped axes would be silently scrambled."""
+    shape = leaf.shape or ()
+    if value.shape == shape:
+        return True
+    lengths = value.squeeze().shape
+    return value.size == math.prod(shape) and (len(lengths) < 2 or lengths == tuple(n for n in shape if n != 1))
+
+
 def _kind(leaf: Leaf) -> Literal["vector", "discrete", "image"]:
     if isinstance(leaf, gym.Discrete | gym.MultiDiscrete):
         return "discrete"
@@ -111,12 +120,15 @@ class ObservationCodec:
         except (KeyError, IndexError, TypeError):
             raise ValueError(f"{where} is missing") from None
         value = np.asarray(observation)
-        if value.dtype.kind not in "biuf" or value.size != math.prod(field.space.shape or ()):
+        if value.dtype.kind not in "biuf" or not fits_shape(value, field.space):
             raise ValueError(f"{where} is {value.dtype} of shape {value.shape}, outside {field.space}")
         value = value.reshape(-1)
+        if field.kind == "image" and value.dtype != np.uint8 and not (value == value.clip(0, 255).round()).all():
+            raise ValueError(f"{where} has pixels that are not whole numbers from 0 to 255, outside {field.space}")
         if field.lowest is not None:
             value = value - field.lowest
-            if not ((value >= 0) & (value < choices_and_starts(field.space)[0])).all():
+            inside = ((value >= 0) & (value < choices_and_starts(field.space)[0])).all()
+            if not inside or (value.dtype.kind == "f" and (value % 1).any()):
                 raise ValueError(f"{where} is {observation}, outside {field.space}")
         if self.has_image and field.kind != "image":
             return value.astype(np.float32).view(np.uint8)

@@ -1,6 +1,7 @@
 """Naming the commonest ways in which a hand-written environment departs from Gymnasium's interface."""
 
 import inspect
+import traceback
 from typing import Any
 
 import gymnasium
@@ -28,8 +29,15 @@ def check_contract(env: gymnasium.Env[Any, Any], env_id: str) -> None:
 def first_observation(result: Any) -> Any:
     """From what `reset` returned. The old Gym gave the observation alone, whose first number would pass for it."""
     if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict)):
-        raise BadEnvValueError(
-            "the environment's reset did not return (observation, info), as Gymnasium's do; "
-            "their step returns (observation, reward, terminated, truncated, info)"
-        )
+        raise BadEnvValueError("the environment's reset did not return (observation, info), as Gymnasium's do")
     return result[0]
+
+
+def refuse_old_step(error: ValueError) -> None:
+    """The first wrapper round the environment is what meets its result, so the error is all there is to go by."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if frame.f_code.co_name == "step" and str(error).endswith("(expected 5, got 4)"):
+        raise BadEnvValueError(
+            "the environment's step returned four values, as the old Gym's did, "
+            "and not (observation, reward, terminated, truncated, info)"
+        ) from error

@@ -1,6 +1,9 @@
 """Observations that hold the last few steps."""
 
 from collections import deque
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import gymnasium
@@ -8,7 +11,7 @@ import numpy as np
 from gymnasium import spaces as gym
 
 from rlexp.core.errors import BadEnvValueError
-from rlexp.core.observations import ImageLayout, is_image
+from rlexp.core.observations import ImageLayout, fits_shape, is_image
 from rlexp.core.spaces import Leaf, Path, assemble, leaves
 
 
@@ -61,14 +64,13 @@ class FrameStack(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 def _copy_of_part(observation: Any, path: Path, leaf: Leaf) -> np.ndarray:
     """A copy, since an environment may write into the same array at each step."""
-    try:
-        for key in path:
-            observation = observation[key]
-        frame = np.array(observation).reshape(leaf.shape or ())
-    except (KeyError, IndexError, TypeError, ValueError):
-        where = f"{'.'.join(map(str, path))!r} of the observation" if path else "the observation"
-        raise BadEnvValueError(f"{where} is missing or does not have the shape of {leaf}") from None
-    return frame.astype(leaf.dtype) if frame.dtype.kind == "f" and np.dtype(leaf.dtype).kind == "f" else frame
+    with suppress(KeyError, IndexError, TypeError, ValueError):
+        frame = np.array(reduce(getitem, path, observation))
+        if fits_shape(frame, leaf):
+            real = frame.dtype.kind == "f" and np.dtype(leaf.dtype).kind == "f"
+            return frame.astype(leaf.dtype if real else frame.dtype, copy=False).reshape(leaf.shape or ())
+    where = f"{'.'.join(map(str, path))!r} of the observation" if path else "the observation"
+    raise BadEnvValueError(f"{where} is missing or does not have the shape of {leaf}")
 
 
 def _as_space(tree: Any) -> gym.Space[Any]:

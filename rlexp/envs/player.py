@@ -11,7 +11,7 @@ import numpy as np
 from rlexp.core.errors import BadEnvValueError as BadEnvValueError
 from rlexp.core.task import Spaces
 from rlexp.core.tree import Tree
-from rlexp.envs.contract import first_observation
+from rlexp.envs.contract import first_observation, refuse_old_step
 from rlexp.envs.curriculum import Staged
 
 Env = gymnasium.Env[Any, Any]
@@ -79,11 +79,19 @@ class Player:
         codec = self.spaces.action
         if codec.continuous and not math.isfinite(sum(action.tolist())):
             raise BadEnvValueError(f"the policy chose the action {action}, which was not sent")
-        observation, reward, terminated, truncated, info = self.env.step(codec.decode(action))
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(codec.decode(action))
+        except ValueError as error:
+            refuse_old_step(error)
+            raise
         self._encode(observation, next_obs)
-        reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+        try:
+            reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        except (TypeError, ValueError):
+            raise BadEnvValueError(f"the environment gave the reward {reward!r:.60}, which is not one number") from None
         if not abs(reward) < 3e38:  # also true of NaN, and of what float32 cannot hold
             raise BadEnvValueError(f"the environment gave the reward {reward}")
+        info = info or {}
         if self._info_keys or VIOLATION in info:
             self._add_up(info)
         if self._record and self.length < LONGEST_RECORD:

@@ -2,12 +2,12 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 
-from rlexp.core.checks import PositiveCount
+from rlexp.core.checks import PositiveCount, whole
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import Blueprint, check_arguments, locate
 from rlexp.core.task import Spaces
@@ -18,9 +18,16 @@ from rlexp.envs.curriculum import CurriculumSettings, Staged
 from rlexp.envs.frames import FrameStack
 from rlexp.envs.player import Env as Env
 from rlexp.envs.player import Player
-from rlexp.envs.registry import explain, find_spec, import_registrar
+from rlexp.envs.registry import explain, find_creator, find_spec, import_registrar
 
-_ATARI_FRAMES = 4
+_ATARI_FRAMES, _MOST_FRAMES = 4, 10_000
+_MOST_ENVS = {"sync": 65_536, "async": 1024}  # a slip of the keyboard would fill the memory before anything is said
+
+
+def _check_frames(value: Any) -> int:
+    if (count := whole(1)(value)) > _MOST_FRAMES:
+        raise ValueError(f"at most {_MOST_FRAMES:,}")
+    return count
 
 
 @dataclass(frozen=True)
@@ -40,12 +47,16 @@ class EnvRecipe:
     normalize_reward: bool = False
     info_keys: list[str] = field(default_factory=list)
     vector: Literal["sync", "async"] = "sync"
-    frame_stack: PositiveCount | None = None
+    frame_stack: Annotated[int, _check_frames] | None = None
     clip_reward: bool | None = None
     atari: AtariSettings | bool | None = None
     curriculum: CurriculumSettings | bool | None = None
 
     def __post_init__(self) -> None:
+        if self.n_envs > (most := _MOST_ENVS[self.vector]):
+            raise RequestError(
+                f"env.n_envs={self.n_envs} is too many for env.vector={self.vector}. Use {most:,} or fewer."
+            )
         if len(set(self.info_keys) - {"r", "l", "t"}) < len(self.info_keys):
             raise RequestError("env.info_keys may not repeat a key or name r, l or t, which the monitor uses itself.")
 
@@ -105,10 +116,9 @@ class EnvRecipe:
         return replayable(env)
 
     def _check_kwargs(self, spec: EnvSpec, kwargs: dict[str, Any]) -> None:
-        if spec.entry_point is None:
-            return
-        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-        modes = getattr(creator, "metadata", {}).get("render_modes")
+        creator = find_creator(spec, self.id)
+        metadata = getattr(creator, "metadata", None)  # a property, if the class is a wrapper
+        modes = metadata.get("render_modes") if isinstance(metadata, dict) else None
         if modes is not None and kwargs.get("render_mode") not in (None, *modes) and "rgb_array" not in modes:
             raise RequestError(f"env={self.id} cannot render as {kwargs['render_mode']}. Turn render and video off.")
         check_arguments(creator, f"env.kwargs of {spec.id}", spec.kwargs | kwargs)

@@ -4,6 +4,8 @@ import difflib
 import importlib
 import importlib.util
 import re
+from collections.abc import Callable
+from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -29,6 +31,8 @@ def find_spec(env_id: str) -> EnvSpec:
         import_registrar(env_id)  # for its older ids, such as Pong-v4, and so that it can be suggested
     versions = _versions(name)
     spec = gymnasium.registry.get(name) or (versions[-1] if versions and name == _unversioned(name) else None)
+    if spec is None and (namespaced := gymnasium.registry.get(f"ALE/{name}")):
+        raise _other_version(env_id, "does not exist", namespaced)
     if spec is None and versions and name != _unversioned(name):
         retired = int(name.rpartition("-v")[2]) < (versions[-1].version or 0)
         raise _other_version(env_id, "is retired" if retired else "does not exist", versions[-1])
@@ -60,6 +64,30 @@ def import_registrar(env_id: str) -> None:
             raise
         remedy = _install_hint(module) or " Install it, or run rlexp from the folder that holds it."
         raise RequestError(f"env={env_id} needs the module {module}.{remedy}") from error
+
+
+def find_creator(spec: EnvSpec, env_id: str) -> Callable[..., Any]:
+    """The class or function that the registration names."""
+    creator: Any = spec.entry_point
+    if isinstance(creator, str):
+        module, _, attribute = creator.partition(":")
+        try:
+            creator = getattr(importlib.import_module(module), attribute, None)
+        except ModuleNotFoundError as error:
+            if not (f"{module}.".startswith(f"{error.name}.") or module.startswith("gymnasium.")):
+                raise  # an import in the user's own code
+            remedy = (
+                _install_hint(str(error.name)) or " Install it, or mend the entry_point that it is registered with."
+            )
+            raise RequestError(f"env={env_id} needs the module {error.name}.{remedy}") from error
+    if not callable(creator):
+        raise RequestError(
+            f"env={env_id} is registered with entry_point={spec.entry_point!r}, which names no class. "
+            'Write it as "module:Class".'
+        )
+    if isinstance(creator, type) and not issubclass(creator, gymnasium.Env):
+        raise RequestError(f"The class {creator.__name__} of env={env_id} must inherit from gymnasium.Env.")
+    return creator
 
 
 def _unversioned(name: str) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -64,7 +65,8 @@ def launch(
         stack.enter_context(using(device))
         stack.enter_context(GLOBAL_GENERATORS.seeded(derive_seed(settings.seed, "global")))
         progress, clock = Progress(plan.horizon), Clock(began)
-        trainer = backend(plan, progress, device, stack, checkpoint is not None)
+        with _within_memory():
+            trainer = backend(plan, progress, device, stack, checkpoint is not None)
         timetable = Timetable(plan, progress, clock)
         scored = timetable.evaluates or settings.test.episodes
         evaluator = build_evaluator(plan, trainer.policy, stack) if scored else None
@@ -86,6 +88,20 @@ def launch(
         if run.signals.received:  # too late to stop this run, but a sweep or a script must not start the next
             raise Interrupted(run.signals.received, "Interrupted, after the run had finished.")
         return Result(summary, named)
+
+
+@contextlib.contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or re.search("can't allocate memory|out of memory", str(error))):
+            raise
+        size = re.search(r"allocate ([\d.]+ \w+)", str(error))
+        raise RequestError(
+            f"The networks or a batch do not fit in memory{f' (one array needs {size[1]})' if size else ''}. "
+            "Lower algo.net_arch or algo.batch_size, or give the environment a smaller observation."
+        ) from error
 
 
 def _take_up(run: Run, earlier: dict[str, Any] | None) -> None:
