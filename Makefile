@@ -3,14 +3,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint test-slow test-gpu bench
+.PHONY: run test browser lint test-slow test-gpu bench
 
 run: $(INSTALLED)
 	$(BIN)/rlexp algo=sac env=Pendulum
 	@printf '\nTo put rlexp on your PATH in this shell:  source .venv/bin/activate\n'
 
-test: lint
+test: lint browser
 	$(BIN)/pytest -n 2 --dist worksteal
+
+# The report's page is tested in a real browser. Without one, that test is skipped.
+browser:
+	@if { command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium; \
+	else echo "To test the report's page too, put chromium or google-chrome on your PATH."; fi
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
