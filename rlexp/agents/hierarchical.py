@@ -89,12 +89,11 @@ class HierarchicalAgent(OffPolicyAgent):
             self.obs_normalizer.see(obs)
         turns, achieved, states = self._turns, self._goals.achieved(obs), self._goals.states(obs)
         self._action = self.policy.descend(turns, obs, achieved, self._explore)
+        np.copyto(self._began_at_goal, turns.reached(achieved), where=turns.beginning)
         for env, highest in enumerate(turns.choosing.tolist()):
             for level in range(highest + 1):
                 at, goal = (env, level, turns.attempts[env, level]), turns.goal[env, level]
                 self._note(at, obs=states[env], achieved=achieved[env], goal=goal)
-                if not turns.attempts[env, level]:
-                    self._began_at_goal[env, level] = turns.reached(achieved)[env, level]
         return self.context.spaces.action.stretch(self._action)
 
     def _explore(self, level: int, due: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -37,6 +37,11 @@ class Turns(Stateful):
     def restart(self, envs: list[int]) -> None:
         self.attempts[envs], self.choosing[envs] = 0, self.top
 
+    @property
+    def beginning(self) -> np.ndarray:
+        """(n_envs, levels): whether the next step is the first of each level's turn."""
+        return (self.attempts == 0) & (np.arange(self.top + 1) <= self.choosing[:, None])
+
     def reached(self, achieved: np.ndarray) -> np.ndarray:
         """(n_envs, levels): whether φ(s) is at each level's goal."""
         return (np.abs(achieved[:, None] - self.goal) <= self.tolerance).all(2)
