@@ -60,7 +60,7 @@ def _parsed(text: str, name: str, reading: Reading) -> Prices:
         if quote.asset in assets and first <= date_of[quote.date] <= last and not spreadsheets.is_blank(quote.cells[0]):
             values = _numbers(quote, mark, reading.features)
             earlier, its_values = found.setdefault(date_of[quote.date], {}).setdefault(quote.asset, (quote, values))
-            if not np.array_equal(values, its_values, equal_nan=True):
+            if earlier is not quote and not np.array_equal(values, its_values, equal_nan=True):
                 raise UnreadableError(
                     f"has two prices of {quote.asset} for {quote.date}, on lines {earlier.line} and {quote.line}; "
                     "remove one, or add a Ticker column if they are of two assets"

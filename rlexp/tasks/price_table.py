@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 from rlexp.core import spreadsheets
 from rlexp.core.errors import suggest
@@ -15,11 +16,10 @@ _ASSET = ("ticker", "symbol", "tic", "asset", "stock", "code", "name")
 _CLOSE = ("adjclose", "adjustedclose", "close", "closelast", "closeprice", "closingprice", "price", "last")
 _BESIDE_A_CLOSE = ("open", "high", "volume", "vol")
 _COUNTERS = ("", "index", "unnamed0", "id", "no", "row", "year", "month", "week", "day", "weekday")
-_MOST_TITLE_ROWS = 50
+_MOST_TITLE_ROWS = 100
 
 
-@dataclass(frozen=True)
-class Quote:
+class Quote(NamedTuple):
     """One asset on one date, as text."""
 
     line: int
@@ -74,7 +74,7 @@ def _column(names: list[str], name: str, option: str) -> int:
 
 def _has_numbers(rows: list[Line], column: int) -> bool:
     """A column of notes may have a number here and there, and a column of prices may have a slip."""
-    filled = [row[column] for _, row in rows[:: 1 + len(rows) // 200] if not spreadsheets.is_blank(row[column])]
+    filled = list(islice((row[column] for _, row in rows if not spreadsheets.is_blank(row[column])), 200))
     return 2 * sum(map(spreadsheets.looks_like_a_number, filled)) >= len(filled) > 0
 
 
@@ -86,10 +86,9 @@ def _require_distinct(names: list[str]) -> None:
 def _table(text: str) -> tuple[list[str], int, list[Line]]:
     """The headings, which of them is the date's, and the rows, without titles, footnotes and repeated headings."""
     for delimiter in f"{spreadsheets.DELIMITERS} ":
-        rows = [row for row in spreadsheets.split(text, delimiter) if not row[1][0].startswith("# ")]
-        if (found := _header(rows)) is None:
+        if (found := _header(_without_comments(text, delimiter, _MOST_TITLE_ROWS))) is None:
             continue
-        header, date, start = found
+        (header, date, start), rows = found, _without_comments(text, delimiter)
         names = rows[header][1]
         body = [row for row in rows[start:] if row[1] != names]
         while _is_a_footnote(body[-1][1], date):
@@ -100,9 +99,13 @@ def _table(text: str) -> tuple[list[str], int, list[Line]]:
     raise UnreadableError("has no table of prices; it needs a row of headings, then rows with a date and a price")
 
 
+def _without_comments(text: str, delimiter: str, most: int | None = None) -> list[Line]:
+    return [row for row in spreadsheets.split(text, delimiter, most) if not row[1][0].startswith("# ")]
+
+
 def _header(rows: list[Line]) -> tuple[int, int, int] | None:
     """The row of headings, the date's column and the first row of prices."""
-    top = [cells for _, cells in rows[:_MOST_TITLE_ROWS]]
+    top = [cells for _, cells in rows]
     header, date = None, 0
     for index, cells in enumerate(top):
         if header is not None and len(cells) > date and is_a_date(cells[date]):
