@@ -137,8 +137,10 @@ def _baselines(config_dir: str | None) -> Baselines:
     def baseline(algo: str, env: str, kind: str) -> Baseline | None:
         if (config := defaults(algo)) is None:
             return None
+        short = env.rpartition(":")[2].rpartition("-v")[0]  # a built-in task's id has its module in front
         try:
-            preset, _ = find_preset(library, kind, [algo, *config["algo"]["parents"]], None, env)
+            choice = short if library.file(f"env/{short}") else None
+            preset, _ = find_preset(library, kind, [algo, *config["algo"]["parents"]], choice, env)
             return Baseline(flat(config), flat(library.load(preset)) if preset else {})
         except RequestError:
             return None

@@ -5,7 +5,9 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 DELIMITERS = "\t;|,"
@@ -24,6 +26,7 @@ class UnreadableError(Exception):
 
 
 def read_text(path: Path) -> str:
+    """Without invisible marks, and with one spelling for each accent, digit and space."""
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -42,17 +45,17 @@ def read_text(path: Path) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError:
         text = data.decode("cp1252" if encoding == "utf-8" else encoding, errors="replace")
-    return re.sub("[\ufeff\u200b\u200e\u200f\x00\x1a]", "", text)
+    return unicodedata.normalize("NFKC", re.sub("[\ufeff\u200b\u200e\u200f\x00\x1a]", "", text))
 
 
-def split(text: str, delimiter: str) -> list[Line]:
-    """Every row that is not blank, with each cell's spaces tidied."""
+def split(text: str, delimiter: str, most: int | None = None) -> list[Line]:
+    """Every row that is not blank, or the first `most` of them, with each cell's spaces tidied."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    rows = ((reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader)
     try:
-        rows = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader]
+        return list(islice((row for row in rows if any(row[1])), most))
     except csv.Error as error:
         raise UnreadableError(f"is not valid CSV on line {reader.line_num} ({error}); check its quotes") from error
-    return [row for row in rows if any(row[1])]
 
 
 def under_header(names: list[str], rows: list[Line]) -> list[Line]:
@@ -62,7 +65,7 @@ def under_header(names: list[str], rows: list[Line]) -> list[Line]:
             raise UnreadableError(
                 f"has {len(row)} cells on line {line}, under {len(names)} names; a number with a comma needs quotes"
             )
-    return [(line, row[: len(names)] + [""] * (len(names) - len(row))) for line, row in rows]
+    return [(line, row if len(row) == len(names) else (row + [""] * len(names))[: len(names)]) for line, row in rows]
 
 
 def is_blank(cell: str) -> bool:
@@ -85,6 +88,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def read_number(cell: str, mark: str | None) -> float:
     """NaN for a blank. With no mark, a cell that would need one is refused. The error's message follows the cell."""
+    if mark == "." and cell.replace(".", "", 1).isdecimal():  # nearly every cell of a large file
+        return float(cell)
     if is_blank(cell):
         return math.nan
     if (parts := _parts(cell)) is None:

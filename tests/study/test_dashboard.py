@@ -145,6 +145,6 @@ def test_the_agents_command_trains_and_logs_the_sweeps_metric(end, monkeypatch):
     )
     (run,) = attempts("run")
     assert (run.run.run_id, run.run.sweep_id) == (f"agent{end}", "sweep1")
-    assert sweep["metric"]["name"] in run.rows[-1]
+    assert sweep["metric"]["name"] in run.rows[-1] and run.summary["updates"] > 0
     saved = yaml.safe_load(Path("run/config.yaml").read_text())["algo"]
     assert {key: {"value": saved[key.removeprefix("algo.")]} for key in chosen} == chosen

@@ -111,6 +111,13 @@ def test_runs_that_never_reach_a_threshold_count_as_the_slowest(capsys):
     assert "not reached" in capsys.readouterr().out
 
 
+def test_a_built_in_task_goes_by_its_short_name():
+    write_run("runs/a", env="rlexp.tasks.trading:Trading-v0")
+    write_run("runs/b", env="my_envs:Mine-v0")
+    rows = report("threshold={Trading:1,Mine:2}")
+    assert (rows["Trading-v0", "dqn"]["threshold"], rows["my_envs:Mine-v0", "dqn"]["threshold"]) == (1, 2)
+
+
 def test_another_metric_can_be_the_score_and_lower_can_be_better():
     write_seeds("runs/a", [1, 1], seconds=30, curve=[9, 5])
     write_seeds("runs/b", [2, 2], seconds=50, curve=[3, 7], algo="ppo")

@@ -33,7 +33,8 @@ class Recipe:
     asked: set[str] = field(default_factory=set)  # keys that the user set, unlike defaults and presets
 
     def baseline(self, baselines: Baselines) -> Baseline | None:
-        return baselines(str(self.settings[ALGO]), self.env, str(self.settings.get("preset", "none")))
+        env_id = str(self.runs[0].config[ENV])
+        return baselines(str(self.settings[ALGO]), env_id, str(self.settings.get("preset", "none")))
 
 
 @dataclass(eq=False)

@@ -21,8 +21,9 @@ class Options:
 
 
 def by_environment(key: str, given: Mapping[str, Value], envs: Iterable[str], strict: bool) -> dict[str, Value]:
-    """`CartPole` stands for `CartPole-v1`. With `strict`, a name that fits no environment is a mistake."""
-    names = {env: [env, env.rpartition("-v")[0]] for env in envs}
+    """`Mine` stands for `module:Mine-v1`. With `strict`, a name that fits no environment is a mistake."""
+    bare = {env: env.rpartition(":")[2] for env in envs}
+    names = {env: [env, env.rpartition("-v")[0], name, name.rpartition("-v")[0]] for env, name in bare.items()}
     for name in given if strict else ():
         if not any(name in spellings for spellings in names.values()):
             raise RequestError(

@@ -34,7 +34,9 @@ class Run:
 
     @property
     def env(self) -> str:
-        return str(self.config[ENV])
+        """A built-in task goes by its id alone."""
+        module, _, name = str(self.config[ENV]).rpartition(":")
+        return name if module.startswith("rlexp.") else str(self.config[ENV])
 
     @property
     def seed(self) -> object:
