@@ -90,9 +90,10 @@ def _run(root: Path, record: Config, origin: Origin) -> None:
     study = Search(settings, space, root, record["owner"], make_task, f"{start['eval']['prefix']}/mean_reward")
     opening = (settings.name or pair_name(start), start["seed"], _fingerprint(record))
     with origin.launching(root) as launcher:
-        if _fingerprint(record | {"start": config_with([]) | {"out": None, "resume": "never"}}) != opening[2]:
+        present = config_with([]) | {"out": None, "resume": "never"}
+        if _fingerprint(record | {"start": _keys_of(start, present)}) != opening[2]:
             raise RequestError(f"The config files have changed since {root} began, so it cannot go on. Put them back.")
-        check_config(start)
+        check_config(present)
         for key, dimension in space.items():
             _require_a_sound_value([f"{key}={value}" for value in dimension.extremes()], config_with)
         if settings.storage:
@@ -111,6 +112,13 @@ def _run(root: Path, record: Config, origin: Origin) -> None:
             record["confirmation"] = study.confirm(launcher)
             write_json(root / FILE_NAME, record)
     print(_closing_lines(root, record))
+
+
+def _keys_of(saved: Any, present: Any) -> Any:
+    """`present` without the keys that a later release has added."""
+    if not (isinstance(saved, dict) and isinstance(present, dict)):
+        return present
+    return {key: _keys_of(saved[key], value) for key, value in present.items() if key in saved}
 
 
 def _require_a_sound_value(words: list[str], config_with: Any) -> None:
