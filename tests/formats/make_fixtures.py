@@ -15,6 +15,8 @@ import numpy as np
 
 import rlexp
 from rlexp.cli.main import main
+from rlexp.core.archive import write_archive
+from rlexp.run import checkpoints
 
 COMMON = "preset=none device=cpu steps=46 env.n_envs=2 env.max_episode_steps=10 log.every_steps=20 log.verbose=0"
 SCORED = "eval.every_steps=40 eval.episodes=1 test.episodes=1"
@@ -28,6 +30,8 @@ POLICIES = {
     "q_table": "algo=q_table env=FrozenLake",
 }
 SWEEP = "algo=ppo env=CartPole algo.net_arch=[4] algo.n_steps=8 algo.batch_size=8 seed=0,1"
+SEARCH = "search algo=q_table env=FrozenLake search.trials=1 search.seeds=1 search.confirm_seeds=0"
+GONE = "/a/folder/that/is/gone"
 
 
 def make_here() -> None:
@@ -39,15 +43,27 @@ def make_here() -> None:
         shutil.rmtree(name)
 
     assert main(["-m", *SWEEP.split(), *shared, "out=sweep"]) == 0
-    sweep = json.loads(Path("sweep/sweep.json").read_text().replace(str(Path.cwd()), "/a/folder/that/is/gone"))
+    sweep = json.loads(Path("sweep/sweep.json").read_text().replace(str(Path.cwd()), GONE))
+    for path in Path("sweep").glob("*/checkpoints/*"):  # a job's `out` is absolute
+        content = checkpoints.read_checkpoint(path)
+        content["config"]["out"] = content["config"]["out"].replace(str(Path.cwd()), GONE)
+        write_archive(path, "checkpoint", checkpoints.FORMAT, content)
     unstarted = sweep["jobs"][1]
     unstarted |= {"status": "waiting", "test_return_mean": None}
     shutil.rmtree(Path("sweep") / unstarted["folder"])
     Path("sweep/sweep.json").write_text(json.dumps(sweep, indent=2) + "\n")
 
+    # Its trials are runs like the others, and its database is Optuna's own format.
+    assert main([*SEARCH.split(), *shared, "out=search"]) == 0
+    search = Path("search/search.json").read_text().replace(str(Path.cwd()), GONE)
+    shutil.rmtree("search")
+    Path("search").mkdir()
+    Path("search/search.json").write_text(search)
+
     for pattern in (".lock", "*.log", "best.safetensors"):
         for path in Path().rglob(pattern):
             path.unlink()
+    assert not [path for path in Path().rglob("*") if path.is_file() and bytes(Path.cwd()) in path.read_bytes()]
     policies = sorted([*Path().glob("*.safetensors"), *Path().rglob("final.safetensors")])
     lines = [f"  {json.dumps(path.as_posix())}: {json.dumps(_decisions(path))}" for path in policies]
     Path("actions.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -10,6 +10,7 @@ import rlexp
 from rlexp.cli.main import main
 from rlexp.core.archive import write_archive
 from rlexp.run.checkpoints import read_checkpoint
+from tests.study.reporting import report
 from tests.support.running import rows, same_weights
 from tests.support.stopping import checkpoint_steps, contents, summary
 
@@ -57,12 +58,29 @@ def test_a_sweep_skips_what_finished_and_starts_what_did_not():
     assert rlexp.resume(done, "steps=80").steps == 80
 
 
+def test_a_search_goes_on_even_where_a_later_release_has_more_keys():
+    before = json.loads(Path("search/search.json").read_text())
+    del before["start"]["log"]["window"]
+    Path("search/search.json").write_text(json.dumps(before))
+    assert main(["resume", "search"]) == 0
+    after = json.loads(Path("search/search.json").read_text())
+    assert (after["space"], after["trials"]["complete"]) == (before["space"], 1)
+    assert Path("search/best.yaml").exists()
+
+
+def test_a_report_reads_them(monkeypatch):
+    monkeypatch.setattr("rlexp.study.report.writing.save_figure", lambda figure, folder: None)
+    scores = {row["environment"]: row["iqm"] for row in report("sac", "rainbow", folder="sweep").values()}
+    assert scores["Pendulum-v1"] == summary("sac")["test_return_mean"] and len(scores) == 2
+
+
 @pytest.mark.parametrize(
     ("file", "command"),
     [
         ("sac/config.yaml", "resume sac"),
         ("sac/summary.json", "resume sac"),
         ("sweep/sweep.json", "resume sweep"),
+        ("search/search.json", "resume search"),
         ("sac/checkpoints/step-0000000046.safetensors", "resume sac steps=80"),
         ("td3.safetensors", "eval td3.safetensors"),
     ],

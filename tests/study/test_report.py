@@ -40,7 +40,9 @@ def test_seeds_form_a_group_named_by_what_differs_and_the_best_comes_first(capsy
 
 
 def test_logging_folders_and_devices_do_not_split_a_group_unless_a_seed_was_run_on_each():
-    for seed, changes in enumerate([{}, {"log.verbose": 2}, {"checkpoint.keep": 9}, {"threads": 4}]):
+    for seed, changes in enumerate(
+        [{}, {"log.verbose": 2}, {"checkpoint.keep": 9, "test.episodes": 7}, {"threads": 4}]
+    ):
         write_run(f"runs/{seed}", seed=seed, typed=changes)
     assert report()[CARTPOLE, "dqn"]["seeds"] == 4
     write_run("runs/again", seed=3)
@@ -116,6 +118,13 @@ def test_a_built_in_task_goes_by_its_short_name():
     write_run("runs/b", env="my_envs:Mine-v0")
     rows = report("threshold={Trading:1,Mine:2}")
     assert (rows["Trading-v0", "dqn"]["threshold"], rows["my_envs:Mine-v0", "dqn"]["threshold"]) == (1, 2)
+
+
+def test_offline_runs_have_a_curve_against_time_but_not_against_steps():
+    write_seeds("runs", [1, 2], steps=0)
+    assert report()[CARTPOLE, "dqn"]["iqm"] == 1.5
+    page = Path("runs/report.html").read_text(encoding="utf-8")
+    assert 'id="curves_time"' in page and 'id="curves_steps"' not in page
 
 
 def test_another_metric_can_be_the_score_and_lower_can_be_better():

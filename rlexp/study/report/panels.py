@@ -86,6 +86,8 @@ def _curves(table: Table, metrics: Metrics, x_name: str) -> Panel:
             values = [np.stack([np.interp(grid, x, y) for x, y in curves], axis=1) for curves in strata]
             band = iqm_band(values, _FIGURE_RESAMPLES)
             series.append(Series(Style.of(row.group), grid, *band, joined=True, shown=len(series) < LEADERS))
+    if not any(one.x.any() for one in series):  # offline training takes no steps
+        series = []
     x_label = "seconds" if x_name == SECONDS else "fraction of each environment's steps" if as_fraction else "steps"
     y_label = f"{'normalised ' * bool(table.normalisation)}{metrics.curve_title}"
     return Panel("curves", table.title, x_label, y_label, series, threshold=table.threshold)
