@@ -11,8 +11,9 @@ from torch.nn import functional as F
 
 from rlexp.core.errors import RequestError
 from rlexp.core.files import cache_folder
-from rlexp.engines import Engine
+from rlexp.engines import Engine, cache
 from rlexp.engines.capture import session
+from rlexp.engines.native import machine
 
 CPU = torch.device("cpu")
 INDEX = np.array([[2], [0], [2], [1]])
@@ -86,6 +87,11 @@ def filled_in(x):
     return earlier_view * 2
 
 
+@pytest.fixture(params=["1", "0"], ids=["machine code", "ONNX Runtime"])
+def _either_replayer(request, monkeypatch):
+    monkeypatch.setenv("RLEXP_MACHINE_CODE", request.param)
+
+
 def both_engines(function, state, inputs):
     results = []
     for name in ("eager", "cpu_graph"):
@@ -105,6 +111,7 @@ def assert_same(eager, captured):
         np.testing.assert_allclose(captured[name], expected, rtol=2e-5, atol=2e-5, err_msg=name)
 
 
+@pytest.mark.usefixtures("_either_replayer")
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_an_operation_and_its_gradient(name):
     def function(state, inputs):
@@ -124,6 +131,7 @@ def test_a_convolution_forward():
     assert_same(*both_engines(lambda state, inputs: ({}, {"y": network(inputs["x"])}), {}, {"x": x}))
 
 
+@pytest.mark.usefixtures("_either_replayer")
 def test_new_state_may_be_old_state_an_input_a_constant_or_an_output_too():
     def function(state, inputs):
         doubled = 2 * state["c"]
@@ -173,9 +181,11 @@ def graphs(tmp_path, monkeypatch):
     return cache_folder() / "graphs"
 
 
+@pytest.mark.usefixtures("_either_replayer")
 def test_the_cache_is_hit_by_the_same_graph_and_by_no_other(graphs, monkeypatch):
     assert (scaled(2), scaled(3), len(list(graphs.iterdir()))) == (2, 3, 2)
     monkeypatch.setattr(session, "_serialise", None)
+    monkeypatch.setattr(machine, "_compile", None)
     assert (scaled(2), scaled(3)) == (2, 3)
 
 
@@ -193,7 +203,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(graphs):
 
 
 def test_the_cache_does_not_grow_without_limit(graphs, monkeypatch):
-    monkeypatch.setattr(session, "_MOST_ENTRIES", 4)
+    monkeypatch.setattr(cache, "_MOST_ENTRIES", 4)
     assert [scaled(factor) for factor in range(2, 12)] == list(range(2, 12))
     assert len(list(graphs.iterdir())) <= 4
 

@@ -1,10 +1,13 @@
 """Spaces other than a flat Box and a Discrete that starts at 0."""
 
+from unittest import mock
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from hypothesis import given
+from gymnasium.envs.registration import EnvSpec
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlexp
@@ -12,7 +15,7 @@ from rlexp.core.errors import RequestError
 from rlexp.core.task import Spaces
 from tests.support import probes
 from tests.support.probes import probe
-from tests.support.running import rows, small, train
+from tests.support.running import rows, same_weights, small, train
 
 shapes = st.lists(st.integers(1, 3), max_size=2).map(tuple)
 boxes = st.builds(
@@ -43,6 +46,57 @@ def test_any_observation_fits_a_row_and_any_row_gives_a_legal_action(observation
     assert task.observation.is_finite(row)
     for action in task.action.random_rows(5, np.random.default_rng(0)):
         assert action_space.contains(task.action.decode(action * 100 if task.action.continuous else action))
+
+
+class Generated(gymnasium.Env):
+    """Random observations, whose Dicts list their keys in `order`."""
+
+    def __init__(self, observation_space, action_space, order=1):
+        self.observation_space, self.action_space, self._order = observation_space, action_space, order
+
+    def _observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self._ordered(self.observation_space.sample())
+
+    def _ordered(self, value):
+        if not isinstance(value, dict):
+            return value
+        return {key: self._ordered(value[key]) for key in list(value)[:: self._order ** int(self.np_random.integers(2))]}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        return self._observe(), self.np_random.random(), False, False, {}
+
+
+def train_on(algo, *overrides, **arguments):
+    """Then play a step with the reloaded policy."""
+    with mock.patch.dict(gymnasium.registry, {"Generated-v0": EnvSpec("Generated-v0", Generated, kwargs=arguments)}):
+        result = train(*small(algo), "env=Generated-v0", "env.max_episode_steps=5", "steps=24", "test.episodes=1", *overrides)
+        env = rlexp.load_env(result.folder)
+    observation = env.reset(seed=0)[0]
+    assert result.updates and env.observation_space.contains(observation)
+    env.step(rlexp.load_policy(result.folder)(observation))
+    return result.folder
+
+
+@settings(max_examples=8)
+@given(
+    nested(boxes | discretes | st.just(spaces.Box(0, 255, (4, 4, 1), np.uint8))),
+    st.tuples(st.sampled_from(["a2c", "td3"]), nested(boxes)) | st.tuples(st.just("a2c"), nested(discretes)),
+    st.integers(1, 2),
+)
+def test_any_spaces_train_and_reload_with_or_without_a_frame_stack(observation_space, pairing, frames):
+    algo, action_space = pairing
+    train_on(algo, f"env.frame_stack={frames}", observation_space=observation_space, action_space=action_space)
+
+
+def test_matrix_actions_with_a_nested_dict_whose_keys_come_in_changing_order():
+    task = {"observation_space": probes.Spaces.CASES["nested"][0], "action_space": spaces.Box(-1, 1, (2, 3))}
+    assert same_weights(train_on("sac", **task), train_on("sac", **task, order=-1))
 
 
 def test_the_order_of_keys_changes_nothing():

@@ -1,40 +1,54 @@
-"""An ONNX Runtime session for a graph, through a cache of optimised models on disk.
+"""Replaying a graph in ONNX Runtime, on memory that never moves."""
 
-The cache's key is a hash of the traced graph itself, so whatever shapes the graph, a user's own source
-included, is covered, and a stale entry cannot be hit.
-"""
-
-import contextlib
-import hashlib
 import os
 import platform
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime  # rlexp/__init__.py has turned its telemetry off
 
-from rlexp.core.files import cache_folder, replacing
 from rlexp.core.version import VERSION
-from rlexp.engines.capture.graph import Graph
+from rlexp.engines.cache import cached
+from rlexp.engines.capture.graph import Graph, Key
+from rlexp.engines.program import CaptureError
 
 _OPSET, _IR_VERSION = 20, 9
-_MOST_ENTRIES = 1000
-_DIGEST_SIZE = hashlib.sha256().digest_size
 _LEVELS = onnxruntime.GraphOptimizationLevel
 
 
-def open_session(graph: Graph, threads: int) -> onnxruntime.InferenceSession:
+class Session:
+    def __init__(
+        self, graph: Graph, memory: Mapping[Key, np.ndarray], outputs: Mapping[Key, np.ndarray], threads: int
+    ) -> None:
+        # A new value is copied over the old one only when the whole graph has run, since any node may still read it.
+        results = {key: outputs.get(key, np.zeros(node.shape, node.dtype)) for key, node in graph.results.items()}
+        self._copies = [(memory[key], array) for key, array in results.items() if key not in outputs]
+        self._keep_alive = memory, results
+        try:
+            self._session = _open(graph, threads)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise CaptureError(f"ONNX Runtime refused the graph ({error})") from error
+        self._binding = self._session.io_binding()
+        for node, name in graph.source_names.items():
+            key, offset = node.attributes["key"], node.attributes["offset"]
+            address = memory[key].ctypes.data + offset * node.dtype.itemsize
+            self._binding.bind_input(name, "cpu", 0, node.dtype.type, node.shape, address)
+        for name, array in zip(graph.result_names, results.values(), strict=True):
+            self._binding.bind_output(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
+
+    def run(self) -> None:
+        self._session.run_with_iobinding(self._binding)
+        for old, new in self._copies:
+            old[...] = new
+
+
+def _open(graph: Graph, threads: int) -> onnxruntime.InferenceSession:
     key = " ".join([graph.digest(), VERSION, onnxruntime.__version__, platform.machine()])
-    path = cache_folder() / "graphs" / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.graph"
-    model = _read_entry(path)
-    if model is None:
-        model = _optimise(_serialise(graph))
-        with contextlib.suppress(OSError):  # without a cache, only the next start is slower
-            _write_entry(path, model)
     # A first run loads the optimised model just as later ones do, so that all compute the same bits.
-    return _session(model, _options(_LEVELS.ORT_DISABLE_ALL, threads))
+    return _session(cached(key, lambda: _optimise(_serialise(graph))), _options(_LEVELS.ORT_DISABLE_ALL, threads))
 
 
 def _options(level: Any, threads: int) -> onnxruntime.SessionOptions:
@@ -85,22 +99,3 @@ def _serialise(graph: Graph) -> bytes:
     body = helper.make_graph(operations, "rlexp", sources, results, constants)
     model = helper.make_model(body, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
     return bytes(model.SerializeToString())
-
-
-def _read_entry(path: Path) -> bytes | None:
-    try:
-        entry = path.read_bytes()
-    except OSError:
-        return None
-    digest, model = entry[:_DIGEST_SIZE], entry[_DIGEST_SIZE:]
-    return model if hashlib.sha256(model).digest() == digest else None
-
-
-def _write_entry(path: Path, model: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as partial:
-        partial.write_bytes(hashlib.sha256(model).digest() + model)
-    entries = list(path.parent.iterdir())
-    if len(entries) > _MOST_ENTRIES:
-        for old in sorted(entries, key=os.path.getmtime)[: _MOST_ENTRIES // 2]:
-            old.unlink(missing_ok=True)

@@ -1,0 +1,156 @@
+"""Writing one function in LLVM's text form, with vectors of any length, which LLVM fits to the processor."""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rlexp.engines.native.values import DType
+
+TYPES = {
+    np.dtype(name): kind
+    for name, kind in dict(float32="float", float64="double", int64="i64", int32="i32", uint8="i8", bool="i1").items()
+}
+_SUFFIXES = {"float": "f32", "double": "f64"}
+
+
+class Vector(NamedTuple):
+    """A register, or a constant."""
+
+    name: str
+    lanes: int
+    element: str
+
+    @property
+    def type(self) -> str:
+        return f"<{self.lanes} x {self.element}>"
+
+    @property
+    def suffix(self) -> str:
+        return f"v{self.lanes}{_SUFFIXES.get(self.element, self.element)}"
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def constant(number: float, lanes: int, element: str) -> Vector:
+    if element in _SUFFIXES:  # both kinds are spelt as the bits of a double
+        exact = float(np.float32(number)) if element == "float" else float(number)
+        text = f"0x{struct.pack('>d', exact).hex()}"
+    else:
+        text = str(int(number))
+    return Vector(f"splat ({element} {text})", lanes, element)
+
+
+def _mask(lanes: Sequence[int]) -> str:
+    return f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+
+
+class Function:
+    def __init__(self, pointers: int) -> None:
+        self.arguments = [f"%p{i}" for i in range(pointers)]
+        self.lines = ["entry:"]
+        self.declarations: set[str] = set()
+        self._block = "entry"
+
+    def assign(self, instruction: str) -> str:
+        self.lines.append(f"%r{len(self.lines)} = {instruction}")
+        return f"%r{len(self.lines) - 1}"
+
+    def op(self, name: str, a: Vector, b: Vector | float) -> Vector:
+        """An instruction on two vectors, such as `fadd` or `fcmp olt`."""
+        b = b if isinstance(b, Vector) else constant(b, a.lanes, a.element)
+        return Vector(self.assign(f"{name} {a}, {b.name}"), a.lanes, "i1" if "cmp" in name else a.element)
+
+    def convert(self, name: str, x: Vector, element: str) -> Vector:
+        return Vector(self.assign(f"{name} {x} to <{x.lanes} x {element}>"), x.lanes, element)
+
+    def select(self, condition: Vector, a: Vector | float, b: Vector) -> Vector:
+        a = a if isinstance(a, Vector) else constant(a, b.lanes, b.element)
+        return b._replace(name=self.assign(f"select {condition}, {a}, {b}"))
+
+    def call(self, name: str, result: str, arguments: Sequence[str], flags: str = "") -> str:
+        """Each argument is a type, then a space and a value."""
+        types = [text[: text.index(">") + 1] if text.startswith("<") else text.split()[0] for text in arguments]
+        self.declarations.add(f"declare {result} @llvm.{name}({', '.join(types)})")
+        return self.assign(f"call {flags} {result} @llvm.{name}({', '.join(arguments)})")
+
+    def intrinsic(self, name: str, x: Vector, *others: Vector | float) -> Vector:
+        arguments = [other if isinstance(other, Vector) else constant(other, x.lanes, x.element) for other in others]
+        return x._replace(name=self.call(f"{name}.{x.suffix}", x.type, [str(item) for item in (x, *arguments)]))
+
+    def shuffle(self, a: Vector, b: Vector, lanes: Sequence[int]) -> Vector:
+        return Vector(self.assign(f"shufflevector {a}, {b}, {_mask(lanes)}"), len(lanes), a.element)
+
+    def moved(self, pointer: str, elements: int | str, dtype: DType) -> str:
+        return pointer if elements == 0 else self.assign(f"getelementptr {_stored(dtype)}, ptr {pointer}, i64 {elements}")
+
+    def load(self, pointer: str, lanes: int, stride: int, dtype: DType) -> Vector:
+        element = _stored(dtype)
+        if stride == 1 or lanes == 1:
+            x = Vector(self.assign(f"load <{lanes} x {element}>, ptr {pointer}, align 1"), lanes, element)
+        else:
+            x = Vector("poison", lanes, element)
+            for lane in range(lanes if stride else 1):
+                one = self.assign(f"load {element}, ptr {self.moved(pointer, lane * stride, dtype)}, align 1")
+                x = x._replace(name=self.assign(f"insertelement {x}, {element} {one}, i32 {lane}"))
+            x = x if stride else self.shuffle(x, x, [0] * lanes)
+        return self.op("icmp ne", x, 0) if dtype.kind == "b" else x
+
+    def store(self, x: Vector, pointer: str, stride: int, dtype: DType) -> None:
+        x = self.convert("zext", x, "i8") if dtype.kind == "b" else x
+        if stride == 1 or x.lanes == 1:
+            self.lines.append(f"store {x}, ptr {pointer}, align 1")
+            return
+        for lane in range(x.lanes):
+            one, place = self.assign(f"extractelement {x}, i32 {lane}"), self.moved(pointer, lane * stride, dtype)
+            self.lines.append(f"store {x.element} {one}, ptr {place}, align 1")
+
+    def repeat(
+        self,
+        count: int,
+        pointers: Sequence[str],
+        steps: Sequence[int],
+        body: Callable[[list[str], list[Vector]], Sequence[Vector] | None],
+        carried: Sequence[Vector] = (),
+    ) -> list[Vector]:
+        """Write `body` in a loop. Each pointer moves on by its step in bytes, and `carried` goes from turn to turn."""
+        if count <= 1:
+            return list((body(list(pointers), list(carried)) or ()) if count else carried)
+        before, label = self._block, f"loop{len(self.lines)}"
+        self.lines += [f"br label %{label}", f"{label}:"]
+        self._block, head = label, len(self.lines)
+        turn, *names = (self.assign("") for _ in range(1 + len(carried)))  # filled in once the loop's end is known
+        moved = [
+            self.assign(f"getelementptr i8, ptr {pointer}, i64 {self.assign(f'mul i64 {turn}, {step}')}")
+            for pointer, step in zip(pointers, steps, strict=True)
+        ]
+        results = list(body(moved, [x._replace(name=name) for x, name in zip(carried, names, strict=True)]) or ())
+        following = self.assign(f"add i64 {turn}, 1")
+        merges = [("i64", "0", following), *((x.type, x.name, y.name) for x, y in zip(carried, results, strict=True))]
+        for line, (kind, first, later) in enumerate(merges, head):
+            self.lines[line] += f"phi {kind} [{first}, %{before}], [{later}, %{self._block}]"
+        done = self.assign(f"icmp eq i64 {following}, {count}")
+        self._block = f"after{label}"
+        self.lines += [f"br i1 {done}, label %{self._block}, label %{label}", f"{self._block}:"]
+        return results
+
+    def in_chunks(
+        self, total: int, size: int, pointers: Sequence[str], steps: Sequence[int], body: Callable[[list[str], int], None]
+    ) -> None:
+        """`body` gets `size` items at a time, and then those left over. The steps are bytes for one item."""
+        whole, rest = divmod(total, size)
+        self.repeat(whole, pointers, [size * step for step in steps], lambda at, _: body(at, size))
+        if rest:
+            byte = np.dtype(np.uint8)
+            body([self.moved(p, whole * size * step, byte) for p, step in zip(pointers, steps, strict=True)], rest)
+
+    def text(self) -> str:
+        """All of the definition that follows its name."""
+        arguments = ", ".join(f"ptr {name}" for name in self.arguments)
+        return "\n".join([f"({arguments}) nounwind {{", *self.lines, "ret void", "}"])
+
+
+def _stored(dtype: DType) -> str:
+    return "i8" if dtype.kind == "b" else TYPES[dtype]

@@ -1,0 +1,70 @@
+"""Kernels for matrices: the product, and the transposition that prepares its second factor."""
+
+from typing import cast
+
+from rlexp.engines.native.ir import TYPES, Function, Vector, constant
+from rlexp.engines.native.values import Kernel, View
+
+_BLOCK = 8
+
+
+def _tile(rows: int, columns: int) -> tuple[int, int]:
+    """The sums of one tile fill twelve of AVX2's sixteen registers, and the factors take the rest."""
+    if columns <= 8:
+        return 8, 8
+    return (1, 64) if rows == 1 else (3, 32) if rows <= 3 else (4, 24) if rows == 4 else (6, 16)
+
+
+def write_product(f: Function, kernel: Kernel) -> None:
+    """target = a·b + bias, where the rows of b are contiguous. A tile's sums stay in registers from first to last."""
+    target, dtype, bias = kernel.target, kernel.target.dtype, kernel.operands[2]
+    a, b = cast(View, kernel.operands[0]), cast(View, kernel.operands[1])
+    bias_strides = bias.strides if isinstance(bias, View) else (0, 0)
+    pointer = dict(zip(kernel.reads, f.arguments[1:], strict=True))
+    start = [f.arguments[0], pointer[a], pointer[b], pointer[bias] if isinstance(bias, View) else f.arguments[0]]
+    tile_rows, tile_columns = _tile(*target.shape)
+
+    def in_bytes(*strides: int) -> list[int]:
+        return [stride * dtype.itemsize for stride in strides]
+
+    def tile(pointers: list[str], rows: int, columns: int) -> None:
+        def first(row: int) -> Vector:
+            if isinstance(bias, View):
+                return f.load(f.moved(pointers[3], row * bias_strides[0], dtype), columns, bias_strides[1], dtype)
+            return constant(bias.number, columns, TYPES[dtype])
+
+        def add_term(at: list[str], sums: list[Vector]) -> list[Vector]:
+            b_row = f.load(at[1], columns, 1, dtype)
+            a_column = (f.load(f.moved(at[0], row * a.strides[0], dtype), columns, 0, dtype) for row in range(rows))
+            return [f.intrinsic("fmuladd", x, b_row, total) for x, total in zip(a_column, sums, strict=True)]
+
+        steps, firsts = in_bytes(a.strides[1], b.strides[0]), [first(row) for row in range(rows)]
+        for row, total in enumerate(f.repeat(a.shape[1], pointers[1:3], steps, add_term, firsts)):
+            f.store(total, f.moved(pointers[0], row * target.strides[0], dtype), 1, dtype)
+
+    def panel(pointers: list[str], columns: int) -> None:
+        steps = in_bytes(target.strides[0], a.strides[0], 0, bias_strides[0])
+        f.in_chunks(target.shape[0], tile_rows, pointers, steps, lambda at, rows: tile(at, rows, columns))
+
+    f.in_chunks(target.shape[1], tile_columns, start, in_bytes(1, 0, 1, bias_strides[1]), panel)
+
+
+def write_transpose(f: Function, kernel: Kernel) -> None:
+    """In square blocks, each turned in three rounds of swaps between pairs of vectors."""
+    target, source, dtype = kernel.target, cast(View, kernel.operands[0]), kernel.target.dtype
+    size = _BLOCK * dtype.itemsize
+
+    def block(at: list[str], _: list[Vector]) -> None:
+        lines = [f.load(f.moved(at[1], i * source.strides[1], dtype), _BLOCK, 1, dtype) for i in range(_BLOCK)]
+        for gap in (4, 2, 1):
+            low = [lane + (_BLOCK - gap) * bool(lane & gap) for lane in range(_BLOCK)]
+            for i in (i for i in range(_BLOCK) if not i & gap):
+                pair = lines[i], lines[i + gap]
+                lines[i], lines[i + gap] = f.shuffle(*pair, low), f.shuffle(*pair, [lane + gap for lane in low])
+        for i, line in enumerate(lines):
+            f.store(line, f.moved(at[0], i * target.strides[0], dtype), 1, dtype)
+
+    def strip(at: list[str], _: list[Vector]) -> None:
+        f.repeat(target.shape[0] // _BLOCK, at, [size * target.strides[0], size], block)
+
+    f.repeat(target.shape[1] // _BLOCK, f.arguments, [size, size * source.strides[1]], strip)

@@ -1,0 +1,186 @@
+"""From a graph's nodes to kernels. An elementwise node with one reader is worked out inside that reader's loop."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import cast
+
+import numpy as np
+
+from rlexp.engines.capture.graph import Graph, Key
+from rlexp.engines.capture.nodes import BOOL, INT, Node, Shape
+from rlexp.engines.native import values
+from rlexp.engines.native.elementwise import supports
+from rlexp.engines.native.ir import TYPES
+from rlexp.engines.native.values import Buffer, Formula, Kernel, Value, View, broadcast, dense, literal
+
+_LONGEST_FORMULA = 40  # operations and views; more would spill out of the registers
+_REDUCTIONS = {"ReduceSum": "Add", "ReduceMean": "Add", "ReduceSumSquare": "Add", "ReduceMax": "Max", "ReduceMin": "Min"}
+
+
+class UnsupportedError(Exception):
+    """The graph has an operation that only ONNX Runtime can do."""
+
+
+class Schedule:
+    def __init__(self, graph: Graph, memory: Mapping[Key, np.ndarray]) -> None:
+        self.kernels: list[Kernel] = []
+        self.sources = {key: Buffer(array.nbytes, array) for key, array in memory.items()}
+        self._packed: dict[View, View] = {}
+        readers = Counter(operand for node in graph.nodes for operand in set(node.inputs))
+        readers.update(graph.results.values())
+        known: dict[Node, Value] = {}
+        for node in graph.nodes:
+            if node.dtype not in TYPES or not node.size:
+                raise UnsupportedError(f"{node.dtype} of shape {node.shape}")
+            value = self._value(node, [known[operand] for operand in node.inputs])
+            shared = readers[node] > 1 or sum(1 for _ in values.parts(value)) > _LONGEST_FORMULA
+            known[node] = self._once(value) if shared else value
+        self.results: dict[Key, View] = {}
+        for key, node in graph.results.items():
+            self.results[key] = self._own_buffer(known[node])
+
+    def _own_buffer(self, value: Value) -> View:
+        if isinstance(value, View) and value.buffer.memory is None and value.contiguous:
+            whole = value.buffer.nbytes == math.prod(value.shape) * value.dtype.itemsize
+            if whole and all(value.buffer is not other.buffer for other in self.results.values()):
+                return value
+        return self._copy(value)
+
+    def _copy(self, value: Value, target: View | None = None) -> View:
+        target = target or dense(value.shape, value.dtype)
+        self.kernels.append(Kernel("map", target, (value,)))
+        return target
+
+    def _stored(self, value: Value) -> View:
+        return value if isinstance(value, View) else self._copy(value)
+
+    def _once(self, value: Value) -> Value:
+        """For a value that will be read several times."""
+        return self._copy(value) if isinstance(value, Formula) and value.operands else value
+
+    def _spread(self, value: Value, shape: Shape) -> Value:
+        return broadcast(self._once(value) if math.prod(value.shape) < math.prod(shape) else value, shape)
+
+    def _reshape(self, value: Value, shape: Shape) -> Value:
+        return values.reshaped(value, shape) or dense(shape, value.dtype, self._copy(value).buffer)
+
+    def _apply(self, op: str, *operands: Value | float, dtype: values.DType | None = None) -> Formula:
+        """Numbers take the type of the last operand that is not one."""
+        given = [operand for operand in operands if isinstance(operand, View | Formula)]
+        if not supports(op, kind := given[-1].dtype):
+            raise UnsupportedError(f"{op} on {kind}")
+        shape = np.broadcast_shapes(*(value.shape for value in given))
+        spread = [
+            self._spread(x, shape) if isinstance(x, View | Formula) else literal(x, shape, kind) for x in operands
+        ]
+        return Formula(op, tuple(spread), shape, kind if dtype is None else dtype)
+
+    def _value(self, node: Node, operands: list[Value]) -> Value:
+        fixed = node.attributes
+        match node.op:
+            case "Source":
+                return dense(node.shape, node.dtype, self.sources[fixed["key"]], fixed["offset"])
+            case "Constant" if node.size == 1:
+                return literal(fixed["value"].item(), node.shape, node.dtype)
+            case "Constant":
+                return dense(node.shape, node.dtype, Buffer(fixed["value"].nbytes, fixed["value"]))
+            case "Identity":
+                return operands[0]
+            case "Reshape":
+                return self._reshape(operands[0], node.shape)
+            case "Expand":
+                return self._spread(operands[0], node.shape)
+            case "Transpose":
+                return values.transposed(operands[0], fixed["perm"])
+            case "Slice":
+                start, _, axis, step = (bound.attributes["value"].item() for bound in node.inputs[1:])
+                return values.sliced(operands[0], axis, start, node.shape[axis], step)
+            case "Concat":
+                return self._concat(operands, fixed["axis"], dense(node.shape, node.dtype))
+            case "Gemm":
+                flips = zip(operands, (fixed["transA"], fixed["transB"]), strict=False)
+                a, b = (values.transposed(self._stored(x), [1, 0] if flip else [0, 1]) for x, flip in flips)
+                return self._product(cast(View, a), cast(View, b), operands[2] if len(operands) > 2 else None)
+            case "MatMul":
+                return self._sum_of_products(*operands)
+            case "Softmax" | "LogSoftmax":
+                return self._softmax(operands[0], fixed["axis"] % len(node.shape), node.op == "LogSoftmax")
+            case "ArgMax" | "ArgMin":
+                return self._position(node.op.removeprefix("Arg"), operands[0], node.shape, fixed["axis"])
+            case op if op in _REDUCTIONS:
+                x = self._apply("Mul", operands[0], operands[0]) if op == "ReduceSumSquare" else operands[0]
+                total = self._reduce(_REDUCTIONS[op], x, node.shape)
+                return self._apply("Div", total, node.inputs[0].size // node.size) if op == "ReduceMean" else total
+            case "HardSigmoid":  # the lowering uses it for nothing but the mask x > 0
+                return self._apply("Cast", self._apply("Greater", operands[0], 0, dtype=BOOL), dtype=node.dtype)
+        return self._apply(node.op, *operands, dtype=node.dtype)
+
+    def _concat(self, pieces: list[Value], axis: int, target: View) -> View:
+        start = 0
+        for piece in pieces:
+            self._copy(piece, cast(View, values.sliced(target, axis, start, piece.shape[axis])))
+            start += piece.shape[axis]
+        return target
+
+    def _reduce(self, op: str, value: Value, shape: Shape) -> View:
+        """`shape` has 1 on the axes that go."""
+        if value.dtype.kind not in "fi":
+            raise UnsupportedError(f"reducing {value.dtype}")
+        target = dense(shape, value.dtype)
+        limits = np.iinfo(value.dtype) if value.dtype.kind == "i" else None
+        lowest, highest = (-math.inf, math.inf) if limits is None else (limits.min, limits.max)
+        self._copy(literal({"Add": 0, "Max": lowest, "Min": highest}[op], shape, value.dtype), target)
+        self.kernels.append(Kernel(op, cast(View, broadcast(target, value.shape)), (value,)))
+        return target
+
+    def _softmax(self, x: Value, axis: int, log: bool) -> Value:
+        x, kept = self._once(x), (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        shifted = self._once(self._apply("Sub", x, self._reduce("Max", x, kept)))
+        powers = self._once(self._apply("Exp", shifted))
+        total = self._reduce("Add", powers, kept)
+        return self._apply("Sub", shifted, self._apply("Log", total)) if log else self._apply("Div", powers, total)
+
+    def _position(self, extreme: str, x: Value, kept: Shape, axis: int) -> View:
+        """Of the first extreme. Beside a NaN it is 0, so it is always a valid index."""
+        x, length = self._once(x), x.shape[axis]
+        counting, along = np.arange(length), tuple(length if i == axis else 1 for i in range(len(kept)))
+        index = dense(along, INT, Buffer(counting.nbytes, counting))
+        beaten = self._apply("Less" if extreme == "Max" else "Greater", x, self._reduce(extreme, x, kept), dtype=BOOL)
+        return self._reduce("Min", self._apply("Where", beaten, length - 1, index), kept)
+
+    def _sum_of_products(self, a: Value, b: Value) -> Value:
+        """(…, M, K) by (…, K, N) with no kernel of its own. The contiguous axis of `b` is the innermost loop."""
+        (*batch, m, k), n, b = a.shape, b.shape[-1], self._stored(b)
+        if b.strides[-2] == 1:
+            b = values.transposed(b, [*range(len(batch)), len(batch) + 1, len(batch)])
+            left, right, kept = (m, 1, k), (1, n, k), (m, n, 1)
+        else:
+            left, right, kept = (m, k, 1), (1, k, n), (m, 1, n)
+        terms = self._apply("Mul", self._reshape(a, (*batch, *left)), self._reshape(b, (*batch, *right)))
+        return self._reshape(self._reduce("Add", terms, (*batch, *kept)), (*batch, m, n))
+
+    def _product(self, a: View, b: View, bias: Value | None) -> Value:
+        shape = a.shape[0], b.shape[1]
+        if a.dtype.kind != "f":
+            raise UnsupportedError(f"a product of {a.dtype}")
+        if b.strides[1] != 1 and shape[1] > 1 and shape[0] <= 2:  # too few rows to pay for rearranging `b`
+            total = self._sum_of_products(a, b)
+            return total if bias is None else self._apply("Add", total, bias)
+        start = literal(0, shape, a.dtype) if bias is None else broadcast(self._once(bias), shape)
+        target = dense(shape, a.dtype)
+        self.kernels.append(Kernel("product", target, (a, self._by_rows(b, shape[0]), start)))
+        return target
+
+    def _by_rows(self, b: View, uses: int) -> View:
+        """With contiguous rows, and not a large power of two apart, where they would evict each other from the cache."""
+        rows, columns = b.shape
+        crowded = columns % 128 == 0
+        if columns == 1 or (b.strides[1] == 1 and not (crowded and rows >= 64 and uses >= 32)):
+            return b
+        if b not in self._packed:
+            target = cast(View, values.sliced(dense((rows, columns + 16 * crowded), b.dtype), 1, 0, columns))
+            in_blocks = b.strides[0] == 1 and rows % 8 == columns % 8 == 0
+            self.kernels.append(Kernel("transpose" if in_blocks else "map", target, (b,)))
+            self._packed[b] = target
+        return self._packed[b]
