@@ -1,21 +1,18 @@
-"""Compiling a graph's kernels into one function, and calling it."""
+"""A graph's kernels as one function, and the call to it."""
 
 import ctypes
 from collections.abc import Mapping
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
-import llvmlite
 import numpy as np
-from llvmlite import binding
 
-from rlexp.engines.cache import cached
 from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.native.ir import Function
+from rlexp.engines.native.llvm import load
 from rlexp.engines.native.loops import write_loop
 from rlexp.engines.native.placement import place
 from rlexp.engines.native.products import write_product, write_transpose
-from rlexp.engines.native.schedule import Schedule, UnsupportedError
+from rlexp.engines.native.schedule import Schedule
 from rlexp.engines.native.values import Kernel
 
 _WRITERS = {"product": write_product, "transpose": write_transpose}
@@ -28,10 +25,7 @@ class MachineCode:
         self._kernels = place(Schedule(graph, memory), outputs)  # they keep all the memory alive
         source, addresses = _module(self._kernels)
         self._table = np.array(addresses, np.uintp)
-        code = cached(f"{llvmlite.__version__} {_processor()} {source}", lambda: _compile(source))
-        self._loader = binding.create_mcjit_compiler(binding.parse_assembly(""), _target())
-        self._loader.add_object_file(binding.ObjectFileRef.from_data(code))
-        self._loader.finalize_object()
+        self._loader = load(source)
         entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._loader.get_function_address("run"))
         self.run = partial(entry, ctypes.c_void_p(self._table.ctypes.data))
 
@@ -54,28 +48,3 @@ def _module(kernels: list[Kernel]) -> tuple[str, list[int]]:
         main.lines.append(f"call void {name}({', '.join(arguments)})")
     definitions = [f"define internal void {name}{text}" for text, name in names.items()]
     return "\n".join([*sorted(main.declarations), *definitions, f"define void @run{main.text()}"]), addresses
-
-
-@cache
-def _processor() -> tuple[str, str]:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    try:
-        binding.check_jit_execution()
-        return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    except (OSError, RuntimeError) as error:  # SELinux, for one, may forbid memory that can be executed
-        raise UnsupportedError(str(error)) from error
-
-
-def _target() -> Any:
-    name, features = _processor()
-    target = binding.Target.from_triple(binding.get_process_triple())
-    return target.create_target_machine(name, features, opt=2, jit=True)
-
-
-def _compile(source: str) -> bytes:
-    """The source is vectorised already, so it needs none of LLVM's slow optimising passes."""
-    module, target = binding.parse_assembly(source), _target()
-    module.triple, module.data_layout = target.triple, str(target.target_data)
-    module.verify()
-    return bytes(target.emit_object(module))

@@ -3,15 +3,18 @@
 from typing import cast
 
 from rlexp.engines.native.ir import TYPES, Function, Vector, constant
+from rlexp.engines.native.llvm import processor
 from rlexp.engines.native.values import Kernel, View
 
 _BLOCK = 8
 
 
 def _tile(rows: int, columns: int) -> tuple[int, int]:
-    """The sums of one tile fill twelve of AVX2's sixteen registers, and the factors take the rest."""
+    """The sums of one tile fill three quarters of the registers. Its shape changes no bit of the result."""
     if columns <= 8:
         return 8, 8
+    if "+avx512f" in processor()[1]:  # 32 registers of 16 numbers, where AVX2 has 16 of 8
+        return (12, 16) if columns <= 16 else (12, 32) if columns <= 32 else (6, 64)
     return (1, 64) if rows == 1 else (3, 32) if rows <= 3 else (4, 24) if rows == 4 else (6, 16)
 
 

@@ -31,7 +31,7 @@ class Schedule:
         readers.update(graph.results.values())
         known: dict[Node, Value] = {}
         for node in graph.nodes:
-            if node.dtype not in TYPES or not node.size:
+            if node.dtype not in TYPES or not (node.size or node.op == "Constant"):  # the shape of a scalar is empty
                 raise UnsupportedError(f"{node.dtype} of shape {node.shape}")
             value = self._value(node, [known[operand] for operand in node.inputs])
             shared = readers[node] > 1 or sum(1 for _ in values.parts(value)) > _LONGEST_FORMULA
