@@ -66,7 +66,9 @@ class Agent(Stateful):
         self.policy = Policy(self.network, self.updater.state, engine, spaces, self.obs_normalizer)
         self.rollout_steps = 0  # vector steps since the last `learn`
         rng, extras = stream(seed, "buffer"), learner.columns
-        self._layout = Layout(spaces, gamma, engine.device, rng, learner.needs_next_action, extras, context.make_env, context.frame_stack)
+        self._layout = Layout(
+            spaces, gamma, engine.device, rng, learner.needs_next_action, extras, context.make_env, context.frame_stack
+        )
         self._rng, self._sde_sample_freq = stream(seed, "exploration"), sde_sample_freq
         self._finishes_pieces = type(learner).finish_piece is not Learner.finish_piece
 

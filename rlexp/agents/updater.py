@@ -156,7 +156,7 @@ class Updater(Stateful):
             bad = {name for sums in self._ledger.sums().values() for name, x in sums.items() if not math.isfinite(x)}
             raise RunError(f"The loss became NaN or infinite at step {step:,} ({', '.join(sorted(bad))}). {remedy}")
         for name, part in self.learner.parts.items():
-            if not all(self.state[key].isfinite().all() for key in part.keys if self.state[key].is_floating_point()):
+            if not all(_is_finite(self.state[key]) for key in part.keys):
                 raise RunError(f"The loss drove {name} to NaN or infinity by step {self._progress.steps:,}. {remedy}")
 
     def state_dict(self) -> Tree:
@@ -169,3 +169,7 @@ class Updater(Stateful):
 
 def _size(draws: Draws) -> int:
     return len(next(iter(draws.values())))
+
+
+def _is_finite(tensor: torch.Tensor) -> bool:
+    return math.isfinite(tensor.sum()) or bool(tensor.isfinite().all())  # the sum is far faster, but may overflow

@@ -31,6 +31,7 @@ class ActionCodec:
         self._columns = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self.width: int = ends[-1]
         self.choices: list[int] = []
+        self._first_choice = int(space.start) if isinstance(space, gym.Discrete) else None
         self.bounded = True
         if boxes:
             low = np.concatenate([box.low.reshape(-1) for box in boxes]).astype(np.float64)
@@ -58,6 +59,8 @@ class ActionCodec:
 
     def decode(self, row: np.ndarray) -> Any:
         """A fresh member of the space, from a row in the environment's units. Clips to the bounds."""
+        if self._first_choice is not None:
+            return row.item() + self._first_choice
         if self.space is self._leaves[0]:
             return _decode_leaf(self._leaves[0], row)
         parts = zip(self._leaves, self._columns, strict=True)

@@ -98,7 +98,10 @@ class Optimizer(Part):
         return state
 
     def _move(self, weights: Tensor, gradient: Tensor, moments: State, rate: Tensor, step: Tensor) -> Tensor:
-        """Return the new weights, and replace the entries of `moments`."""
+        """Return the new weights, and replace the entries of `moments`.
+
+        Fused and in-place operations spare `eager` half of its passes over the weights.
+        """
         options = self.options
         if options["weight_decay"] and self.kind == "adamw":
             weights = weights * (1 - rate * options["weight_decay"])
@@ -110,12 +113,12 @@ class Optimizer(Part):
 
         if "betas" in options:
             first, second = options["betas"]
-            mean = moments["mean"] = first * moments["mean"] + (1 - first) * gradient
-            square = moments["square"] = second * moments["square"] + (1 - second) * gradient.square()
+            mean = moments["mean"] = moments["mean"].lerp(gradient, 1 - first)
+            square = moments["square"] = (second * moments["square"]).addcmul_(gradient, gradient, value=1 - second)
             # Both bias corrections are folded into two scalars, worked out in double precision.
             root = (1 - _power(second, step)).sqrt()
             size = (root / (1 - _power(first, step))).float() * rate
-            return weights - size * (mean / (square.sqrt() + (options["eps"] * root).float()))
+            return weights.addcmul(mean / square.sqrt().add_((options["eps"] * root).float()), -size)
         if self.kind == "rmsprop":
             decay = options["alpha"]
             square = moments["square"] = decay * moments["square"] + (1 - decay) * gradient.square()

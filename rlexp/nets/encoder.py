@@ -34,6 +34,10 @@ class NatureCNN(nn.Sequential):
             height, width = ((side + 2 * padding - size) // stride + 1 for side in (height, width))
         super().__init__(*layers, nn.Flatten(), nn.Linear(channels * height * width, features), nn.ReLU())
 
+    def forward(self, images: Tensor) -> Tensor:
+        # The same values with their channels adjacent in memory, where convolutions are a third faster.
+        return super().forward(images.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2))
+
 
 class Encoder(nn.Module):
     """Vectors pass through, discrete values become one-hot, and images go through `NatureCNN`.

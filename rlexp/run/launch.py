@@ -113,7 +113,7 @@ def _take_up(run: Run, earlier: dict[str, Any] | None) -> None:
     if earlier is not None and steps:
         now = run.trainer.facts() | versions()
         before = earlier | earlier.get("versions", {})
-        keys = ("device", "engine", "threads", "rlexp", "torch", "numpy", "gymnasium", "onnxruntime")
+        keys = ("device", "engine", "threads", "rlexp", "torch", "numpy", "gymnasium", "llvmlite", "onnxruntime")
         if changed := [
             f"{key} {before[key]} → {now[key]}"
             for key in keys

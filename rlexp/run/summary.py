@@ -9,7 +9,7 @@ from typing import Any
 
 from rlexp.core.version import VERSION
 
-_PACKAGES = ("torch", "numpy", "gymnasium", "onnxruntime", "hydra", "safetensors", "stable_baselines3")
+_PACKAGES = ("torch", "numpy", "gymnasium", "llvmlite", "onnxruntime", "hydra", "safetensors", "stable_baselines3")
 
 
 class Result(dict[str, Any]):

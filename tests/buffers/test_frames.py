@@ -19,7 +19,9 @@ MIXED = spaces.Dict(camera=IMAGES, joints=spaces.Box(-1, 1, (3, 2)))
 
 
 def layout_of(space, frames=3):
-    return Layout(Spaces(space, spaces.Discrete(2)), 0.5, torch.device("cpu"), np.random.default_rng(0), frame_stack=frames)
+    return Layout(
+        Spaces(space, spaces.Discrete(2)), 0.5, torch.device("cpu"), np.random.default_rng(0), frame_stack=frames
+    )
 
 
 def steps(codec, n_envs, count, ending, rng):
@@ -42,7 +44,9 @@ def steps(codec, n_envs, count, ending, rng):
         episodes = episodes + n_envs * ended
 
 
-@given(st.sampled_from([IMAGES, MIXED]), st.integers(1, 25), st.integers(1, 3), st.sampled_from([0, 0.2, 1]), st.booleans())
+@given(
+    st.sampled_from([IMAGES, MIXED]), st.integers(1, 25), st.integers(1, 3), st.sampled_from([0, 0.2, 1]), st.booleans()
+)
 def test_rows_come_back_as_they_were_put_through_wrapping_and_saving(space, capacity, n_envs, ending, unrelated):
     layout, rng = layout_of(space), np.random.default_rng(capacity)
     once, whole = (Replay(replace(layout, frame_stack=frames), capacity=capacity, n_step=2) for frames in (3, 1))

@@ -13,7 +13,7 @@ from rlexp.core.errors import RequestError
 from rlexp.core.files import cache_folder
 from rlexp.engines import Engine, cache
 from rlexp.engines.capture import session
-from rlexp.engines.native import machine
+from rlexp.engines.native import llvm
 
 CPU = torch.device("cpu")
 INDEX = np.array([[2], [0], [2], [1]])
@@ -33,6 +33,7 @@ OPERATIONS = {
         name: (lambda x, i, name=name: getattr(x, name)(0))
         for name in ["softmax", "log_softmax", "logsumexp", "cumsum"]
     },
+    "fused": lambda x, i: x.lerp(x * x, 0.1) + x.lerp(x[0], x[1]) + x.addcmul(x[0], x[:, :1], value=-0.5),
     "leaky_relu": lambda x, i: F.leaky_relu(x, 0.1),
     "powers": lambda x, i: x**2 + x**3 + 2**x + (x.abs() + 1).rsqrt() + x.abs().log1p() + 1 / (2 + x.cos()),
     "clamps": lambda x, i: x.clamp(-0.5, 0.5) + x.clamp(min=0.1) + x.clamp(x[:1] - 1, x[:1] + 0.5) + F.hardtanh(x),
@@ -185,7 +186,7 @@ def graphs(tmp_path, monkeypatch):
 def test_the_cache_is_hit_by_the_same_graph_and_by_no_other(graphs, monkeypatch):
     assert (scaled(2), scaled(3), len(list(graphs.iterdir()))) == (2, 3, 2)
     monkeypatch.setattr(session, "_serialise", None)
-    monkeypatch.setattr(machine, "_compile", None)
+    monkeypatch.setattr(llvm, "_compile", None)
     assert (scaled(2), scaled(3)) == (2, 3)
 
 

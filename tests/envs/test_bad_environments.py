@@ -44,7 +44,12 @@ def test_a_wrong_request(words, message, tmp_path):
 
 @pytest.mark.parametrize(
     ("env", "package", "extra"),
-    [("LunarLander", "Box2D", "box2d"), ("Hopper", "mujoco", "mujoco"), ("Pong", "ale_py", "atari"), ("Pong", "cv2", "atari")],
+    [
+        ("LunarLander", "Box2D", "box2d"),
+        ("Hopper", "mujoco", "mujoco"),
+        ("Pong", "ale_py", "atari"),
+        ("Pong", "cv2", "atari"),
+    ],
 )
 def test_a_missing_extra_gives_the_install_command(env, package, extra, monkeypatch):
     for name in [name for name in sys.modules if name.startswith(f"gymnasium.envs.{extra}")]:

@@ -31,7 +31,9 @@ def test_every_short_name_is_an_id_that_is_not_retired():
 def test_a_family_trains_and_its_policy_plays(algo, env):
     result = train(*small(algo), f"env={env}", "steps=50", "test.episodes=1")
     with rlexp.load_env(result.folder) as played:
-        assert result.updates and played.action_space.contains(rlexp.load_policy(result.folder)(played.reset(seed=0)[0]))
+        assert result.updates and played.action_space.contains(
+            rlexp.load_policy(result.folder)(played.reset(seed=0)[0])
+        )
 
 
 def play_atari(game, actions, **settings):
@@ -47,7 +49,9 @@ def play_atari(game, actions, **settings):
 def test_an_atari_agent_learns_from_lives_and_signs_and_the_return_is_the_whole_games():
     steps = play_atari("SpaceInvaders", iter(lambda: 1, None))
     (game,), learned = steps[-1].finished, [step.reward.item() for step in steps]
-    assert set(learned) == {0, 1} and game.reward >= 5 * sum(learned) and game.reward % 5 == 0  # an alien pays 5 or more
+    assert (
+        set(learned) == {0, 1} and game.reward >= 5 * sum(learned) and game.reward % 5 == 0
+    )  # an alien pays 5 or more
     assert sum(step.terminated.item() for step in steps) == 3 and steps[-1].infos[0]["lives"] == 0
     assert game.length == len(steps)
     first, second = (step.obs.reshape(4, 84, 84) for step in steps[100:102])
@@ -102,7 +106,11 @@ def test_locomotion_records_actions_and_the_distance_and_can_append_the_position
     body.mujoco_renderer = SimpleNamespace(viewer=SimpleNamespace(cam=SimpleNamespace(lookat=np.zeros(3))))
     for _ in range(2):
         obs, _ = env.reset(seed=0)
-        assert env.observation_space.shape == (18,) and env.observation_space.contains(obs) and obs[-1] == body.data.qpos[0]
+        assert (
+            env.observation_space.shape == (18,)
+            and env.observation_space.contains(obs)
+            and obs[-1] == body.data.qpos[0]
+        )
         steps = [env.step(np.arange(6) / 8) for _ in range(5)]
         x, motors = steps[-1][4]["x_position"], {f"debug/motor_{i}": i / 8 for i in range(6)}
         assert [step[4].get("metrics") for step in steps] == [motors, None, None, motors, {"debug/body_x": x}]

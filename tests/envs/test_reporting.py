@@ -51,7 +51,8 @@ def test_unfit_metrics_are_passed_over_once_and_cannot_displace_the_runs_own(cap
 
 
 @pytest.mark.parametrize(
-    ("key", "message"), [("price", "has no price, which env.info_keys names .it has cost"), ("metrics", "no finite number")]
+    ("key", "message"),
+    [("price", "has no price, which env.info_keys names .it has cost"), ("metrics", "no finite number")],
 )
 def test_a_chosen_key_must_be_there_and_be_a_number(key, message):
     with pytest.raises(RunError, match=f"At step 2, .*{message}"):

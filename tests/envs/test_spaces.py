@@ -61,7 +61,9 @@ class Generated(gymnasium.Env):
     def _ordered(self, value):
         if not isinstance(value, dict):
             return value
-        return {key: self._ordered(value[key]) for key in list(value)[:: self._order ** int(self.np_random.integers(2))]}
+        return {
+            key: self._ordered(value[key]) for key in list(value)[:: self._order ** int(self.np_random.integers(2))]
+        }
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -75,7 +77,9 @@ class Generated(gymnasium.Env):
 def train_on(algo, *overrides, **arguments):
     """Then play a step with the reloaded policy."""
     with mock.patch.dict(gymnasium.registry, {"Generated-v0": EnvSpec("Generated-v0", Generated, kwargs=arguments)}):
-        result = train(*small(algo), "env=Generated-v0", "env.max_episode_steps=5", "steps=24", "test.episodes=1", *overrides)
+        result = train(
+            *small(algo), "env=Generated-v0", "env.max_episode_steps=5", "steps=24", "test.episodes=1", *overrides
+        )
         env = rlexp.load_env(result.folder)
     observation = env.reset(seed=0)[0]
     assert result.updates and env.observation_space.contains(observation)

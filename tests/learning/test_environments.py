@@ -17,7 +17,9 @@ def results(*words):
     return found
 
 
-@pytest.mark.parametrize(("algo", "env", "mark"), [("ppo", "Catch", 0.9), ("dqn", "Catch", 0.9), ("ppo", "InvertedPendulum", 900)])
+@pytest.mark.parametrize(
+    ("algo", "env", "mark"), [("ppo", "Catch", 0.9), ("dqn", "Catch", 0.9), ("ppo", "InvertedPendulum", 900)]
+)
 def test_it_reaches_the_mark(algo, env, mark):
     assert sum(result.test_return_mean >= mark for result in results(f"algo={algo}", f"env={env}")) >= NEEDED
 

@@ -40,7 +40,9 @@ def test_a_frozen_part_keeps_its_weights_and_statistics_and_the_rest_trains(algo
     words += [] if algo == "ppg" else [f"algo.share_encoder={shared}"]
     start, end = weights(train(*words, "steps=0").folder), weights(train(*words).folder)
     changed = {name for name in start if not np.array_equal(start[name], end[name])}
-    assert {name for name in start if ".top." in name} <= changed and not [name for name in changed if ".trunk." in name]
+    assert {name for name in start if ".top." in name} <= changed and not [
+        name for name in changed if ".trunk." in name
+    ]
     assert sum(name.endswith("top.1.running_mean") for name in changed) == 2
     if shared:
         assert all(np.array_equal(end[name], end[name.replace("actor", "critic")]) for name in end if ".top." in name)

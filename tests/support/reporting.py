@@ -29,7 +29,13 @@ class Counter(gymnasium.Env):
         self.t += 1
         info = {"cost": self.t, "metrics": {"t": self.t, "debug/twice": np.float32(2 * self.t), "phase": f"p{self.t}"}}
         info |= {"violation": np.array([True, False, True])} if self.t == 2 else {}
-        return np.full(1, self.t, np.float32), 2.0 * self.t, self.t == 3, False, {} if self._quiet else info | self._extra
+        return (
+            np.full(1, self.t, np.float32),
+            2.0 * self.t,
+            self.t == 3,
+            False,
+            {} if self._quiet else info | self._extra,
+        )
 
 
 class Listener(gymnasium.Wrapper):

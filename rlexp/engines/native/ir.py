@@ -84,7 +84,9 @@ class Function:
         return Vector(self.assign(f"shufflevector {a}, {b}, {_mask(lanes)}"), len(lanes), a.element)
 
     def moved(self, pointer: str, elements: int | str, dtype: DType) -> str:
-        return pointer if elements == 0 else self.assign(f"getelementptr {_stored(dtype)}, ptr {pointer}, i64 {elements}")
+        return (
+            pointer if elements == 0 else self.assign(f"getelementptr {_stored(dtype)}, ptr {pointer}, i64 {elements}")
+        )
 
     def load(self, pointer: str, lanes: int, stride: int, dtype: DType) -> Vector:
         element = _stored(dtype)
@@ -137,7 +139,12 @@ class Function:
         return results
 
     def in_chunks(
-        self, total: int, size: int, pointers: Sequence[str], steps: Sequence[int], body: Callable[[list[str], int], None]
+        self,
+        total: int,
+        size: int,
+        pointers: Sequence[str],
+        steps: Sequence[int],
+        body: Callable[[list[str], int], None],
     ) -> None:
         """`body` gets `size` items at a time, and then those left over. The steps are bytes for one item."""
         whole, rest = divmod(total, size)

@@ -8,7 +8,10 @@ from rlexp.engines.native.values import Kernel, Value, View, parts
 
 _LANES = 16
 _LANES_OF_A_SUM = 64  # joining a vector's lanes is slow, so it is done seldom
-_ACROSS_LANES = {"f": {"Add": "fadd", "Max": "fmaximum", "Min": "fminimum"}, "i": {"Add": "add", "Max": "smax", "Min": "smin"}}
+_ACROSS_LANES = {
+    "f": {"Add": "fadd", "Max": "fmaximum", "Min": "fminimum"},
+    "i": {"Add": "add", "Max": "smax", "Min": "smin"},
+}
 
 
 def write_loop(f: Function, kernel: Kernel) -> None:

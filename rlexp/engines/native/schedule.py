@@ -15,7 +15,13 @@ from rlexp.engines.native.ir import TYPES
 from rlexp.engines.native.values import Buffer, Formula, Kernel, Value, View, broadcast, dense, literal
 
 _LONGEST_FORMULA = 40  # operations and views; more would spill out of the registers
-_REDUCTIONS = {"ReduceSum": "Add", "ReduceMean": "Add", "ReduceSumSquare": "Add", "ReduceMax": "Max", "ReduceMin": "Min"}
+_REDUCTIONS = {
+    "ReduceSum": "Add",
+    "ReduceMean": "Add",
+    "ReduceSumSquare": "Add",
+    "ReduceMax": "Max",
+    "ReduceMin": "Min",
+}
 
 
 class UnsupportedError(Exception):

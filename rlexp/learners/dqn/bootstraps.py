@@ -86,7 +86,8 @@ class Soft(Bootstrap):
         reward = batch.reward + batch.discount * entropy_bonus
         if self.alpha:
             log_policy = scaled_log_policy(values.target_now(), self.temperature)
-            reward = reward + self.alpha * log_policy.gather(1, batch.action).squeeze(1).clamp(self.clip, 0.0)
+            taken = (one_hot(batch.action, log_policy.shape[1]) * log_policy).sum(1)
+            reward = reward + self.alpha * taken.clamp(self.clip, 0.0)
         return Backup(reward, batch.discount, policy)
 
 

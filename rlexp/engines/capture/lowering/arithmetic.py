@@ -37,6 +37,14 @@ def _scaled(out: Result, x: Any, factor: float) -> Any:
     return x if factor == 1 else arithmetic("Mul", out, x, factor)
 
 
+@rule("addcmul")
+def _add_product(out: Result, x: Node, a: Any, b: Any, value: float = 1) -> Node:
+    return arithmetic("Add", out, x, arithmetic("Mul", out, _scaled(out, a, value), b))
+
+
+RULES["lerp"] = lambda out, start, end, weight: _add_product(out, start, arithmetic("Sub", out, end, start), weight)
+
+
 def _bitwise(op: str, out: Result, *operands: Any) -> Node:
     return arithmetic(op if out.dtype == BOOL else f"Bitwise{op}", out, *operands)
 

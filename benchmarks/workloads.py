@@ -1,0 +1,37 @@
+"""The settings that every contender is timed on."""
+
+from typing import Any, NamedTuple
+
+
+class Workload(NamedTuple):
+    algo: str
+    env: str
+    steps: int
+    keys: dict[str, Any]  # the same names in rlexp, Stable-Baselines3 and SBX
+    n_envs: int = 1
+    capacity: int | None = None
+
+    @property
+    def atari(self) -> bool:
+        return self.env.startswith("ALE/")
+
+    def overrides(self) -> list[str]:
+        words = [f"algo={self.algo}", f"env={self.env}", f"steps={self.steps}", f"env.n_envs={self.n_envs}"]
+        words += [f"algo.{key}={value}" for key, value in self.keys.items()]
+        words += [f"buffer.capacity={self.capacity}"] if self.capacity else []
+        return [*words, "preset=none", "eval.every_steps=0", "test.episodes=0", "log.verbose=0"]
+
+
+_SAC = {"learning_rate": 0.001, "batch_size": 100, "net_arch": [64, 64]}
+_PPO = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gae_lambda": 0.8, "gamma": 0.98, "learning_rate": 0.001}
+_DQN = {"learning_rate": 0.0023, "batch_size": 64, "learning_starts": 1000, "target_update_interval": 10}
+_DQN |= {"train_freq": 256, "gradient_steps": 128, "net_arch": [256, 256]}
+WORKLOADS = {
+    "sac-small": Workload("sac", "Pendulum-v1", 5000, _SAC),
+    "sac": Workload("sac", "Pendulum-v1", 2000, {"learning_rate": 0.001}),
+    "ppo": Workload("ppo", "CartPole-v1", 51200, _PPO, n_envs=8),
+    "a2c": Workload("a2c", "CartPole-v1", 100000, {}, n_envs=8),
+    "dqn": Workload("dqn", "CartPole-v1", 20000, _DQN),
+    "hopper": Workload("ppo", "Hopper-v5", 20480, {}),
+    "pong": Workload("dqn", "ALE/Pong-v5", 1000, {"net_arch": []}, capacity=10000),
+}

@@ -1,0 +1,72 @@
+"""The kernels that LLVM compiles, against NumPy in double precision."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rlexp.engines.cpu_graph import CpuGraph
+from rlexp.engines.native import products
+from rlexp.engines.native.machine import MachineCode
+from tests.support.parts import loop_of
+from tests.support.variants import VARIANTS
+
+
+def natively(function, *arrays):
+    inputs = {str(i): array for i, array in enumerate(arrays)}
+    graph = CpuGraph(lambda state, inputs: ({}, {"y": function(*inputs.values())}), {}, inputs, threads=1)
+    assert isinstance(graph.replayer, MachineCode)
+    return graph.run()["y"].copy()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "sigmoid"])
+def test_a_series_is_right_to_the_last_bits_and_at_the_edges(name, dtype):
+    limits = np.finfo(dtype)
+    sizes = np.geomspace(float(limits.smallest_subnormal), 1e38 if name in ("log", "tanh") else 80, 2000)
+    x = np.concatenate([sizes, -sizes, np.linspace(-20, 20, 4001), [0, 1e30, -1e30, np.inf, -np.inf, np.nan]])
+    x = x.astype(dtype)
+    expected = getattr(torch, name)(torch.from_numpy(x).double()).numpy().astype(dtype)
+    np.testing.assert_allclose(natively(getattr(torch, name), x), expected, rtol=4 * limits.eps, atol=limits.tiny)
+
+
+lengths = st.sampled_from([1, 2, 3, 4, 7, 8, 13, 16, 33, 64, 70, 128])
+
+
+@settings(max_examples=25)
+@given(lengths, lengths, lengths, st.booleans(), st.booleans())
+def test_products_of_any_shape_and_layout(rows, terms, columns, flip_a, flip_b):
+    rng = np.random.default_rng(0)
+    a, b, bias = (rng.standard_normal(shape, np.float32) for shape in [(rows, terms), (terms, columns), columns])
+
+    def product(a, b, bias):
+        return torch.addmm(bias, a.T if flip_a else a, b.T if flip_b else b)
+
+    actual = natively(product, a.T.copy() if flip_a else a, b.T.copy() if flip_b else b, bias)
+    np.testing.assert_allclose(actual, a.astype(float) @ b + bias, atol=3e-5)
+
+
+def test_the_tile_that_a_processor_takes_changes_no_bit(monkeypatch):
+    a, b = np.random.default_rng(0).standard_normal((2, 70, 70), np.float32)
+    results = []
+    for features in ("+avx2", "+avx512f"):
+        monkeypatch.setattr(products, "processor", lambda features=features: ("", features))
+        results.append(natively(torch.mm, a, b))
+    np.testing.assert_array_equal(*results)
+
+
+@settings(max_examples=15)
+@given(st.lists(lengths, min_size=2, max_size=2), st.integers(0, 1), st.sampled_from(["sum", "amax", "amin", "argmax"]))
+def test_reductions_of_any_shape(shape, axis, name):
+    x = np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32)  # exact sums, and many ties
+    np.testing.assert_array_equal(natively(lambda x: getattr(x, name)(axis), x), getattr(np, name)(x, axis))
+
+
+# The table is updated on the host, and that variant's GELU needs ONNX Runtime.
+@pytest.mark.parametrize("name", sorted(VARIANTS.keys() - {"q_table", "reinforce-baseline"}))
+def test_every_algorithms_update_is_machine_code(name):
+    programs = [
+        program for program, _ in loop_of(*VARIANTS[name](), "engine=cpu_graph").agent.updater._programs.values()
+    ]
+    assert programs and all(isinstance(program.replayer, MachineCode) for program in programs)
