@@ -16,7 +16,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS, ZOO_RECIPE, Workload
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _STARTED = perf_counter()
@@ -115,6 +115,6 @@ def measure(contender: str, workload: str, device: str, python: str = sys.execut
 
 
 if __name__ == "__main__":
-    figures = CONTENDERS[sys.argv[1]](WORKLOADS[sys.argv[2]], sys.argv[3])
+    figures = CONTENDERS[sys.argv[1]]((WORKLOADS | {"zoo-recipe": ZOO_RECIPE})[sys.argv[2]], sys.argv[3])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     Path("figures.json").write_text(json.dumps(figures | {"memory": peak / 1e6}))

@@ -35,3 +35,4 @@ WORKLOADS = {
     "hopper": Workload("ppo", "Hopper-v5", 20480, {}),
     "pong": Workload("dqn", "ALE/Pong-v5", 1000, {"net_arch": []}, capacity=10000),
 }
+ZOO_RECIPE = WORKLOADS["sac"]._replace(steps=20000)

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class OffPolicyAgent(Agent):
-    saved = ("_rollout_episodes", "_refresh", "_noise", "_refilled_at", "_unstored", "_pretraining")
     newer = ("_pretraining",)
+    saved: ClassVar[tuple[str, ...]] = ("_rollout_episodes", "_refresh", "_noise", "_refilled_at", "_unstored", *newer)
     buffer_type = Replay
 
     def __init__(

@@ -2,7 +2,7 @@
 
 from rlexp.cli.arguments import Parser
 from rlexp.config.library import Library
-from rlexp.config.presets import all_presets
+from rlexp.config.presets import ATARI, all_presets
 from rlexp.core.errors import RequestError, suggest
 
 USAGE = """\
@@ -33,7 +33,10 @@ def main(arguments: list[str]) -> int:
 
 def _lines(library: Library, kind: str) -> list[tuple[str, str]]:
     if kind == "presets":
-        return [(f"preset={name} algo={algo} env={env}", "") for name, algo, env in all_presets(library)]
+        return [
+            (f"preset={name} algo={algo} env={'Pong' if env == ATARI else env}", "and any Atari game" * (env == ATARI))
+            for name, algo, env in all_presets(library)
+        ]
     if kind == "parts":
         groups = [*(f"algo/{part}" for part in library.subgroups("algo")), "hydra/launcher"]
         return [

@@ -5,6 +5,7 @@ must be able to replace a number and a part's `_target_` must replace its argume
 """
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,7 +89,7 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
     draft = build(None)
     asked = [str(o.value()) for o in overrides if o.key_or_group == "preset" and o.value()]
     kind = asked[-1] if asked else str(draft["preset"])
-    preset, note = find_preset(library, kind, lineage, env, str(draft["env"]["id"]))
+    preset, note = find_preset(library, kind, lineage, env, draft["env"])
     config = (build(preset) if preset else draft) | {"preset": kind}
     files = [*paths[:first_late], *([preset] if preset else []), *paths[first_late:]]
     without = dict(flatten(draft))
@@ -199,7 +200,9 @@ def _defaults_list(library: Library, overrides: list[Override], primary: str = _
             override = parse([f"{key}={chosen}"])[0]
         spelled.append(override)
     try:
-        return create_defaults_list(library.repository, primary, spelled, prepend_hydra=False, skip_missing=False)
+        with warnings.catch_warnings():  # a group's file, read as the primary one, still wins over its defaults
+            warnings.filterwarnings("ignore", ".*Defaults list is missing `_self_`")
+            return create_defaults_list(library.repository, primary, spelled, prepend_hydra=False, skip_missing=False)
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         raise RequestError(f"{str(error).splitlines()[0]}.{suggest(name, library.options(group))}") from error

@@ -1,11 +1,16 @@
 """Finding the settings for an algorithm on an environment."""
 
-from rlexp.config.library import Library
+import re
+
+from rlexp.config.library import Config, Library
 from rlexp.core.errors import RequestError, suggest
+
+ATARI = "Atari"
+"""Stands for every game that has no preset of its own."""
 
 
 def find_preset(
-    library: Library, kind: str, lineage: list[str], env: str | None, env_id: str
+    library: Library, kind: str, lineage: list[str], env: str | None, env_keys: Config
 ) -> tuple[str | None, str]:
     """The preset's config path if there is one, and a few words that say what was taken.
 
@@ -16,9 +21,12 @@ def find_preset(
         raise RequestError(f"There is no preset={kind}.{suggest(kind, kinds)} The choices are: {', '.join(kinds)}.")
     if kind == "none":
         return None, "preset none"
+    env_id = str(env_keys["id"])
     chosen = library.load(f"env/{env}") if env and library.file(f"env/{env}") else {}
     named_by_file = chosen.get("env", chosen).get("id", env_id) == env_id  # unless env.id was changed since
     env_names = [name for name in (env if named_by_file else None, library.short_env_name(env_id), env_id) if name]
+    if re.fullmatch(r"(.*:)?(ALE/.*|\w+NoFrameskip-v\d)", env_id) and env_keys.get("atari") is not False:
+        env_names.append(ATARI)
     for algo in lineage:
         for source in [kind, "zoo"] if kind == "tuned" else [kind]:
             for name in env_names:

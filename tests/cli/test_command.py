@@ -90,7 +90,7 @@ def test_showing_the_config(capsys):
     assert main(["algo=ppo", "--cfg", "job", "eval.seed=${steps}", "steps=7", "--resolve", "-p", "eval"]) == 0
     assert yaml.safe_load(capsys.readouterr().out)["seed"] == 7
     assert main(["algo=ddpg", "env=Foo-v0", "--info"]) == 0
-    assert [Path(line).stem for line in capsys.readouterr().out.splitlines()[-2:]] == ["td3", "ddpg"]
+    assert [Path(line).stem for line in capsys.readouterr().out.splitlines() if "/algo/" in line] == ["td3", "ddpg"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Learning from pixels, under a curriculum, on MuJoCo and with a user's encoder. Presets were tuned on seeds from 100."""
+"""Learning from pixels, under a curriculum, on MuJoCo and with a user's encoder."""
 
 import csv
 

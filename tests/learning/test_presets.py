@@ -51,6 +51,7 @@ def final_return(algo, env, seed):
 @pytest.mark.parametrize(("kind", "algo", "env"), PRESETS)
 def test_a_preset_has_only_its_algorithms_keys_and_makes_a_plan(kind, algo, env):
     library, name = Library(), f"{kind}/{algo}/{env}"
+    env = "Pong" if env == "Atari" else env
     # Composing skips a built-in preset's unknown keys, so a misspelt one would go unnoticed.
     merge(config_of(algo, env, "preset=none"), library.load(f"preset/{name}"), "refuse", f" in {name}")
 
@@ -58,6 +59,12 @@ def test_a_preset_has_only_its_algorithms_keys_and_makes_a_plan(kind, algo, env)
     assert composed.preset_note == f"preset {name}"
     plan = make_plan(resolve(composed.config), composed.preset_note, "rlexp")
     assert plan.settings.eval.stop_at is None
+
+
+def test_the_atari_preset_is_for_any_game_with_the_standard_preprocessing():
+    for env in ("Breakout", "ALE/Boxing-v5", "ale_py:PongNoFrameskip-v4"):
+        assert config_of("ppo", env)["algo"]["clip_range"] == "lin_0.1"
+    assert config_of("ppo", "Pong", "env.atari=false")["algo"]["clip_range"] == 0.2
 
 
 def test_presets_keep_what_defines_a_variant():

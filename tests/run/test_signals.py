@@ -1,14 +1,15 @@
 """Signals save the run and say how to go on."""
 
 import signal
-import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import rlexp
 from rlexp.cli.main import main
 from rlexp.core.errors import Interrupted
+from rlexp.run import signals
 from rlexp.run.callbacks import Callback
 from rlexp.run.evaluation import Evaluator
 from tests.support.forks import Process
@@ -61,7 +62,7 @@ def test_a_second_ctrl_c_leaves_at_once_and_costs_only_the_steps_since_the_last_
 
 def test_one_ctrl_c_that_is_delivered_twice_still_saves(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr(time, "sleep", lambda seconds: signal.raise_signal(signal.SIGINT))
+        patch.setattr(signals, "time", SimpleNamespace(sleep=lambda seconds: signal.raise_signal(signal.SIGINT)))
         train(*small("dqn"), callbacks(part(SignalAt, steps=[94], name="SIGINT")), "out=run")
     assert checkpoint_steps("run") == [94]
 

@@ -5,7 +5,7 @@ from torch import nn
 
 
 class Everything(nn.Module):
-    """A frozen trunk, as if it had been trained elsewhere, and a trained top. Both have batch statistics and dropout."""
+    """A frozen trunk, as if trained elsewhere, and a trained top. Both have batch statistics and dropout."""
 
     def __init__(self, space, width=16):
         super().__init__()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from rlexp.engines.native.values import DType
 
 _LN2_HIGH = 0.693359375  # few bits, so that a whole number times it is exact
 _LN2_LOW = -2.1219444005469057e-4  # ln 2 less that
-_FORMATS = {"float": ("i32", np.finfo(np.float32), 7), "double": ("i64", np.finfo(np.float64), 13)}
+_FORMATS: dict[str, tuple[str, np.finfo[Any], int]] = {
+    "float": ("i32", np.finfo(np.float32), 7),
+    "double": ("i64", np.finfo(np.float64), 13),
+}
 """The integer of the same width, the limits, and how many terms of exp's series reach the last bit."""
 
 
@@ -21,12 +25,16 @@ def _polynomial(f: Function, x: Vector, coefficients: Sequence[float]) -> Vector
     return total
 
 
-def _at_most(f: Function, x: Vector, limit: float) -> Vector:
+def _at_most(f: Function, x: Vector, limit: Vector | float) -> Vector:
     return f.select(f.op("fcmp ogt", x, limit), limit, x)  # NaN stays NaN
 
 
-def _at_least(f: Function, x: Vector, limit: float) -> Vector:
+def _at_least(f: Function, x: Vector, limit: Vector | float) -> Vector:
     return f.select(f.op("fcmp olt", x, limit), limit, x)
+
+
+def _clip(f: Function, x: Vector, low: Vector, high: Vector) -> Vector:
+    return _at_most(f, _at_least(f, x, low), high)
 
 
 def _exp_parts(f: Function, x: Vector) -> tuple[Vector, Vector]:
@@ -100,7 +108,7 @@ _OPERATIONS: dict[str, dict[str, Callable[..., Vector]]] = {
         "Sigmoid": lambda f, x: _reciprocal(f, f.op("fadd", _exp(f, f.op("fmul", x, -1)), 1)),
         "Neg": lambda f, x: f.op("fmul", x, -1),
         "Relu": lambda f, x: _at_least(f, x, 0),
-        "Clip": lambda f, x, low, high: _at_most(f, _at_least(f, x, low), high),
+        "Clip": _clip,
         "Sign": lambda f, x: f.select(f.op("fcmp ogt", x, 0), 1, f.select(f.op("fcmp olt", x, 0), -1, x)),
         "IsNaN": lambda f, x: f.op("fcmp uno", x, x),
     },

@@ -8,10 +8,8 @@ import numpy as np
 
 from rlexp.engines.native.values import DType
 
-TYPES = {
-    np.dtype(name): kind
-    for name, kind in dict(float32="float", float64="double", int64="i64", int32="i32", uint8="i8", bool="i1").items()
-}
+_TYPE_NAMES = {"float32": "float", "float64": "double", "int64": "i64", "int32": "i32", "uint8": "i8", "bool": "i1"}
+TYPES = {np.dtype(name): kind for name, kind in _TYPE_NAMES.items()}
 _SUFFIXES = {"float": "f32", "double": "f64"}
 
 

@@ -179,7 +179,7 @@ class Schedule:
         return target
 
     def _by_rows(self, b: View, uses: int) -> View:
-        """With contiguous rows, and not a large power of two apart, where they would evict each other from the cache."""
+        """With contiguous rows. A large power of two apart, they would evict each other from the cache."""
         rows, columns = b.shape
         crowded = columns % 128 == 0
         if columns == 1 or (b.strides[1] == 1 and not (crowded and rows >= 64 and uses >= 32)):

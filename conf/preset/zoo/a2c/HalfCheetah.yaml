@@ -1,0 +1,6 @@
+# @package _global_
+# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020), for HalfCheetah-v4. Unmeasured here.
+steps: 1000000
+env:
+  normalize_obs: true
+  normalize_reward: true

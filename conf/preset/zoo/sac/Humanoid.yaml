@@ -1,0 +1,5 @@
+# @package _global_
+# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020), for Humanoid-v4. Unmeasured here.
+steps: 2000000
+algo:
+  learning_starts: 10000
