@@ -30,6 +30,11 @@ def trials(storage="sqlite:///root/study.db"):
     return optuna.load_study(study_name=None, storage=storage).trials
 
 
+def test_a_grid_that_the_trials_can_cover_is_covered():
+    assert main([*SEARCH, "algo.learning_rate=0.1,0.2,0.3", "algo.gamma=0.8,0.9", "search.trials=6"]) == 0
+    assert len({tuple(trial.params.values()) for trial in trials()}) == 6
+
+
 def test_a_search_finds_what_learns_and_checks_it_on_fresh_seeds(capsys):
     more = ["search.seeds=2", "search.trials=3", "search.confirm_seeds=2"]
     assert main([*SEARCH, "algo.learning_rate=tag(log,interval(0.1,0.9))", *more]) == 0

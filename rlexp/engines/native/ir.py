@@ -81,6 +81,11 @@ class Function:
     def shuffle(self, a: Vector, b: Vector, lanes: Sequence[int]) -> Vector:
         return Vector(self.assign(f"shufflevector {a}, {b}, {_mask(lanes)}"), len(lanes), a.element)
 
+    def resized(self, x: Vector, lanes: int) -> Vector:
+        """Its first lanes, or all of them followed by zeros."""
+        zeros = constant(0, x.lanes, x.element)
+        return x if lanes == x.lanes else self.shuffle(x, zeros, [min(lane, x.lanes) for lane in range(lanes)])
+
     def moved(self, pointer: str, elements: int | str, dtype: DType) -> str:
         return (
             pointer if elements == 0 else self.assign(f"getelementptr {_stored(dtype)}, ptr {pointer}, i64 {elements}")

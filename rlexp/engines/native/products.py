@@ -15,7 +15,7 @@ def _tile(rows: int, columns: int) -> tuple[int, int]:
         return 8, 8
     if "+avx512f" in processor()[1]:  # 32 registers of 16 numbers, where AVX2 has 16 of 8
         return (12, 16) if columns <= 16 else (12, 32) if columns <= 32 else (6, 64)
-    return (1, 64) if rows == 1 else (3, 32) if rows <= 3 else (4, 24) if rows == 4 else (6, 16)
+    return (1, 64) if rows == 1 else (3, 32) if rows <= 3 else (6, 16)
 
 
 def write_product(f: Function, kernel: Kernel) -> None:
@@ -31,19 +31,22 @@ def write_product(f: Function, kernel: Kernel) -> None:
         return [stride * dtype.itemsize for stride in strides]
 
     def tile(pointers: list[str], rows: int, columns: int) -> None:
+        lanes = 1 << (columns - 1).bit_length()  # LLVM carries other lengths round a loop one number at a time
+
         def first(row: int) -> Vector:
-            if isinstance(bias, View):
-                return f.load(f.moved(pointers[3], row * bias_strides[0], dtype), columns, bias_strides[1], dtype)
-            return constant(bias.number, columns, TYPES[dtype])
+            if not isinstance(bias, View):
+                return constant(bias.number, lanes, TYPES[dtype])
+            at = f.moved(pointers[3], row * bias_strides[0], dtype)
+            return f.resized(f.load(at, columns, bias_strides[1], dtype), lanes)
 
         def add_term(at: list[str], sums: list[Vector]) -> list[Vector]:
-            b_row = f.load(at[1], columns, 1, dtype)
-            a_column = (f.load(f.moved(at[0], row * a.strides[0], dtype), columns, 0, dtype) for row in range(rows))
+            b_row = f.resized(f.load(at[1], columns, 1, dtype), lanes)
+            a_column = (f.load(f.moved(at[0], row * a.strides[0], dtype), lanes, 0, dtype) for row in range(rows))
             return [f.intrinsic("fmuladd", x, b_row, total) for x, total in zip(a_column, sums, strict=True)]
 
         steps, firsts = in_bytes(a.strides[1], b.strides[0]), [first(row) for row in range(rows)]
         for row, total in enumerate(f.repeat(a.shape[1], pointers[1:3], steps, add_term, firsts)):
-            f.store(total, f.moved(pointers[0], row * target.strides[0], dtype), 1, dtype)
+            f.store(f.resized(total, columns), f.moved(pointers[0], row * target.strides[0], dtype), 1, dtype)
 
     def panel(pointers: list[str], columns: int) -> None:
         steps = in_bytes(target.strides[0], a.strides[0], 0, bias_strides[0])

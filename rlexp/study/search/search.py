@@ -15,7 +15,7 @@ from rlexp.core.errors import RequestError, RunError
 from rlexp.study.board import Board
 from rlexp.study.dispatch import Dispatcher, Outcome
 from rlexp.study.launchers import Launcher, Task
-from rlexp.study.search.space import Dimension, overrides
+from rlexp.study.search.space import Dimension, overrides, small_grid
 from rlexp.study.search.trial import MARKS, Trial
 
 MakeTask = Callable[[str, list[str]], Task]
@@ -94,9 +94,7 @@ class Search:
             while True:
                 # New values are asked for as late as can be, so that they are chosen with all that is known.
                 while dispatcher.load < (launcher.parallelism or launcher.slots) and self._wants_more(dispatcher):
-                    asked = self.study.ask({key: dimension.distribution() for key, dimension in self._space.items()})
-                    asked.set_user_attr("owner", self._owner)
-                    self._begin(asked, dispatcher)
+                    self._begin(self._ask(), dispatcher)
                 if not dispatcher.load:
                     break
                 for outcome in dispatcher.step():
@@ -104,6 +102,15 @@ class Search:
                 for trial in list(self._active) if self._settings.prune else ():
                     if trial.report_progress() and trial.optuna.should_prune():
                         self._end(trial, TrialState.PRUNED, "pruned", dispatcher)
+
+    def _ask(self) -> Any:
+        """A sampler would repeat some points of a small grid, with the same result, and miss others."""
+        tried = [trial.params for trial in self._trials()]
+        if untried := [point for point in small_grid(self._space, self._settings.trials) if point not in tried]:
+            self.study.enqueue_trial(untried[0])
+        asked = self.study.ask({key: dimension.distribution() for key, dimension in self._space.items()})
+        asked.set_user_attr("owner", self._owner)
+        return asked
 
     def _wants_more(self, dispatcher: Dispatcher) -> bool:
         counts = self.counts()

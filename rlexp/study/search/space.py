@@ -1,5 +1,7 @@
 """The values that a search may try."""
 
+import itertools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -35,3 +37,11 @@ class Dimension:
 
 def overrides(space: Mapping[str, Dimension], values: Mapping[str, Any]) -> list[str]:
     return [f"{key}={dimension.typed(values[key])}" for key, dimension in space.items()]
+
+
+def small_grid(space: Mapping[str, Dimension], most: int) -> list[dict[str, str]]:
+    """Every combination, if the space has only choices and they make at most this many."""
+    if math.prod(len(dimension.choices) for dimension in space.values()) > most:
+        return []
+    combinations = itertools.product(*(dimension.choices for dimension in space.values()))
+    return [dict(zip(space, values, strict=True)) for values in combinations]
