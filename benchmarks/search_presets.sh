@@ -34,18 +34,24 @@ search sac/MountainCarContinuous 4 3 steps=40000 'algo.net_arch=[64,64]' algo.us
   algo.learning_starts=0 algo.train_freq=32 algo.gradient_steps=32 algo.tau=0.01 algo.gamma=0.9999 algo.ent_coef=0.1 \
   algo.log_std_init=-3.67,-2 algo.learning_rate=3e-4,lin_1e-3
 
-cartpole=(steps=150000 env.n_envs=10 algo.learning_starts=2000 algo.batch_size=128 algo.gradient_steps=16)
-cartpole+=(algo.learning_rate=lin_1e-3)
-greedy=(algo.exploration_fraction=0.2 algo.exploration_final_eps=0.1)
-search dqn/CartPole 2 8 "${cartpole[@]}" "${greedy[@]}" env.normalize_reward=true algo.target_update_interval=1000,1600
-search qrdqn/CartPole 2 5 "${cartpole[@]}" "${greedy[@]}" algo.n_quantiles=10 algo.target_update_interval=1000,600
+cartpole=(env.n_envs=10 algo.batch_size=128 algo.learning_rate=lin_1e-3)
+greedy=(algo.learning_starts=2000 algo.exploration_fraction=0.2 algo.exploration_final_eps=0.1)
+search dqn/CartPole 2 8 "${cartpole[@]}" "${greedy[@]}" steps=150000 algo.gradient_steps=16 env.normalize_reward=true \
+  algo.target_update_interval=1000,1600
+cartpole+=(steps=100000 env.normalize_obs=true buffer.n_step=3 algo.target_update_interval=1000)
+search qrdqn/CartPole 2 6 "${cartpole[@]}" "${greedy[@]}" algo.n_quantiles=10 algo.gradient_steps=10,16
+search rainbow/CartPole 2 5 "${cartpole[@]}" algo.learning_starts=10000 algo.gradient_steps=8 algo.n_atoms=21 \
+  algo.v_min=0 algo.v_max=100 algo.noisy_std=0.5,0.25
 
-control=(steps=150000 env.n_envs=4 algo.gradient_steps=8 algo.learning_starts=1000 algo.batch_size=128)
-control+=(env.normalize_obs=true algo.exploration_fraction=0.2)
+control=(env.n_envs=4 algo.learning_starts=1000 algo.batch_size=128)
+search dqn/LunarLander 2 2 "${control[@]}" steps=250000 'algo.net_arch=[128,128]' algo.gradient_steps=6 \
+  algo.learning_rate=lin_1e-3 algo.gamma=0.995 algo.target_update_interval=1000 algo.exploration_fraction=0.15 \
+  buffer.capacity=100000 buffer.n_step=5,8
+control+=(env.normalize_obs=true algo.gradient_steps=8 algo.exploration_fraction=0.2)
+quantiles=(steps=120000 algo.n_quantiles=10 buffer.n_step=3)
 acrobot=("${control[@]}" algo.learning_rate=lin_1e-3 algo.exploration_final_eps=0.1 algo.target_update_interval=250,500)
-search dqn/Acrobot 2 2 "${acrobot[@]}"
-search qrdqn/Acrobot 2 2 "${acrobot[@]}" algo.n_quantiles=10
-car=("${control[@]}" env.normalize_reward=true algo.learning_rate=lin_2e-3 algo.exploration_final_eps=0.05)
-car+=(algo.target_update_interval=300 buffer.capacity=20000,40000)
-search dqn/MountainCar 2 4 "${car[@]}"
-search qrdqn/MountainCar 2 4 "${car[@]}" algo.n_quantiles=10
+search dqn/Acrobot 2 2 "${acrobot[@]}" steps=150000
+search qrdqn/Acrobot 2 2 "${acrobot[@]}" "${quantiles[@]}" env.normalize_reward=true buffer.capacity=40000
+car=("${control[@]}" algo.learning_rate=lin_2e-3 algo.exploration_final_eps=0.05 buffer.capacity=20000,40000)
+search dqn/MountainCar 2 4 "${car[@]}" steps=150000 env.normalize_reward=true algo.target_update_interval=300
+search qrdqn/MountainCar 2 3 "${car[@]}" "${quantiles[@]}" algo.target_update_interval=600

@@ -1,6 +1,7 @@
 """The built-in presets fit their algorithms, and each algorithm learns by name alone."""
 
 import math
+import statistics
 
 import pytest
 
@@ -13,39 +14,31 @@ from rlexp.config.presets import all_presets
 from rlexp.config.saved import resolve
 
 PRESETS = all_presets(Library())
-SEEDS, NEEDED = range(5), 4
-MARKS = {
-    "sac": ("Pendulum", -185),
-    "td3": ("Pendulum", -200),
-    "ddpg": ("Pendulum", -200),
-    "ppo": ("CartPole", 475),
-    "dqn": ("CartPole", 475),
-    "double_dqn": ("CartPole", 400),
-    "dueling_dqn": ("CartPole", 400),
-    "noisy_dqn": ("CartPole", 400),
-    "per_dqn": ("CartPole", 400),
-    "c51": ("CartPole", 400),
-    "qrdqn": ("CartPole", 400),
-    "rainbow": ("CartPole", 400),
-    "dqn_reg": ("CartPole", 400),
-    "dqn_clipped": ("CartPole", 400),
-    "soft_dqn": ("CartPole", 400),
-    "munchausen_dqn": ("CartPole", 400),
-    "reinforce": ("CartPole", 400),
-    "a2c": ("CartPole", 400),
-    "ppg": ("CartPole", 400),
-    "sarsa": ("CartPole", 195),
-    "avg_reward_dqn": ("CartPole", 195),
-    "q_table": ("Taxi", 7),
-}
+VARIANTS_OF_DQN = "double_dqn dueling_dqn noisy_dqn per_dqn c51 dqn_reg dqn_clipped soft_dqn munchausen_dqn"
+MARKS = [
+    (algo, env, mark)
+    for env, mark, algos in [
+        ("CartPole", 475, "dqn qrdqn rainbow ppo a2c"),
+        ("CartPole", 400, f"{VARIANTS_OF_DQN} reinforce ppg"),
+        ("CartPole", 195, "sarsa avg_reward_dqn"),
+        ("Acrobot", -90, "dqn qrdqn ppo"),
+        ("MountainCar", -120, "dqn qrdqn"),
+        ("Pendulum", -175, "sac td3"),
+        ("Pendulum", -200, "ppo ddpg"),
+        ("MountainCarContinuous", 90, "sac"),
+        ("LunarLander", 200, "ppo dqn"),
+        ("Taxi", 7, "q_table"),
+    ]
+    for algo in algos.split()
+]
 
 
 def config_of(algo, env, *overrides):
     return resolve(compose(Library(), [f"algo={algo}", f"env={env}", *overrides]).config)
 
 
-def final_return(algo, env, seed):
-    return rlexp.train(f"algo={algo}", f"env={env}", f"seed={seed}", "log.verbose=0").test_return_mean
+def by_name(algo, env, seed):
+    return rlexp.train(f"algo={algo}", f"env={env}", f"seed={seed}", "log.verbose=0")
 
 
 @pytest.mark.parametrize(("kind", "algo", "env"), PRESETS)
@@ -78,18 +71,15 @@ def test_presets_keep_what_defines_a_variant():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", MARKS)
-def test_it_learns_by_name_alone_on_four_of_five_seeds(algo):
-    env, mark = MARKS[algo]
-    scores = []
-    for seed in SEEDS:
-        scores.append(final_return(algo, env, seed))
-        print(f"{algo} on {env}, seed {seed}: {scores[-1]:.1f} (mark {mark})")
-        if sum(score >= mark for score in scores) == NEEDED:
-            return
-    pytest.fail(f"Fewer than {NEEDED} of {scores} reach {mark}.")
+@pytest.mark.parametrize(("algo", "env", "mark"), MARKS)
+def test_it_learns_by_name_alone_on_all_seeds_but_one(algo, env, mark):
+    results = [by_name(algo, env, seed) for seed in range(3 if env == "LunarLander" else 5)]
+    scores = [result.test_return_mean for result in results]
+    seconds = statistics.median(result.seconds["total"] for result in results)
+    print(f"| {env} | {algo} | {mark} | {', '.join(f'{x:.1f}' for x in scores)} | {results[0].steps:,} | {seconds:.0f} |")
+    assert sum(score < mark for score in scores) <= 1
 
 
 @pytest.mark.slow
 def test_qdiff_dqn_runs_by_name_alone():
-    assert math.isfinite(final_return("qdiff_dqn", "CartPole", 0))
+    assert math.isfinite(by_name("qdiff_dqn", "CartPole", 0).test_return_mean)

@@ -1,7 +1,7 @@
 # @package _global_
-steps: 8000
+steps: 10000
 algo:
   net_arch: [64, 64]
   batch_size: 128
-  learning_rate: 3e-3
+  learning_rate: lin_6e-3
   gamma: 0.98

@@ -1,5 +1,5 @@
 # @package _global_
-steps: 12000
+steps: 14000
 algo:
   net_arch: [64, 64]
   batch_size: 128

@@ -1,0 +1,18 @@
+# @package _global_
+steps: 120000
+env:
+  n_envs: 4
+  normalize_obs: true
+  normalize_reward: true
+buffer:
+  capacity: 40000
+  n_step: 3
+algo:
+  learning_rate: lin_1e-3
+  target_update_interval: 500
+  learning_starts: 1000
+  batch_size: 128
+  gradient_steps: 8
+  exploration_fraction: 0.2
+  exploration_final_eps: 0.1
+  n_quantiles: 10

@@ -1,0 +1,16 @@
+# @package _global_
+steps: 100000
+env:
+  n_envs: 10
+  normalize_obs: true
+buffer:
+  n_step: 3
+algo:
+  learning_starts: 2000
+  batch_size: 128
+  learning_rate: lin_1e-3
+  gradient_steps: 16
+  target_update_interval: 1000
+  exploration_fraction: 0.2
+  exploration_final_eps: 0.1
+  n_quantiles: 10
