@@ -140,7 +140,7 @@ def _baselines(config_dir: str | None) -> Baselines:
         short = env.rpartition(":")[2].rpartition("-v")[0]  # a built-in task's id has its module in front
         try:
             choice = short if library.file(f"env/{short}") else None
-            preset, _ = find_preset(library, kind, [algo, *config["algo"]["parents"]], choice, env)
+            preset, _ = find_preset(library, kind, [algo, *config["algo"]["parents"]], choice, {"id": env})
             return Baseline(flat(config), flat(library.load(preset)) if preset else {})
         except RequestError:
             return None

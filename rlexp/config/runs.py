@@ -30,7 +30,9 @@ class Request:
         """`start` is the beginning of the command that would do the same."""
         began, words = perf_counter(), [str(argument) for argument in arguments]
         named = [
-            word for word in words if word.endswith((".yaml", ".yml")) and ("=" not in word or Path(word).is_file())
+            word
+            for word in words
+            if word.lower().endswith((".yaml", ".yml")) and ("=" not in word or Path(word).is_file())
         ]
         if len(named) > 1:
             raise RequestError(f"Give one config file, not {' and '.join(named)}.")

@@ -76,7 +76,9 @@ def test_it_learns_by_name_alone_on_all_seeds_but_one(algo, env, mark):
     results = [by_name(algo, env, seed) for seed in range(3 if env == "LunarLander" else 5)]
     scores = [result.test_return_mean for result in results]
     seconds = statistics.median(result.seconds["total"] for result in results)
-    print(f"| {env} | {algo} | {mark} | {', '.join(f'{x:.1f}' for x in scores)} | {results[0].steps:,} | {seconds:.0f} |")
+    print(
+        f"| {env} | {algo} | {mark} | {', '.join(f'{x:.1f}' for x in scores)} | {results[0].steps:,} | {seconds:.0f} |"
+    )
     assert sum(score < mark for score in scores) <= 1
 
 
