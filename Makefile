@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test browser lint test-slow test-gpu bench
+.PHONY: run test browser lint test-slow test-gpu bench peers
 
 run: $(INSTALLED)
 	$(BIN)/rlexp algo=sac env=Pendulum
@@ -32,10 +32,22 @@ test-gpu: $(INSTALLED)
 	$(BIN)/pytest -m gpu
 
 bench: $(INSTALLED)
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/speed.py $(if $(wildcard .venv-sbx/bin),--sbx .venv-sbx/bin/python) \
+		$(if $(wildcard .venv-rltools/bin),--rltools .venv-rltools/bin/python)
+	$(BIN)/python benchmarks/first_minute.py
+	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/report.py
+	$(BIN)/python benchmarks/data_sets.py
 	$(BIN)/python benchmarks/prioritized.py
 	$(BIN)/python benchmarks/checkpoints.py
 	$(BIN)/python benchmarks/atari_memory.py
+
+# Two more peers for make bench, each in an environment of its own. RLtools needs a C++ compiler.
+peers:
+	$(PYTHON) -m venv .venv-sbx .venv-rltools
+	.venv-sbx/bin/pip install --quiet --constraint constraints.txt torch==2.13.0
+	.venv-sbx/bin/pip install --quiet --constraint constraints.txt sbx-rl==0.28.0 'gymnasium[mujoco,atari]' opencv-python-headless
+	.venv-rltools/bin/pip install --quiet --constraint constraints.txt 'rltools[mkl]==2.2.1' gymnasium
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' || \

@@ -54,6 +54,11 @@ def test_a_preset_has_only_its_algorithms_keys_and_makes_a_plan(kind, algo, env)
     assert plan.settings.eval.stop_at is None
 
 
+@pytest.mark.parametrize("env", [env for kind, algo, env in PRESETS if (kind, algo) == ("tuned", "dqn")])
+def test_a_variant_that_refuses_n_step_returns_inherits_none(env):
+    assert config_of("munchausen_dqn", env)["buffer"]["n_step"] == 1
+
+
 def test_the_atari_preset_is_for_any_game_with_the_standard_preprocessing():
     for env in ("Breakout", "ALE/Boxing-v5", "ale_py:PongNoFrameskip-v4"):
         assert config_of("ppo", env)["algo"]["clip_range"] == "lin_0.1"

@@ -1,14 +1,15 @@
 # @package _global_
-steps: 150000
+steps: 120000
 env:
   n_envs: 4
   normalize_obs: true
   normalize_reward: true
 buffer:
   capacity: 20000
+  n_step: 3
 algo:
   learning_rate: lin_2e-3
-  target_update_interval: 300
+  target_update_interval: 600
   learning_starts: 1000
   batch_size: 128
   gradient_steps: 8

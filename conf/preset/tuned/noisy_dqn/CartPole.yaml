@@ -1,5 +1,5 @@
 # @package _global_
-steps: 100000
+steps: 150000
 env:
   n_envs: 10
   normalize_obs: true
@@ -10,5 +10,5 @@ algo:
   learning_starts: 10000
   batch_size: 128
   learning_rate: lin_1e-3
-  gradient_steps: 8
+  gradient_steps: 16
   target_update_interval: 1000

@@ -1,7 +1,9 @@
 # @package _global_
-steps: 10000
+steps: 12000
 algo:
   net_arch: [64, 64]
   batch_size: 128
-  learning_rate: lin_6e-3
+  learning_rate: lin_3e-3
   gamma: 0.98
+  learning_starts: 1000
+  tau: 0.01

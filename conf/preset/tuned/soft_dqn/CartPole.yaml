@@ -1,5 +1,5 @@
 # @package _global_
-# As for dqn, with the temperature on the scale of the normalised rewards.
+# The temperature is on the scale of the normalised rewards.
 steps: 150000
 env:
   n_envs: 10

@@ -1,0 +1,18 @@
+# @package _global_
+# dqn's, with the one-step returns that the bonus needs. Unmeasured.
+steps: 120000
+env:
+  n_envs: 4
+  normalize_obs: true
+  normalize_reward: true
+buffer:
+  capacity: 20000
+algo:
+  learning_rate: lin_2e-3
+  target_update_interval: 600
+  learning_starts: 1000
+  batch_size: 128
+  gradient_steps: 8
+  exploration_fraction: 0.2
+  exploration_final_eps: 0.05
+  bootstrap: {temperature: 0.003}
