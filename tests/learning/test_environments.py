@@ -41,4 +41,5 @@ def test_an_encoder_with_batch_normalisation_dropout_and_frozen_weights_learns(a
     words = [f"algo={algo}", *probe("Match", vector=True, box=algo in ("sac", "td3")), "algo.learning_rate=3e-3"]
     words += ["algo.encoder._target_=tests.support.encoders.Everything", "algo.net_arch=[32]", "algo.batch_size=32"]
     words += ["steps=1024", "algo.n_steps=128"] if algo == "ppo" else ["steps=400", "algo.train_freq=1"]
+    words += ["algo.ent_coef=0.05"] * (algo == "sac")  # a learned one is still near 0.4, where the best mean is smaller
     assert sum(result.test_return_mean >= 0.8 for result in results(*words)) >= NEEDED  # chance is 0.5, or 0 for a Box
