@@ -42,7 +42,7 @@ def main(destination: str = "outputs/curves.png") -> None:
         axes.plot(steps, np.median(theirs, 0), color="0.4", linestyle="--", label="Stable-Baselines3, median")
         axes.plot(steps, middle, label="rlexp, median")
         axes.set(title=title, xlabel="environment steps", ylabel="evaluation return")
-    axes.legend(frameon=False)
+    axes.legend(loc="lower right")
     figure.savefig(destination, dpi=110)
 
 

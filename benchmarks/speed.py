@@ -3,7 +3,8 @@
     python benchmarks/speed.py [WORKLOAD ...] [--repeats 3] [--device cpu] [--sbx PYTHON] [--rltools PYTHON]
 
 Each measurement is a new process, and the contenders take turns. Stable-Baselines3 is called directly, with one
-thread and with all of them, and its better median counts. All are timed over the training loop alone.
+thread and with all of them, and its better median counts. SBX and RLtools run once. All are timed over the
+training loop alone.
 """
 
 import argparse
@@ -37,15 +38,19 @@ def _middle(runs: list[Figures], figure: str = "speed") -> float:
 
 def _speeds(runs: list[Figures]) -> str:
     speeds = [run["speed"] for run in runs]
-    return f"{median(speeds):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f})" if runs else ""
+    if len(speeds) < 2:
+        return "".join(f"{speed:,.0f}" for speed in speeds)
+    return f"{median(speeds):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f})"
 
 
 def compare(name: str, options: argparse.Namespace) -> list[str]:
     pythons = _contenders(name, options)
     runs: dict[str, list[Figures]] = {contender: [] for contender in pythons}
     with tempfile.TemporaryDirectory() as cache:
-        for _ in range(options.repeats):
+        for turn in range(options.repeats):
             for contender, python in pythons.items():
+                if turn and contender in ("sbx", "rltools"):  # they spend most of their time compiling
+                    continue
                 runs[contender].append(measure(contender, name, options.device, python, RLEXP_CACHE_DIR=cache))
     ours, theirs = runs["rlexp"], max(runs["sb3"], runs["sb3-threads"], key=_middle)
     threads = "1 thread" if theirs is runs["sb3"] else f"{os.cpu_count()} threads"

@@ -1,5 +1,5 @@
 # @package _global_
-# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020).
+# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020). Unmeasured here.
 steps: 200000
 env:
   n_envs: 8

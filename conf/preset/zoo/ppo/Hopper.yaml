@@ -1,5 +1,5 @@
 # @package _global_
-# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020), for Hopper-v4. Unmeasured here.
+# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020), for Hopper-v4.
 steps: 1000000
 env:
   normalize_obs: true

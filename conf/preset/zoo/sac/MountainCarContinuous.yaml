@@ -1,5 +1,5 @@
 # @package _global_
-# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020).
+# From RL Baselines3 Zoo 2.9.2 (Raffin, 2020). Unmeasured here.
 # The Zoo also sets gSDE's use_expln, which rlexp lacks. It only matters once a log std rises above 0.
 steps: 50000
 buffer:
