@@ -33,10 +33,6 @@ def _at_least(f: Function, x: Vector, limit: Vector | float) -> Vector:
     return f.select(f.op("fcmp olt", x, limit), limit, x)
 
 
-def _clip(f: Function, x: Vector, low: Vector, high: Vector) -> Vector:
-    return _at_most(f, _at_least(f, x, low), high)
-
-
 def _exp_parts(f: Function, x: Vector) -> tuple[Vector, Vector]:
     """2ᵏ and eʳ − 1, where x = k·ln 2 + r and k is whole."""
     integer, limits, terms = _FORMATS[x.element]
@@ -96,21 +92,24 @@ def _comparisons(instruction: str, equal: str) -> dict[str, Callable[..., Vector
     return _instructions(Equal=equal, **{op: instruction + ending for op, ending in endings.items()})
 
 
+_ON_FLOATS: dict[str, Callable[..., Vector]] = {
+    "Exp": _exp,
+    "Log": _log,
+    "Tanh": _tanh,
+    "Reciprocal": _reciprocal,
+    "Sigmoid": lambda f, x: _reciprocal(f, f.op("fadd", _exp(f, f.op("fmul", x, -1)), 1)),
+    "Neg": lambda f, x: f.op("fmul", x, -1),
+    "Relu": lambda f, x: _at_least(f, x, 0),
+    "Sign": lambda f, x: f.select(f.op("fcmp ogt", x, 0), 1, f.select(f.op("fcmp olt", x, 0), -1, x)),
+    "IsNaN": lambda f, x: f.op("fcmp uno", x, x),
+    "Clip": lambda f, x, low, high: _at_most(f, _at_least(f, x, low), high),
+}
 _OPERATIONS: dict[str, dict[str, Callable[..., Vector]]] = {
     "f": {
         **_instructions(Add="fadd", Sub="fsub", Mul="fmul", Div="fdiv"),
         **_intrinsics(Abs="fabs", Sqrt="sqrt", Min="minimum", Max="maximum"),
         **_comparisons("fcmp o", "fcmp oeq"),
-        "Exp": _exp,
-        "Log": _log,
-        "Tanh": _tanh,
-        "Reciprocal": _reciprocal,
-        "Sigmoid": lambda f, x: _reciprocal(f, f.op("fadd", _exp(f, f.op("fmul", x, -1)), 1)),
-        "Neg": lambda f, x: f.op("fmul", x, -1),
-        "Relu": lambda f, x: _at_least(f, x, 0),
-        "Clip": _clip,
-        "Sign": lambda f, x: f.select(f.op("fcmp ogt", x, 0), 1, f.select(f.op("fcmp olt", x, 0), -1, x)),
-        "IsNaN": lambda f, x: f.op("fcmp uno", x, x),
+        **_ON_FLOATS,
     },
     "i": {
         **_instructions(Add="add", Sub="sub", Mul="mul"),
