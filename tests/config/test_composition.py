@@ -44,7 +44,8 @@ def test_an_id_and_its_short_name_are_the_same_thing():
 @pytest.mark.parametrize("name", ["Foo-v0", "ALE/Pong-v5", "my.pkg:Foo-v0", "ale_py:ALE/Pong-v5"])
 def test_any_id_needs_no_file(name):
     composed = compose(Library(), ["algo=ppo", f"env={name}"])
-    assert composed.config["env"]["id"] == name and "no tuned preset" in composed.preset_note
+    assert composed.config["env"]["id"] == name
+    assert ("zoo/ppo/Atari" if "ALE/" in name else "no tuned preset") in composed.preset_note
 
 
 def test_a_variant_takes_its_parents_preset_unless_it_has_one():
