@@ -65,6 +65,8 @@ def sbx_run(workload: Workload, device: str) -> Figures:
     os.environ.update({"JAX_PLATFORMS": "cpu"} if device == "cpu" else {})
     import sbx
 
+    if workload.atari:  # its net_arch counts the encoder's own 512 features
+        workload = workload._replace(keys=workload.keys | {"net_arch": [512]})
     model = _model(sbx, workload, device)
     model.learn(workload.steps // 8)
     return _timed(model, workload.steps)
