@@ -13,8 +13,8 @@ from rlexp.engines.native.machine import MachineCode
 from rlexp.engines.native.schedule import UnsupportedError
 from rlexp.engines.program import Function, Tensors
 
-_MOST_NATIVE_WORK = 350_000_000
-"""Multiply-adds. Up to SAC's default size, one thread of machine code keeps up with two of ONNX Runtime's."""
+_MOST_NATIVE_WORK = 60_000_000
+"""Multiply-adds. Beyond this the products are nearly all of the time, and ONNX Runtime can spread them over threads."""
 
 
 class CpuGraph:
