@@ -13,8 +13,8 @@ from rlexp.engines.native.machine import MachineCode
 from rlexp.engines.native.schedule import UnsupportedError
 from rlexp.engines.program import Function, Tensors
 
-_MOST_NATIVE_WORK = 60_000_000
-"""Multiply-adds. Beyond this the products are nearly all of the time, and ONNX Runtime can spread them over threads."""
+_MOST_NATIVE_WORK = 1_500_000_000
+"""Multiply-adds. Beyond this the factors outgrow the caches, and ONNX Runtime's blocked products are faster."""
 
 
 class CpuGraph:
@@ -39,7 +39,7 @@ def _replayer(graph: Graph, memory: dict[Key, np.ndarray], outputs: dict[Key, np
     work = sum(node.inputs[0].size * node.shape[-1] for node in products)
     if work <= _MOST_NATIVE_WORK and os.environ.get("RLEXP_MACHINE_CODE") != "0":
         try:
-            return MachineCode(graph, memory, outputs)
+            return MachineCode(graph, memory, outputs, threads)
         except UnsupportedError:
             pass
     from rlexp.engines.capture.session import Session

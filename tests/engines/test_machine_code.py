@@ -11,6 +11,7 @@ from rlexp.engines.cpu_graph import CpuGraph
 from rlexp.engines.native import products
 from rlexp.engines.native.machine import MachineCode
 from tests.support.parts import loop_of
+from tests.support.random_programs import random_program
 from tests.support.variants import VARIANTS
 
 
@@ -73,40 +74,12 @@ def test_every_algorithms_update_is_machine_code(name):
     assert programs and all(isinstance(program.replayer, MachineCode) for program in programs)
 
 
-STEPS = [
-    lambda a, b: a + b[:1],
-    lambda a, b: a * b.sum(1, keepdim=True).tanh(),
-    lambda a, b: a - b.mean(0),
-    lambda a, b: torch.where(a > b, a, 0.5 * b),
-    lambda a, b: a.T.reshape(a.shape),
-    lambda a, b: a.reshape(a.shape[::-1]).T + b[-1:, :1],
-    lambda a, b: torch.cat([a[:, 1:], b[:, :1]], 1),
-    lambda a, b: torch.cat([a[1::2], b[::2]]),
-    lambda a, b: (a @ b.T / a.shape[1]).tanh() @ b / len(a),
-    lambda a, b: a @ (a.T @ b / len(a)).tanh() / a.shape[1],
-    lambda a, b: a.softmax(0) + b.log_softmax(1),
-    lambda a, b: torch.stack([a, b], 1).amax(1).clamp(-1, 1),
-    lambda a, b: (a[:, :, None] * b[:, None, :]).mean(1),
-    lambda a, b: a.double().square().add(1).log().float() - b.relu(),
-    lambda a, b: a[:1, :1].expand(a.shape),
-]
-
-
 @pytest.mark.parametrize("seed", range(20))
 def test_random_programs_that_overwrite_the_state_they_read(seed):
-    rng = np.random.default_rng(seed)
-    shape, plan = rng.choice([2, 3, 8, 17, 24, 70], 2), rng.integers(1000, size=(8, 3))
-    start, kept = rng.standard_normal((3, *shape), np.float32), rng.integers(3 + len(plan), size=3)
-
-    def function(state, inputs):
-        values = list(state.values())
-        for step, a, b in plan:
-            values.append(STEPS[step % len(STEPS)](values[a % len(values)], values[b % len(values)]))
-        return {name: values[i] for name, i in zip(state, kept, strict=True)}, {"y": values[-1]}
-
+    function, first_state = random_program(seed, [2, 3, 8, 17, 24, 70])
     results = []
     for engine in ("eager", "cpu_graph"):
-        state = {name: torch.tensor(values) for name, values in zip("abc", start, strict=True)}
+        state = first_state()
         program = Engine(engine, torch.device("cpu")).compile("it", function, state, {})
         results.append([program.run()["y"], *state.values()])
     assert isinstance(program.replayer, MachineCode)

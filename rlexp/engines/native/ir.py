@@ -156,9 +156,9 @@ class Function:
             byte = np.dtype(np.uint8)
             body([self.moved(p, whole * size * step, byte) for p, step in zip(pointers, steps, strict=True)], rest)
 
-    def text(self) -> str:
+    def text(self, *more_arguments: str) -> str:
         """All of the definition that follows its name."""
-        arguments = ", ".join(f"ptr {name}" for name in self.arguments)
+        arguments = ", ".join([*(f"ptr {name}" for name in self.arguments), *more_arguments])
         return "\n".join([f"({arguments}) nounwind {{", *self.lines, "ret void", "}"])
 
 

@@ -28,6 +28,12 @@ class View(NamedTuple):
     dtype: DType
 
     @property
+    def address(self) -> int:
+        """Of its first element, once the buffer has been placed."""
+        assert self.buffer.memory is not None
+        return self.buffer.memory.ctypes.data + self.offset * self.dtype.itemsize
+
+    @property
     def contiguous(self) -> bool:
         axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return all(stride == dense for length, stride, dense in axes if length != 1)

@@ -1,0 +1,103 @@
+"""Machine code on several threads gives the bits that it gives on one."""
+
+import gc
+import threading
+import time
+
+import numpy as np
+import pytest
+import torch
+
+from rlexp.engines.cpu_graph import CpuGraph
+from rlexp.engines.native import pieces, team
+from rlexp.engines.native.values import Buffer, Kernel, dense, sliced
+from tests.support.parts import advance, loop_of, state_of
+from tests.support.random_programs import random_program
+from tests.support.variants import VARIANTS
+
+pytestmark = pytest.mark.skipif(not team.AVAILABLE, reason="machine code has one thread on this system")
+
+
+@pytest.fixture
+def _cut_everything(monkeypatch):
+    monkeypatch.setattr(pieces, "_LEAST_ELEMENTS", 1)
+
+
+def has_a_team(program):
+    return isinstance(getattr(program.replayer.run, "__self__", None), team.Team)
+
+
+def rounds_of(function, state, threads, rounds=4):
+    program = CpuGraph(function, state, {}, threads)
+    assert has_a_team(program) == (threads > 1)
+    return [[program.run()["y"].tobytes(), *(x.numpy().tobytes() for x in state.values())] for _ in range(rounds)]
+
+
+@pytest.mark.usefixtures("_cut_everything")
+@pytest.mark.parametrize("seed", range(16))
+def test_random_programs(seed):
+    function, first_state = random_program(seed, [33, 48, 70, 128])
+    assert rounds_of(function, first_state(), 2 + seed % 3) == rounds_of(function, first_state(), 1)
+
+
+@pytest.mark.usefixtures("_cut_everything")
+@pytest.mark.parametrize("shape", [(40, 3), (40, 2, 100), (35, 20, 3), (100, 40)])
+def test_sums_keep_their_order(shape):
+    def function(state, inputs):
+        sums = [state["x"].sum(axis).flatten() for axis in range(len(shape))]
+        return {}, {"y": torch.cat([*sums, state["x"].flatten(1).sum(1), state["x"].sum()[None]])}
+
+    state = {"x": torch.from_numpy(np.random.default_rng(0).standard_normal(shape, np.float32))}
+    assert rounds_of(function, state, 2) == rounds_of(function, state, 1)
+
+
+@pytest.mark.parametrize("name", ["sac", "td3", "rainbow"])
+def test_training(name):
+    states = []
+    for threads in (1, 3):
+        loop = loop_of(*VARIANTS[name](), "algo.net_arch=[128,136]", "algo.batch_size=100", f"threads={threads}")
+        advance(loop, 100)
+        assert loop.agent.updater.calls > 10
+        assert all(has_a_team(program) == (threads > 1) for program, _ in loop.agent.updater._programs.values())
+        states.append(state_of(loop))
+    np.testing.assert_equal(*states)
+
+
+@pytest.mark.usefixtures("_cut_everything")
+def test_the_caller_does_it_all_if_no_helper_comes_and_a_late_helper_does_nothing(monkeypatch):
+    late = []
+    monkeypatch.setattr(team, "_help", lambda calls, work, kept_alive: late.append(work))
+    state = {"x": torch.zeros(64, 64)}
+    program = CpuGraph(lambda state, inputs: ({"x": state["x"] + 1}, {}), state, {}, threads=2)
+    for _ in range(3):
+        program.run()
+    while not late:
+        time.sleep(0.01)
+    for number in range(3):
+        late[0](number)
+    assert state["x"].unique().tolist() == [3]
+
+
+@pytest.mark.usefixtures("_cut_everything")
+def test_helpers_end_with_their_program():
+    before = set(threading.enumerate())
+    program = CpuGraph(lambda state, inputs: ({"x": state["x"] + 1}, {}), {"x": torch.zeros(64, 64)}, {}, threads=3)
+    program.run()
+    helpers = set(threading.enumerate()) - before
+    del program
+    gc.collect()
+    for helper in helpers:
+        helper.join(30)
+    assert [helper.is_alive() for helper in helpers] == [False, False]
+
+
+def test_a_kernel_waits_for_whatever_writes_its_memory_or_reads_what_it_overwrites():
+    a, b, c = (dense((8,), np.dtype(np.float32), Buffer(32, np.zeros(8, np.float32))) for _ in range(3))
+
+    def copy(source, target, start, length):
+        return Kernel("map", sliced(target, 0, start, length), (sliced(source, 0, start, length),))
+
+    kernels = [copy(a, b, 0, 4), copy(a, b, 4, 4), copy(a, c, 0, 8), copy(b, a, 3, 1), copy(c, b, 7, 1)]
+    assert pieces.prerequisites(kernels).tolist() == [0, 0, 0, 3, 3]
+    assert pieces.prerequisites([copy(a, b, 0, 4), copy(a, b, 4, 4), copy(b, c, 3, 1)]).tolist() == [0, 0, 1]
+    assert pieces.prerequisites([copy(a, b, 0, 4), copy(c, b, 3, 4)]).tolist() == [0, 1]
