@@ -1,5 +1,6 @@
 """The entry point: pick the command, and turn its errors into a few lines and an exit code."""
 
+import gc
 import importlib
 import os
 import signal
@@ -83,7 +84,10 @@ def command() -> int:
     from rlexp.run.signals import StopSignals
 
     StopSignals.second_interrupt = signal.SIG_DFL
-    return main()
+    code = main()
+    gc.collect()
+    gc.freeze()  # or Python would search all of PyTorch's objects for garbage several more times as it exits
+    return code
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -17,9 +17,8 @@ from rlexp.config.merging import apply_override
 from rlexp.config.overrides import parse
 from rlexp.config.saved import config_text, resolve
 from rlexp.config.search_space import search_space
-from rlexp.core.archive import require_format
 from rlexp.core.errors import RequestError
-from rlexp.core.files import write_json, write_text
+from rlexp.core.files import require_format, write_json, write_text
 from rlexp.run import folder as files
 from rlexp.study.launchers import Task
 from rlexp.study.search.search import Search, Settings

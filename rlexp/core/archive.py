@@ -19,7 +19,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from rlexp.core.errors import RequestError, RunError
-from rlexp.core.files import replacing
+from rlexp.core.files import replacing, require_format
 from rlexp.core.state import Tree
 
 _HEADER_KEY = "rlexp"
@@ -107,13 +107,6 @@ def _map_large_arrays(path: Path) -> dict[str, np.ndarray]:
             dtype = np.dtype(f"<{code[1].lower()}{int(code[2]) // 8}")
             mapped[name] = np.asarray(np.memmap(path, dtype, "c", 8 + length + begin, tuple(entry["shape"])))
     return mapped
-
-
-def require_format(path: Path, found: int, newest_known: int) -> None:
-    if found > newest_known:
-        raise RequestError(
-            f"{path} has format {found}, and this rlexp reads formats up to {newest_known}. Upgrade rlexp."
-        )
 
 
 def _checksum(content: Any, tensors: dict[str, np.ndarray]) -> int:

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from rlexp.core.errors import RequestError
+
 PARTIAL_SUFFIX = ".partial"
 
 
@@ -58,6 +60,13 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def require_format(path: Path, found: int, newest_known: int) -> None:
+    if found > newest_known:
+        raise RequestError(
+            f"{path} has format {found}, and this rlexp reads formats up to {newest_known}. Upgrade rlexp."
+        )
 
 
 def cache_folder() -> Path:

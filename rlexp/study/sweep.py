@@ -6,9 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from rlexp.core.archive import require_format
 from rlexp.core.errors import RequestError
-from rlexp.core.files import write_json
+from rlexp.core.files import require_format, write_json
 from rlexp.study.board import Board
 from rlexp.study.dispatch import Dispatcher
 from rlexp.study.launchers import Launcher, Task

@@ -215,7 +215,7 @@ def test_runs_that_start_at_once_share_the_cache_and_import_no_compiler(graphs):
         "words = 'algo=sac env=Pendulum steps=120 test.episodes=0 eval.episodes=0 threads=1 device=cpu'.split()\n"
         "name = str(os.fork() and os.fork() and 'parent')\n"
         "rlexp.train(*words)\n"
-        "assert 'torch._dynamo' not in sys.modules\n"
+        "assert not {'torch._dynamo', 'sympy'} & sys.modules.keys()\n"
         "assert name != 'parent' or (os.wait()[1], os.wait()[1]) == (0, 0)\n"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

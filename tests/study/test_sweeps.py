@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,11 @@ def test_jobs_share_the_cores_and_that_changes_no_bit():
     assert main(["-m", *QUIET, *large, f"jobs={cores}", "out=root"]) == 0
     assert summary("seed-0")["threads"] == 1
     assert same_weights("root/seed-0", train(*large, "threads=2").folder)
+
+
+def test_a_sweep_loads_no_pytorch_before_its_launcher_can_start_loading_it_too():
+    script = "import sys, rlexp.cli.train, rlexp.config.sweeps, rlexp.config.searches; print('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
 
 
 def test_slots_take_the_gpus_in_turn(monkeypatch):

@@ -100,7 +100,7 @@ class _Tracer(TorchDispatchMode):
                 result = definition(*args, **kwargs)
             self._decomposing.remove(func)
         if result is NotImplemented:
-            raise CaptureError(f"ONNX Runtime has no counterpart for {name}")
+            raise CaptureError(f"a graph has no counterpart for {name}")
         return result
 
     def _in_place(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:

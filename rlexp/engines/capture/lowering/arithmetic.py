@@ -114,3 +114,14 @@ def _relu_backward(out: Result, gradient: Node, result: Node, threshold: float) 
         raise Unsupported
     # clip(3e38·x, 0, 1) is the mask x > 0, from one vectorised kernel. Where, Sign and Cast are far slower.
     return elementwise("Mul", gradient, elementwise("HardSigmoid", result, alpha=3e38, beta=0.0))
+
+
+# PyTorch can decompose these two and log-softmax's gradient itself, but takes half a second to import SymPy for it.
+@rule("tanh_backward")
+def _tanh_backward(out: Result, gradient: Node, y: Node) -> Node:
+    return arithmetic("Mul", out, gradient, arithmetic("Sub", out, 1, arithmetic("Mul", out, y, y)))
+
+
+@rule("sigmoid_backward")
+def _sigmoid_backward(out: Result, gradient: Node, y: Node) -> Node:
+    return arithmetic("Mul", out, gradient, arithmetic("Mul", out, y, arithmetic("Sub", out, 1, y)))

@@ -51,6 +51,12 @@ def _variance(out: Result, x: Node, dim: Any = None, *, correction: Any = None, 
     return arithmetic("Div", out, _reduction("ReduceSumSquare", out, centred, dim), freedom)
 
 
+@rule("_log_softmax_backward_data")
+def _log_softmax_backward(out: Result, gradient: Node, log_p: Node, dim: int, input_dtype: Any) -> Node:
+    total = _reduction("ReduceSum", out, gradient, dim)
+    return arithmetic("Sub", out, gradient, arithmetic("Mul", out, arithmetic("Exp", out, log_p), total))
+
+
 @rule("logsumexp")
 def _logsumexp(out: Result, x: Node, dim: Any, keepdim: bool = False) -> Node:
     return _reduction("ReduceLogSumExp", out, x, dim)
