@@ -11,7 +11,7 @@ from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.capture.tracer import trace
 from rlexp.engines.native.machine import MachineCode
 from rlexp.engines.native.schedule import UnsupportedError
-from rlexp.engines.program import Function, Tensors
+from rlexp.engines.program import CaptureError, Function, Tensors
 
 _MOST_NATIVE_WORK = 1_500_000_000
 """Multiply-adds. Beyond this the factors outgrow the caches, and ONNX Runtime's blocked products are faster."""
@@ -37,11 +37,16 @@ def _replayer(graph: Graph, memory: dict[Key, np.ndarray], outputs: dict[Key, np
     """The choice depends on the graph alone, so the number of threads changes no bit of a result."""
     products = [node for node in graph.nodes if node.op in ("Gemm", "MatMul")]
     work = sum(node.inputs[0].size * node.shape[-1] for node in products)
-    if work <= _MOST_NATIVE_WORK and os.environ.get("RLEXP_MACHINE_CODE") != "0":
+    # The limit does not hold for images, whose kernels take a few at a time however many there are.
+    convolutions = {node.op for node in graph.nodes if node.op.startswith("Conv")}
+    obstacle = "RLEXP_MACHINE_CODE=0"
+    if (work <= _MOST_NATIVE_WORK or convolutions) and os.environ.get("RLEXP_MACHINE_CODE") != "0":
         try:
             return MachineCode(graph, memory, outputs, threads)
-        except UnsupportedError:
-            pass
+        except UnsupportedError as error:
+            obstacle = str(error)
+    if convolutions - {"Conv"}:
+        raise CaptureError(f"a convolution's gradient needs machine code, which is ruled out by {obstacle}")
     from rlexp.engines.capture.session import Session
 
     return Session(graph, memory, outputs, threads)

@@ -49,6 +49,14 @@ def test_products_of_any_shape_and_layout(rows, terms, columns, flip_a, flip_b):
     np.testing.assert_allclose(actual, a.astype(float) @ b + bias, atol=3e-5)
 
 
+@pytest.mark.parametrize("rows", [3, 32, 37])
+def test_a_few_rows_through_a_large_layer(rows):
+    rng = np.random.default_rng(0)
+    x, weight, bias = (rng.standard_normal(shape, np.float32) for shape in [(rows, 700), (400, 700), 400])
+    actual = natively(torch.nn.functional.linear, x, weight, bias)
+    np.testing.assert_allclose(actual, x.astype(float) @ weight.T + bias, atol=2e-4)
+
+
 def test_the_tile_that_a_processor_takes_changes_no_bit(monkeypatch):
     a, b = np.random.default_rng(0).standard_normal((2, 70, 70), np.float32)
     results = []

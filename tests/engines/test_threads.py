@@ -51,7 +51,7 @@ def test_sums_keep_their_order(shape):
     assert rounds_of(function, state, 2) == rounds_of(function, state, 1)
 
 
-@pytest.mark.parametrize("name", ["sac", "td3", "rainbow"])
+@pytest.mark.parametrize("name", ["sac", "td3", "rainbow", "dqn-pixels"])
 def test_training(name):
     states = []
     for threads in (1, 3):

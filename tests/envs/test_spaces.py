@@ -129,7 +129,7 @@ def test_the_order_of_keys_changes_nothing():
 )
 def test_training_evaluation_and_a_reloaded_policy_keep_to_the_action_space(algo, case):
     result = train(*small(algo), *probe("Spaces", case=case), "steps=60", "test.episodes=2")
-    assert result.updates and result.engine == ("eager" if "image" in case else "cpu_graph")
+    assert result.updates and result.engine == "cpu_graph"
     env = gymnasium.make("SpacesProbe-v0", case=case)
     assert env.action_space.contains(rlexp.load_policy(result.folder)(env.reset(seed=0)[0]))
 

@@ -22,6 +22,8 @@ VARIANTS = {algo: partial(small, algo) for algo in ALGOS} | {
     "ppg-continuous": _with("ppg", "env=Pendulum algo.n_value_epochs=3"),
     "reinforce-baseline": _with("reinforce", "algo.baseline=true algo.activation=gelu"),
     "dqn-her": _with("dqn", "env=PointReachDiscrete buffer=her env.max_episode_steps=9"),
+    "dqn-pixels": _with("dqn", "env=Catch"),
+    "a2c-pixels": _with("a2c", "env=Catch"),
     "sarsa-prioritized-2-step": _with("sarsa", "buffer=prioritized buffer.n_step=2"),
 }
 NEURAL_VARIANTS = {name: words for name, words in VARIANTS.items() if "net_arch" in algo_config(name.split("-")[0])}

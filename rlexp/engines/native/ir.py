@@ -32,6 +32,10 @@ class Vector(NamedTuple):
         return f"{self.type} {self.name}"
 
 
+Body = Callable[[list[str], list[Vector]], Sequence[Vector] | None]
+"""Writes the inside of a loop, from its pointers and what it carries, and returns what to carry on."""
+
+
 def constant(number: float, lanes: int, element: str) -> Vector:
     if element in _SUFFIXES:  # both kinds are spelt as the bits of a double
         exact = float(np.float32(number)) if element == "float" else float(number)
@@ -117,7 +121,7 @@ class Function:
         count: int,
         pointers: Sequence[str],
         steps: Sequence[int],
-        body: Callable[[list[str], list[Vector]], Sequence[Vector] | None],
+        body: Body,
         carried: Sequence[Vector] = (),
     ) -> list[Vector]:
         """Write `body` in a loop. Each pointer moves on by its step in bytes, and `carried` goes from turn to turn."""

@@ -18,7 +18,7 @@ def pieces(kernel: Kernel, threads: int) -> list[Kernel]:
     axis = next((axis for axis, length in enumerate(shape) if length > 1), None)
     if axis is None or kernel.target.strides[axis] == 0 or (kernel.kind == "product" and axis != 0):
         return [kernel]
-    terms = kernel.operands[0].shape[1] if kernel.kind == "product" else 0
+    terms = math.prod(kernel.operands[1].shape[:-1]) if kernel.kind == "product" else 0
     cost = math.prod(shape) * (1 + terms // _TERMS_PER_ELEMENT)
     grains = shape[axis] // _GRAIN
     count = min(threads, grains, cost // _LEAST_ELEMENTS)

@@ -2,11 +2,12 @@
 
 from typing import cast
 
-from rlexp.engines.native.ir import TYPES, Function, Vector, constant
+from rlexp.engines.native.ir import TYPES, Body, Function, Vector, constant
 from rlexp.engines.native.llvm import processor
 from rlexp.engines.native.values import Kernel, View
 
 _BLOCK = 8
+_Axis = tuple[int, list[int]]  # its length, and the steps in bytes of the target, a, b and the bias
 
 
 def _tile(rows: int, columns: int) -> tuple[int, int]:
@@ -19,40 +20,62 @@ def _tile(rows: int, columns: int) -> tuple[int, int]:
 
 
 def write_product(f: Function, kernel: Kernel) -> None:
-    """target = a·b + bias, where the rows of b are contiguous. A tile's sums stay in registers from first to last."""
+    """target = a·b + bias, where the rows of b are contiguous. A tile's sums stay in registers from first to last.
+
+    The rows and the terms may each have several axes: a is (*rows, *terms) and b is (*terms, columns).
+    """
     target, dtype, bias = kernel.target, kernel.target.dtype, kernel.operands[2]
-    a, b = cast(View, kernel.operands[0]), cast(View, kernel.operands[1])
-    bias_strides = bias.strides if isinstance(bias, View) else (0, 0)
+    a, b, rank = cast(View, kernel.operands[0]), cast(View, kernel.operands[1]), len(target.shape) - 1
+    bias_strides = bias.strides if isinstance(bias, View) else (0,) * (rank + 1)
     pointer = dict(zip(kernel.reads, f.arguments[1:], strict=True))
     start = [f.arguments[0], pointer[a], pointer[b], pointer[bias] if isinstance(bias, View) else f.arguments[0]]
-    tile_rows, tile_columns = _tile(*target.shape)
+    tile_rows, tile_columns = _tile(target.shape[0], target.shape[-1])
 
-    def in_bytes(*strides: int) -> list[int]:
-        return [stride * dtype.itemsize for stride in strides]
+    def axis(length: int, *strides: int) -> _Axis:
+        return length, [stride * dtype.itemsize for stride in strides]
 
-    def tile(pointers: list[str], rows: int, columns: int) -> None:
-        lanes = 1 << (columns - 1).bit_length()  # LLVM carries other lengths round a loop one number at a time
+    rows, *more_rows = (axis(target.shape[i], target.strides[i], a.strides[i], 0, bias_strides[i]) for i in range(rank))
+    terms = [axis(length, 0, a.strides[rank + i], b.strides[i], 0) for i, length in enumerate(b.shape[:-1])]
+    columns = axis(target.shape[-1], 1, 0, 1, bias_strides[-1])
+    # A product that adds to its target can stop and go on, so it takes one image at a time, which stays in the cache.
+    passes = [terms.pop(0)] if bias == target and len(terms) > 1 else []
+
+    def tile(pointers: list[str], height: int, width: int) -> None:
+        lanes = 1 << (width - 1).bit_length()  # LLVM carries other lengths round a loop one number at a time
 
         def first(row: int) -> Vector:
             if not isinstance(bias, View):
                 return constant(bias.number, lanes, TYPES[dtype])
             at = f.moved(pointers[3], row * bias_strides[0], dtype)
-            return f.resized(f.load(at, columns, bias_strides[1], dtype), lanes)
+            return f.resized(f.load(at, width, bias_strides[-1], dtype), lanes)
 
         def add_term(at: list[str], sums: list[Vector]) -> list[Vector]:
-            b_row = f.resized(f.load(at[1], columns, 1, dtype), lanes)
-            a_column = (f.load(f.moved(at[0], row * a.strides[0], dtype), lanes, 0, dtype) for row in range(rows))
+            b_row = f.resized(f.load(at[2], width, 1, dtype), lanes)
+            a_column = (f.load(f.moved(at[1], row * a.strides[0], dtype), lanes, 0, dtype) for row in range(height))
             return [f.intrinsic("fmuladd", x, b_row, total) for x, total in zip(a_column, sums, strict=True)]
 
-        steps, firsts = in_bytes(a.strides[1], b.strides[0]), [first(row) for row in range(rows)]
-        for row, total in enumerate(f.repeat(a.shape[1], pointers[1:3], steps, add_term, firsts)):
-            f.store(f.resized(total, columns), f.moved(pointers[0], row * target.strides[0], dtype), 1, dtype)
+        for row, total in enumerate(_nest(f, terms, pointers, add_term, [first(row) for row in range(height)])):
+            f.store(f.resized(total, width), f.moved(pointers[0], row * target.strides[0], dtype), 1, dtype)
 
-    def panel(pointers: list[str], columns: int) -> None:
-        steps = in_bytes(target.strides[0], a.strides[0], 0, bias_strides[0])
-        f.in_chunks(target.shape[0], tile_rows, pointers, steps, lambda at, rows: tile(at, rows, columns))
+    def panel(pointers: list[str], width: int) -> None:
+        f.in_chunks(rows[0], tile_rows, pointers, rows[1], lambda at, height: tile(at, height, width))
 
-    f.in_chunks(target.shape[1], tile_columns, start, in_bytes(1, 0, 1, bias_strides[1]), panel)
+    def strip(pointers: list[str], height: int) -> None:
+        def across(pointers: list[str], _: list[Vector]) -> None:
+            f.in_chunks(columns[0], tile_columns, pointers, columns[1], lambda at, width: tile(at, height, width))
+
+        _nest(f, more_rows, pointers, across, [])
+
+    if more_rows:
+        _nest(f, passes, start, lambda at, _: f.in_chunks(rows[0], tile_rows, at, rows[1], strip), [])
+    else:
+        f.in_chunks(columns[0], tile_columns, start, columns[1], panel)
+
+
+def _nest(f: Function, axes: list[_Axis], pointers: list[str], body: Body, carried: list[Vector]) -> list[Vector]:
+    if not axes:
+        return list(body(pointers, carried) or ())
+    return f.repeat(axes[0][0], pointers, axes[0][1], lambda at, sums: _nest(f, axes[1:], at, body, sums), carried)
 
 
 def write_transpose(f: Function, kernel: Kernel) -> None:

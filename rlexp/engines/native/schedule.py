@@ -9,12 +9,14 @@ import numpy as np
 
 from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.capture.nodes import BOOL, INT, Node, Shape
-from rlexp.engines.native import values
+from rlexp.engines.native import convolutions, values
 from rlexp.engines.native.elementwise import supports
 from rlexp.engines.native.ir import TYPES
 from rlexp.engines.native.values import Buffer, Formula, Kernel, Value, View, broadcast, dense, literal
 
 _LONGEST_FORMULA = 40  # operations and views; more would spill out of the registers
+_LARGE_FACTOR = 2**18  # elements; more than a core's own cache holds
+_CHANNELS_LAST, _CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 _REDUCTIONS = {
     "ReduceSum": "Add",
     "ReduceMean": "Add",
@@ -25,7 +27,7 @@ _REDUCTIONS = {
 
 
 class UnsupportedError(Exception):
-    """The graph has an operation that only ONNX Runtime can do."""
+    """The graph has an operation that machine code lacks, or would do slowly."""
 
 
 class Schedule:
@@ -33,6 +35,7 @@ class Schedule:
         self.kernels: list[Kernel] = []
         self.sources = {key: Buffer(array.nbytes, array) for key, array in memory.items()}
         self._packed: dict[View, View] = {}
+        self._padded_images: dict[tuple[Value, Shape], View] = {}
         readers = Counter(operand for node in graph.nodes for operand in set(node.inputs))
         readers.update(graph.results.values())
         known: dict[Node, Value] = {}
@@ -63,7 +66,18 @@ class Schedule:
 
     def _once(self, value: Value) -> Value:
         """For a value that will be read several times."""
-        return self._copy(value) if isinstance(value, Formula) and value.operands else value
+        if not (isinstance(value, Formula) and value.operands):
+            return value
+        if len(value.shape) == 4 and any(view.strides[1] == 1 < view.strides[3] for view in values.views(value)):
+            return values.transposed(self._in_order(value, _CHANNELS_LAST), _CHANNELS_FIRST)  # as convolutions want it
+        return self._copy(value)
+
+    def _in_order(self, value: Value, order: list[int]) -> View:
+        """Transposed, and contiguous."""
+        value = values.transposed(value, order)
+        if isinstance(value, View) and value.contiguous:
+            return dense(value.shape, value.dtype, value.buffer, value.offset)
+        return self._copy(value)
 
     def _spread(self, value: Value, shape: Shape) -> Value:
         return broadcast(self._once(value) if math.prod(value.shape) < math.prod(shape) else value, shape)
@@ -108,6 +122,8 @@ class Schedule:
                 flips = zip(operands, (fixed["transA"], fixed["transB"]), strict=False)
                 a, b = (values.transposed(self._stored(x), [1, 0] if flip else [0, 1]) for x, flip in flips)
                 return self._product(cast(View, a), cast(View, b), operands[2] if len(operands) > 2 else None)
+            case "Conv" | "ConvFilterGradient" | "ConvImageGradient":
+                return self._convolution(node, operands)
             case "MatMul":
                 return self._sum_of_products(*operands)
             case "Softmax" | "LogSoftmax":
@@ -155,6 +171,39 @@ class Schedule:
         beaten = self._apply("Less" if extreme == "Max" else "Greater", x, self._reduce(extreme, x, kept), dtype=BOOL)
         return self._reduce("Min", self._apply("Where", beaten, length - 1, index), kept)
 
+    def _convolution(self, node: Node, operands: list[Value]) -> Value:
+        fixed, kernels = node.attributes, self.kernels
+        if len(node.shape) != 4 or node.dtype.kind != "f" or fixed["group"] != 1 or set(fixed["dilations"]) != {1}:
+            raise UnsupportedError("a convolution that is grouped, dilated or not over two axes")
+        if node.op == "Conv" and node.inputs[1].size > _LARGE_FACTOR:  # every tile reads them all
+            raise UnsupportedError(f"a convolution with more than {_LARGE_FACTOR:,} weights")
+        steps, pads = fixed["strides"], fixed["pads"][:2]
+        if node.op == "ConvImageGradient":
+            filters, gradient = self._in_order(operands[0], [2, 0, 3, 1]), self._in_order(operands[1], _CHANNELS_LAST)
+            padded = convolutions.padded_shape(tuple(node.shape[axis] for axis in _CHANNELS_LAST), pads)
+            total = convolutions.image_gradient(kernels, filters, gradient, padded, steps)
+            return values.transposed(convolutions.inside(total, pads), _CHANNELS_FIRST)
+        images = self._padded(operands[0], tuple(pads))
+        if node.op == "ConvFilterGradient":
+            gradient = self._in_order(operands[1], _CHANNELS_LAST)
+            return convolutions.filter_gradient(kernels, images, gradient, node.shape[2:], steps)
+        filters = self._in_order(operands[1], [2, 3, 1, 0])
+        bias = self._stored(operands[2]) if len(operands) > 2 else literal(0, (), node.dtype)
+        result = convolutions.convolve(kernels, images, filters, bias, node.shape[2:], steps)
+        return values.transposed(result, _CHANNELS_FIRST)
+
+    def _padded(self, images: Value, pads: Shape) -> View:
+        """Channels last. A convolution and its filters' gradient share the copy."""
+        if (images, pads) not in self._padded_images:
+            if any(pads):
+                turned = values.transposed(images, _CHANNELS_LAST)
+                padded = self._copy(literal(0, convolutions.padded_shape(turned.shape, pads), images.dtype))
+                self._copy(turned, convolutions.inside(padded, pads))
+            else:
+                padded = self._in_order(images, _CHANNELS_LAST)
+            self._padded_images[images, pads] = padded
+        return self._padded_images[images, pads]
+
     def _sum_of_products(self, a: Value, b: Value) -> Value:
         """(…, M, K) by (…, K, N) with no kernel of its own. The contiguous axis of `b` is the innermost loop."""
         (*batch, m, k), n, b = a.shape, b.shape[-1], self._stored(b)
@@ -174,8 +223,15 @@ class Schedule:
             total = self._sum_of_products(a, b)
             return total if bias is None else self._apply("Add", total, bias)
         start = literal(0, shape, a.dtype) if bias is None else broadcast(self._once(bias), shape)
-        target = dense(shape, a.dtype)
-        self.kernels.append(Kernel("product", target, (a, self._by_rows(b, shape[0]), start)))
+        if b.strides[1] != 1 and math.prod(b.shape) >= _LARGE_FACTOR and 4 * shape[0] <= shape[1]:
+            # (bᵀ·aᵀ)ᵀ has the same sums, and rearranges the small factor instead of the large one.
+            a_turned, b_turned, start = (values.transposed(x, [1, 0]) for x in (a, b, start))
+            return self._copy(values.transposed(self._multiply(b_turned, cast(View, a_turned), start), [1, 0]))
+        return self._multiply(a, b, start)
+
+    def _multiply(self, a: Value, b: View, start: Value) -> View:
+        target = dense(start.shape, a.dtype)
+        self.kernels.append(Kernel("product", target, (a, self._by_rows(b, a.shape[0]), start)))
         return target
 
     def _by_rows(self, b: View, uses: int) -> View:

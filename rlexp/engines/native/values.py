@@ -120,7 +120,7 @@ def reshaped(value: Value, shape: Shape) -> Value | None:
 
 class Kernel(NamedTuple):
     """`map` stores one operand, `Add`, `Max` or `Min` reduces it along the target's axes of stride 0, `product`
-    is a·b + bias, and `transpose` copies a matrix whose columns are contiguous."""
+    is a·b + bias (which may be the target itself), and `transpose` copies a matrix whose columns are contiguous."""
 
     kind: str
     target: View

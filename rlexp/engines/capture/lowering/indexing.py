@@ -71,6 +71,22 @@ def _convolution(out: Result, x: Node, weight: Node, bias: Node | None, *layout:
     return apply("Conv", operands, out.shape, strides=stride, pads=padding * 2, dilations=dilation, group=groups)
 
 
+@rule("convolution_backward")
+def _convolution_backward(out: Result, gradient: Node, x: Node, weight: Node, _: Any, *layout: Any) -> list[Node]:
+    """The first two operators are not ONNX's, and only machine code has them."""
+    stride, padding, dilation, transposed, _, groups, wanted = layout
+    if transposed or groups != 1 or list(dilation) != [1, 1] or not len(stride) == len(padding) == 2:
+        raise CaptureError("it trains a convolution that is transposed, grouped, dilated or not over two axes")
+    fixed = {"strides": stride, "pads": padding * 2, "dilations": dilation, "group": groups}
+    by_channel = reshape(nodes.transpose(gradient, (0, 2, 3, 1)), (gradient.size // weight.shape[0], weight.shape[0]))
+    gradients = [
+        apply("ConvImageGradient", [weight, gradient], x.shape, **fixed),
+        apply("ConvFilterGradient", [x, gradient], weight.shape, **fixed),
+        nodes.reduce("ReduceSum", by_channel, [0]),
+    ]
+    return [node for node, is_wanted in zip(gradients, wanted, strict=True) if is_wanted]
+
+
 @rule("index_add")
 def _index_add(out: Result, x: Node, dim: int, index: Node, values: Node, alpha: float = 1) -> Node:
     along = tuple(index.size if axis == dim % len(x.shape) else 1 for axis in range(len(x.shape)))

@@ -1,0 +1,75 @@
+"""Convolutions and their gradients as machine code, against PyTorch in double precision."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from rlexp.engines.cpu_graph import CpuGraph
+from rlexp.engines.native import pieces
+from rlexp.engines.native.machine import MachineCode
+from rlexp.engines.program import CaptureError
+
+
+def with_gradients(network):
+    def function(state, inputs):
+        with torch.enable_grad():
+            leaves = {name: value.detach().requires_grad_() for name, value in state.items()}
+            y = network(**leaves)
+            gradients = torch.autograd.grad(y.square().sum(), list(leaves.values()))
+        return {}, {"y": y.detach()} | dict(zip(leaves, gradients, strict=True))
+
+    return function
+
+
+def random_case(seed):
+    """Two layers with unequal sides, and strides that may leave pixels unread."""
+    rng = np.random.default_rng(seed)
+    batch, (channels, hidden, filters) = (1, 3, 13, 35)[seed % 4], rng.choice([1, 3, 4, 17, 32], 3)
+    windows, strides, pads = rng.integers(1, 4, (2, 2)), rng.integers(1, 4, (2, 2)), rng.integers(0, 3, (2, 2))
+    shapes = {"x": (batch, channels, *rng.integers(9, 14, 2)), "bias": (hidden,)}
+    shapes |= {"first": (hidden, channels, *windows[0]), "second": (filters, hidden, *windows[1])}
+
+    def network(x, first, bias, second):
+        x = F.conv2d(x, first, bias, strides[0].tolist(), pads[0].tolist()).tanh()
+        return F.conv2d(x, second, None, strides[1].tolist(), pads[1].tolist())
+
+    state = {name: torch.from_numpy(0.2 * rng.standard_normal(shape, np.float32)) for name, shape in shapes.items()}
+    return with_gradients(network), state
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_any_shape_stride_and_padding_on_any_number_of_threads(seed, monkeypatch):
+    monkeypatch.setattr(pieces, "_LEAST_ELEMENTS", 1)
+    function, state = random_case(seed)
+    alone, shared = (CpuGraph(function, state, {}, threads) for threads in (1, 2))
+    assert isinstance(alone.replayer, MachineCode)
+    alone.run()  # so that the second run meets memory that is no longer zero
+    actual, (_, expected) = alone.run(), function({name: value.double() for name, value in state.items()}, {})
+    for name, value in expected.items():
+        np.testing.assert_allclose(actual[name], value, atol=2e-5 * value.abs().max(), err_msg=name)
+    np.testing.assert_equal(shared.run(), actual)
+
+
+def test_a_frozen_convolution_passes_its_gradient_on():
+    rng = np.random.default_rng(0)
+    x, weight = (torch.from_numpy(rng.standard_normal(shape, np.float32)) for shape in [(2, 3, 6, 6), (4, 3, 3, 3)])
+    function = with_gradients(lambda x: F.conv2d(x, weight))
+    np.testing.assert_allclose(
+        CpuGraph(function, {"x": x}, {}, 1).run()["x"], function({"x": x}, {})[1]["x"], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("network", "reason"),
+    [
+        (lambda x, w: F.conv2d(x, w, dilation=2), "dilated"),
+        (lambda x, w: F.conv2d(x, w[:, :1], groups=2), "grouped"),
+        (lambda x, w: F.conv1d(x[:, :, 0], w[:, :, 0]), "not over two axes"),
+        (lambda x, w: F.conv2d(x.repeat(1, 90, 1, 1), w.repeat(90, 90, 1, 1)), "more than 262,144 weights"),
+        (lambda x, w: F.gelu(F.conv2d(x, w)), "needs machine code, which is ruled out by Erf"),
+    ],
+)
+def test_what_machine_code_lacks_is_named(network, reason):
+    with pytest.raises(CaptureError, match=reason):
+        CpuGraph(with_gradients(network), {"x": torch.ones(2, 2, 8, 8), "w": torch.ones(2, 2, 3, 3)}, {}, 1)
