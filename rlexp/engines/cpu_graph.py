@@ -15,6 +15,11 @@ from rlexp.engines.program import CaptureError, Function, Tensors
 
 _MOST_NATIVE_WORK = 1_500_000_000
 """Multiply-adds. Beyond this the factors outgrow the caches, and ONNX Runtime's blocked products are faster."""
+_NOT_IN_ONNX = {
+    "ConvFilterGradient": "a convolution's gradient",
+    "ConvImageGradient": "a convolution's gradient",
+    "Reinterpret": "viewing a tensor as another type",
+}
 
 
 class CpuGraph:
@@ -38,15 +43,15 @@ def _replayer(graph: Graph, memory: dict[Key, np.ndarray], outputs: dict[Key, np
     products = [node for node in graph.nodes if node.op in ("Gemm", "MatMul")]
     work = sum(node.inputs[0].size * node.shape[-1] for node in products)
     # The limit does not hold for images, whose kernels take a few at a time however many there are.
-    convolutions = {node.op for node in graph.nodes if node.op.startswith("Conv")}
+    suits = work <= _MOST_NATIVE_WORK or any(node.op == "Conv" or node.op in _NOT_IN_ONNX for node in graph.nodes)
     obstacle = "RLEXP_MACHINE_CODE=0"
-    if (work <= _MOST_NATIVE_WORK or convolutions) and os.environ.get("RLEXP_MACHINE_CODE") != "0":
+    if suits and os.environ.get("RLEXP_MACHINE_CODE") != "0":
         try:
             return MachineCode(graph, memory, outputs, threads)
         except UnsupportedError as error:
             obstacle = str(error)
-    if convolutions - {"Conv"}:
-        raise CaptureError(f"a convolution's gradient needs machine code, which is ruled out by {obstacle}")
+    if lacking := next((_NOT_IN_ONNX[node.op] for node in graph.nodes if node.op in _NOT_IN_ONNX), None):
+        raise CaptureError(f"{lacking} needs machine code, which is ruled out by {obstacle}")
     from rlexp.engines.capture.session import Session
 
     return Session(graph, memory, outputs, threads)

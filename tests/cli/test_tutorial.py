@@ -6,6 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.running import COMMAND, ROOT
@@ -17,13 +18,17 @@ def follow(page):
     for name, content in re.findall(r"`([\w/]+\.yaml)`:\n\n```yaml\n(.*?)```", text, re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content, encoding="utf-8")
-    environment = os.environ | {"PATH": f"{Path(COMMAND[0]).parent}{os.pathsep}{os.environ['PATH']}"}
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL)
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    environment |= {"PATH": f"{Path(COMMAND[0]).parent}{os.pathsep}{os.environ['PATH']}"}
+    blocks = re.findall(r"```(sh|python)\n(?!make )(.*?)```", text, re.DOTALL)
     assert blocks
     for language, block in blocks:
+        if module := re.match(r"# (\w+\.py)", block):
+            Path(module[1]).write_text(block, encoding="utf-8")
         program = ["sh", "-ec", block] if language == "sh" else ["python", "-c", block]
         result = subprocess.run(program, env=environment, capture_output=True, text=True, timeout=1200)
-        assert result.returncode == 0, block + result.stderr
+        print(block, result.stdout[-1500:], result.stderr, sep="\n")
+        assert result.returncode == 0
 
 
 def test_the_tutorial_leads_to_a_report():
@@ -35,6 +40,18 @@ def test_the_tutorial_leads_to_a_report():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["configuration.md", "algorithms.md", "sweeps.md", "offline.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["../README", "configuration", "algorithms", "runs", "resume", "sweeps", "reports", "offline", "goals", "interop"],
+)
 def test_a_pages_examples_run(page):
-    follow(page)
+    follow(f"{page}.md")
+
+
+@pytest.mark.slow
+def test_the_trading_examples_run():
+    dates = np.arange("2021-01-01", "2024-01-01", dtype="datetime64[D]")
+    prices = 100 * np.exp(np.random.default_rng(0).normal(0, 0.01, (len(dates), 2)).cumsum(0))
+    rows = [f"{date},{a:.2f},{b:.2f}\n" for date, (a, b) in zip(dates, prices, strict=True)]
+    Path("prices.csv").write_text("".join(["Date,A,B\n", *rows]))
+    follow("trading.md")

@@ -57,6 +57,12 @@ def test_a_few_rows_through_a_large_layer(rows):
     np.testing.assert_allclose(actual, x.astype(float) @ weight.T + bias, atol=2e-4)
 
 
+def test_floats_are_read_from_between_bytes():
+    numbers = np.float32([[1.5, -2], [0, 3e7], [-1e-3, 8]])
+    rows = np.concatenate([np.full((3, 5), 255, np.uint8), numbers.view(np.uint8)], axis=1)
+    np.testing.assert_array_equal(natively(lambda x: 2 * x[:, 5:].contiguous().view(torch.float32), rows), 2 * numbers)
+
+
 def test_the_tile_that_a_processor_takes_changes_no_bit(monkeypatch):
     a, b = np.random.default_rng(0).standard_normal((2, 70, 70), np.float32)
     results = []

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from tests.support.probes import probe
 from tests.support.running import ALGOS, algo_config, pretrained, small
 
 
@@ -24,6 +25,7 @@ VARIANTS = {algo: partial(small, algo) for algo in ALGOS} | {
     "dqn-her": _with("dqn", "env=PointReachDiscrete buffer=her env.max_episode_steps=9"),
     "dqn-pixels": _with("dqn", "env=Catch"),
     "a2c-pixels": _with("a2c", "env=Catch"),
+    "sac-image-and-vector": lambda: [*small("sac"), *probe("Spaces", case="image_and_vector")],
     "sarsa-prioritized-2-step": _with("sarsa", "buffer=prioritized buffer.n_step=2"),
 }
 NEURAL_VARIANTS = {name: words for name, words in VARIANTS.items() if "net_arch" in algo_config(name.split("-")[0])}

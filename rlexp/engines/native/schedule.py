@@ -109,6 +109,8 @@ class Schedule:
                 return operands[0]
             case "Reshape":
                 return self._reshape(operands[0], node.shape)
+            case "Reinterpret":
+                return dense(node.shape, node.dtype, self._copy(operands[0]).buffer)
             case "Expand":
                 return self._spread(operands[0], node.shape)
             case "Transpose":

@@ -17,9 +17,8 @@ def _same_elements(out: Result, x: Node, *arguments: Any, **options: Any) -> Nod
 
 @rule("view")
 def _view(out: Result, x: Node, shape_or_dtype: Any) -> Node:
-    if out.dtype != x.dtype:
-        raise Unsupported
-    return x
+    """Rows that hold an image are bytes, and their other numbers are read by viewing those as floats."""
+    return x if out.dtype == x.dtype else nodes.apply("Reinterpret", [x], out.shape, out.dtype)
 
 
 RULES["expand"] = lambda out, x, size, implicit=False: nodes.expand(x, out.shape)
