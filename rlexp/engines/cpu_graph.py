@@ -13,8 +13,9 @@ from rlexp.engines.native.machine import MachineCode
 from rlexp.engines.native.schedule import UnsupportedError
 from rlexp.engines.program import CaptureError, Function, Tensors
 
-_MOST_NATIVE_WORK = 1_500_000_000
-"""Multiply-adds. Beyond this the factors outgrow the caches, and ONNX Runtime's blocked products are faster."""
+_MOST_NATIVE_WORK = {"Gemm": 1_500_000_000, "MatMul": 60_000_000}
+"""Multiply-adds beyond which ONNX Runtime is faster: for plain products, whose factors then outgrow the caches, and for
+batched ones, which machine code does not tile."""
 _NOT_IN_ONNX = {
     "ConvFilterGradient": "a convolution's gradient",
     "ConvImageGradient": "a convolution's gradient",
@@ -40,12 +41,8 @@ class CpuGraph:
 
 def _replayer(graph: Graph, memory: dict[Key, np.ndarray], outputs: dict[Key, np.ndarray], threads: int) -> Any:
     """The choice depends on the graph alone, so the number of threads changes no bit of a result."""
-    products = [node for node in graph.nodes if node.op in ("Gemm", "MatMul")]
-    work = sum(node.inputs[0].size * node.shape[-1] for node in products)
-    # The limit does not hold for images, whose kernels take a few at a time however many there are.
-    suits = work <= _MOST_NATIVE_WORK or any(node.op == "Conv" or node.op in _NOT_IN_ONNX for node in graph.nodes)
     obstacle = "RLEXP_MACHINE_CODE=0"
-    if suits and os.environ.get("RLEXP_MACHINE_CODE") != "0":
+    if _suits_machine_code(graph) and os.environ.get("RLEXP_MACHINE_CODE") != "0":
         try:
             return MachineCode(graph, memory, outputs, threads)
         except UnsupportedError as error:
@@ -55,3 +52,13 @@ def _replayer(graph: Graph, memory: dict[Key, np.ndarray], outputs: dict[Key, np
     from rlexp.engines.capture.session import Session
 
     return Session(graph, memory, outputs, threads)
+
+
+def _suits_machine_code(graph: Graph) -> bool:
+    """Convolutions always do, since their kernels take a few images at a time however many there are."""
+    if any(node.op == "Conv" or node.op in _NOT_IN_ONNX for node in graph.nodes):
+        return True
+    return all(
+        sum(node.inputs[0].size * node.shape[-1] for node in graph.nodes if node.op == op) <= most
+        for op, most in _MOST_NATIVE_WORK.items()
+    )

@@ -1,12 +1,14 @@
 """Convolutions and their gradients as machine code, against PyTorch in double precision."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
 from rlexp.engines.cpu_graph import CpuGraph
-from rlexp.engines.native import pieces
+from rlexp.engines.native import pieces, products
 from rlexp.engines.native.machine import MachineCode
 from rlexp.engines.program import CaptureError
 
@@ -41,6 +43,7 @@ def random_case(seed):
 @pytest.mark.parametrize("seed", range(16))
 def test_any_shape_stride_and_padding_on_any_number_of_threads(seed, monkeypatch):
     monkeypatch.setattr(pieces, "_LEAST_ELEMENTS", 1)
+    monkeypatch.setattr(products, "processor", lambda: ("", "+avx2" if seed < 8 else "+avx512f"))  # for its tiles
     function, state = random_case(seed)
     alone, shared = (CpuGraph(function, state, {}, threads) for threads in (1, 2))
     assert isinstance(alone.replayer, MachineCode)
@@ -51,13 +54,28 @@ def test_any_shape_stride_and_padding_on_any_number_of_threads(seed, monkeypatch
     np.testing.assert_equal(shared.run(), actual)
 
 
-def test_a_frozen_convolution_passes_its_gradient_on():
-    rng = np.random.default_rng(0)
-    x, weight = (torch.from_numpy(rng.standard_normal(shape, np.float32)) for shape in [(2, 3, 6, 6), (4, 3, 3, 3)])
-    function = with_gradients(lambda x: F.conv2d(x, weight))
-    np.testing.assert_allclose(
-        CpuGraph(function, {"x": x}, {}, 1).run()["x"], function({"x": x}, {})[1]["x"], atol=1e-3
-    )
+@pytest.mark.parametrize("trained", ["x", "weight", "bias", "x bias", "weight bias"])
+def test_any_part_may_be_frozen(trained):
+    rng, shapes = np.random.default_rng(0), {"x": (4, 3, 8, 8), "weight": (5, 3, 3, 3), "bias": (5,)}
+    frozen = {name: torch.from_numpy(rng.standard_normal(shape, np.float32)) for name, shape in shapes.items()}
+    state = {name: frozen.pop(name) for name in trained.split()}
+
+    def convolve(x, weight, bias):
+        return F.conv2d(x, weight, bias)
+
+    assert_as_eager(with_gradients(partial(convolve, **frozen)), state)
+
+
+@pytest.mark.parametrize("keys", [{"padding": "valid"}, {"padding": "same"}, {"stride": [2], "padding": (1,)}])
+def test_one_value_may_stand_for_both_axes(keys):
+    x, weight = (torch.linspace(-1, 2, 72).sin().view(shape) for shape in [(1, 2, 6, 6), (4, 2, 3, 3)])
+    assert_as_eager(with_gradients(lambda x, weight: F.conv2d(x, weight, **keys)), {"x": x, "weight": weight})
+
+
+def assert_as_eager(function, state):
+    actual = CpuGraph(function, state, {}, 1).run()
+    for name, value in function(state, {})[1].items():
+        np.testing.assert_allclose(actual[name], value, atol=2e-5 * value.abs().max(), err_msg=name)
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,19 @@ def test_floats_are_read_from_between_bytes():
     np.testing.assert_array_equal(natively(lambda x: 2 * x[:, 5:].contiguous().view(torch.float32), rows), 2 * numbers)
 
 
+def test_wider_numbers_are_not_written_over_bytes_that_are_still_to_be_read():
+    state = {"x": torch.arange(256).to(torch.uint8)}
+    CpuGraph(lambda state, inputs: ({"x": state["x"][:64].float().view(torch.uint8)}, {}), state, {}, 1).run()
+    assert state["x"].view(torch.float32).tolist() == list(range(64))
+
+
+@pytest.mark.parametrize(("shape", "native"), [((512, 512), True), ((1200, 1200), False), ((8, 256, 256), False)])
+def test_large_and_batched_products_go_to_onnx_runtime(shape, native):
+    graph = CpuGraph(lambda state, inputs: ({}, {"y": state["x"] @ state["x"]}), {"x": torch.ones(shape)}, {}, 1)
+    assert isinstance(graph.replayer, MachineCode) == native
+    assert (graph.run()["y"] == shape[-1]).all()
+
+
 def test_the_tile_that_a_processor_takes_changes_no_bit(monkeypatch):
     a, b = np.random.default_rng(0).standard_normal((2, 70, 70), np.float32)
     results = []

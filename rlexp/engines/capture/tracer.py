@@ -86,8 +86,9 @@ class _Tracer(TorchDispatchMode):
             )
         except Unsupported:
             return self._decompose(func, name, args, kwargs)
-        for tensor, node in zip(outputs, tree_leaves(lowered), strict=True):
-            self._memory.bind(tensor, nodes.cast(nodes.reshape(node, tuple(tensor.shape)), dtype_of(tensor)))
+        for tensor, node in zip(tree_leaves(result), tree_leaves(lowered), strict=True):
+            if tensor is not None:  # as a gradient that nobody asked for may be
+                self._memory.bind(tensor, nodes.cast(nodes.reshape(node, tuple(tensor.shape)), dtype_of(tensor)))
         return result
 
     def _decompose(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:

@@ -36,7 +36,8 @@ def place(schedule: Schedule, outputs: Mapping[Key, np.ndarray]) -> list[Kernel]
 
 def _reads_only_what_it_writes(kernel: Kernel, buffer: Buffer) -> bool:
     def positions(view: View) -> tuple[int, ...]:
-        return view.offset, *(stride for length, stride in zip(view.shape, view.strides, strict=True) if length != 1)
+        strides = (stride for length, stride in zip(view.shape, view.strides, strict=True) if length != 1)
+        return view.dtype.itemsize, view.offset, *strides
 
     same = all(positions(view) == positions(kernel.target) for view in kernel.reads if view.buffer is buffer)
     return kernel.kind == "map" and same

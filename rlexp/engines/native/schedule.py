@@ -128,7 +128,7 @@ class Schedule:
                 return self._convolution(node, operands)
             case "MatMul":
                 return self._sum_of_products(*operands)
-            case "Softmax" | "LogSoftmax":
+            case "Softmax" | "LogSoftmax" if node.shape:
                 return self._softmax(operands[0], fixed["axis"] % len(node.shape), node.op == "LogSoftmax")
             case "ArgMax" | "ArgMin":
                 return self._position(node.op.removeprefix("Arg"), operands[0], node.shape, fixed["axis"])

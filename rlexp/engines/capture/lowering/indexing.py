@@ -64,27 +64,30 @@ def _index_put(out: Result, x: Node, indices: Any, values: Node, accumulate: boo
 
 @rule("convolution")
 def _convolution(out: Result, x: Node, weight: Node, bias: Node | None, *layout: Any) -> Node:
-    stride, padding, dilation, transposed, _, groups = layout
-    if transposed or not len(stride) == len(padding) == len(dilation) == len(x.shape) - 2:
+    if (fixed := _convolution_attributes(x, *layout)) is None:
         raise Unsupported
-    operands = [x, weight] if bias is None else [x, weight, bias]
-    return apply("Conv", operands, out.shape, strides=stride, pads=padding * 2, dilations=dilation, group=groups)
+    return apply("Conv", [x, weight] if bias is None else [x, weight, bias], out.shape, **fixed)
+
+
+def _convolution_attributes(x: Node, *layout: Any) -> dict[str, Any] | None:
+    """None if it is transposed. One number may stand for every axis."""
+    *by_axis, transposed, _, groups = layout
+    stride, padding, dilation = (list(given) * ((len(x.shape) - 2) // len(given)) for given in by_axis)
+    return None if transposed else {"strides": stride, "pads": padding * 2, "dilations": dilation, "group": groups}
 
 
 @rule("convolution_backward")
 def _convolution_backward(out: Result, gradient: Node, x: Node, weight: Node, _: Any, *layout: Any) -> list[Node]:
     """The first two operators are not ONNX's, and only machine code has them."""
-    stride, padding, dilation, transposed, _, groups, wanted = layout
-    if transposed or groups != 1 or list(dilation) != [1, 1] or not len(stride) == len(padding) == 2:
+    fixed = _convolution_attributes(x, *layout[:-1])  # the last says which gradients are wanted
+    if fixed is None or fixed["group"] != 1 or fixed["dilations"] != [1, 1]:
         raise CaptureError("it trains a convolution that is transposed, grouped, dilated or not over two axes")
-    fixed = {"strides": stride, "pads": padding * 2, "dilations": dilation, "group": groups}
     by_channel = reshape(nodes.transpose(gradient, (0, 2, 3, 1)), (gradient.size // weight.shape[0], weight.shape[0]))
-    gradients = [
+    return [
         apply("ConvImageGradient", [weight, gradient], x.shape, **fixed),
         apply("ConvFilterGradient", [x, gradient], weight.shape, **fixed),
         nodes.reduce("ReduceSum", by_channel, [0]),
     ]
-    return [node for node, is_wanted in zip(gradients, wanted, strict=True) if is_wanted]
 
 
 @rule("index_add")
