@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from rlexp.config.library import Config
 from rlexp.config.merging import unknown_key
+from rlexp.config.separators import separator_hint
 from rlexp.core.checks import KeyGroup, number, whole
 from rlexp.core.errors import RequestError, suggest
 from rlexp.core.imports import locate
@@ -93,6 +94,7 @@ class Keys:
         except ValueError as error:
             shown = str(value).lower() if isinstance(value, bool) else "null" if value is None else repr(value)
             hint = " Write null for none." if value in ("None", "none") and "null" in str(error) else ""
+            hint += separator_hint(value)
             raise RequestError(f"{self._prefix}{key} must be {error}, not {shown}.{hint}") from None
 
     def _convert(self, value: Any, kind: Any, path: str) -> Any:

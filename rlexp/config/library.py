@@ -17,6 +17,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlexp.config.separators import refuse_ambiguous_counts
 from rlexp.core.errors import RequestError
 
 Config = dict[str, Any]
@@ -51,6 +52,7 @@ def parse_yaml(text: str, path: Path) -> DictConfig:
         raise RequestError(f"{path} is not a valid config file: {str(error).splitlines()[0]}") from error
     if not isinstance(config, DictConfig):
         raise RequestError(f"{path} must hold keys and values, such as `steps: 1000`, and holds a list.")
+    refuse_ambiguous_counts(text, f" in {path}")
     return config
 
 

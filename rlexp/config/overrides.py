@@ -7,6 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
+from rlexp.config.separators import refuse_ambiguous_count, separator_hint
 from rlexp.core.errors import RequestError
 
 _PATH_KEYS = ("out", "init_from")
@@ -26,7 +27,7 @@ def parse(words: Iterable[str], sweeping: bool = False) -> list[Override]:
             key, _, value = str(override.input_line).partition("=")
             raise RequestError(
                 f"{override.input_line} has several values. Add -m to sweep over them, "
-                f"or write a list as '{key}=[{value}]'."
+                f"or write a list as '{key}=[{value}]'.{separator_hint(value)}"
             )
     return overrides
 
@@ -35,6 +36,8 @@ def _parse_one(parser: OverridesParser, word: str, sweeping: bool) -> Override:
     key, equals, value = word.partition("=")
     if not equals and not word.startswith("~"):
         raise RequestError(f"{word!r} is not of the form key=value. `rlexp --help` shows the commands.")
+    for choice in value.split(","):
+        refuse_ambiguous_count(key, choice)
     key = "out" if key.lstrip("+") in _SAME_AS_OUT else key
     if key in _PATH_KEYS and not value:
         raise RequestError(f"{key}= is empty. Give a path, or leave the key out.")

@@ -21,6 +21,7 @@ from rlexp.run.hardware import choose_threads
 from rlexp.run.loop import Loop, Trainer
 from rlexp.run.plan import Plan
 from rlexp.run.policy_file import PolicyFile
+from rlexp.run.surprises import point_out_decimal_commas, point_out_flattened_pictures
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +32,12 @@ Backend = Callable[[Plan, Progress, torch.device, ExitStack, bool], Trainer]
 def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: ExitStack, resuming: bool) -> Loop:
     settings = plan.settings
     engine = Engine(settings.engine, device)
+    point_out_decimal_commas(plan.env)
     envs = Envs(plan.env, settings.seed, record=settings.checkpoint.replay_env, render=settings.render)
     stack.callback(envs.close)
     learner = build_learner(plan, envs.spaces)
+    if not plan.config["algo"].get("encoder"):
+        point_out_flattened_pictures(envs.spaces)
     context = Context(
         spaces=envs.spaces,
         n_envs=envs.n_envs,
@@ -66,7 +70,9 @@ def build_learner(plan: Plan, spaces: Spaces) -> Learner:
     except UnfitSpaceError as error:
         fitting = "ppo, a2c or dqn" if len(spaces.action.choices) == 1 else "ppo or a2c"
         fitting = "sac, td3 or ppo" if spaces.action.continuous and spaces.action.bounded else fitting
-        raise RequestError(f"algo={plan.algo_name} does not fit {plan.env.id}. {error} Try {fitting}.") from error
+        raise RequestError(
+            f"algo={plan.algo_name} does not fit {plan.env.id}. {error} Try {fitting}; `rlexp list algos` has the rest."
+        ) from error
 
 
 def take_saved_weights(location: str, learner: Learner, policy: Policy) -> None:

@@ -22,6 +22,7 @@ from rlexp.run.video import Video, require_video_packages
 log = logging.getLogger(__name__)
 
 _CUT, _ATARI_CUT = 10_000, 27_000
+_TIME_LIMITS_TO_A_CUT = 10  # a wrapper may join several episodes into one on purpose
 
 
 class Abandoned(Exception):
@@ -143,14 +144,11 @@ def scores(episodes: list[Episode]) -> dict[str, float]:
     return {name: float(value) for name, value in (values | figures | values).items()}  # ours come first, and win
 
 
-def default_cut(recipe: EnvRecipe, env: gymnasium.Env) -> int | None:
-    """Where to end an episode that has no time limit of its own."""
-    return None if _has_time_limit(env) else _ATARI_CUT if recipe.is_atari else _CUT
-
-
-def _has_time_limit(env: gymnasium.Env) -> bool:
+def default_cut(recipe: EnvRecipe, env: gymnasium.Env) -> int:
+    """Where to end an episode that nothing else ends. A time limit is not enough, since a wrapper may hide it."""
+    cut = _ATARI_CUT if recipe.is_atari else _CUT
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return True
+            cut = max(cut, _TIME_LIMITS_TO_A_CUT * env._max_episode_steps)
         env = env.env
-    return False
+    return cut

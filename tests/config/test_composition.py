@@ -207,6 +207,30 @@ def test_files_as_editors_save_them(encoding, newline):
     assert config_of("algo=sac env=Pendulum experiment=mine")["steps"] == 5
 
 
+@pytest.mark.parametrize(
+    ("key", "written", "message"),
+    [
+        ("steps", "100.000", "two readings. Write 100 or 100000"),
+        ("buffer.capacity", "50.000", "two readings. Write 50 or 50000"),
+        *(("steps", written, "Write numbers as") for written in ("100,000", "1.000.000", "100 000")),
+        *(("algo.gamma", written, "Write numbers as 0.98") for written in ("0,98", "9,8e-1")),
+    ],
+)
+def test_a_decimal_comma_or_a_thousands_separator_is_named(key, written, message):
+    group, _, name = key.rpartition(".")
+    line = f"{group}:\n  {name}: {written}" if group else f"{name}: {written}"
+    write("conf/experiment/mine.yaml", f"# @package _global_\n{line}\n")
+    for word in ("experiment=mine", f"{key}={written}"):
+        with pytest.raises(RequestError, match=message):
+            plan_of("algo=dqn", "env=CartPole", word)
+
+
+def test_three_zeros_after_the_point_are_plain_where_no_count_is_meant():
+    write("conf/experiment/mine.yaml", "# @package _global_\nalgo: {gamma: 1.000}\nenv: {kwargs: {steps: 2.000}}\n")
+    config = config_of("algo=dqn env=CartPole experiment=mine")
+    assert (config["algo"]["gamma"], config["env"]["kwargs"]["steps"]) == (1, 2)
+
+
 def test_a_hand_written_file():
     expected = config_of("algo=dqn env=CartPole logger=tensorboard steps=5 algo.gamma=0.5")
     short = write("short.yaml", "algo: dqn\nenv: CartPole\nlogger: [tensorboard]\nsteps: 9\n")

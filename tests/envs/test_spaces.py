@@ -127,16 +127,40 @@ def test_the_order_of_keys_changes_nothing():
         ("ppo", "unbounded"),
     ],
 )
-def test_training_evaluation_and_a_reloaded_policy_keep_to_the_action_space(algo, case):
-    result = train(*small(algo), *probe("Spaces", case=case), "steps=60", "test.episodes=2")
+@pytest.mark.parametrize("n_envs", [1, 2])
+def test_training_evaluation_and_a_reloaded_policy_keep_to_the_action_space(algo, case, n_envs):
+    result = train(*small(algo), *probe("Spaces", case=case), f"env.n_envs={n_envs}", "steps=60", "test.episodes=2")
     assert result.updates and result.engine == "cpu_graph"
     env = gymnasium.make("SpacesProbe-v0", case=case)
     assert env.action_space.contains(rlexp.load_policy(result.folder)(env.reset(seed=0)[0]))
 
 
+@pytest.mark.parametrize("n_envs", [1, 3])
+@pytest.mark.parametrize("algo", ["dqn", "q_table", "ppo"])
+def test_a_policy_learns_the_paid_action_of_spaces_that_do_not_start_at_zero(algo, n_envs):
+    words = [*probe("Spaces", case="offsets"), f"env.n_envs={n_envs}", "algo.gamma=0", "algo.learning_rate=0.02"]
+    policy = rlexp.load_policy(train(*small(algo), *words, "steps=600", "test.episodes=1").folder)
+    assert [policy(observation) for observation in (-1, 0, 1)] == [11, 11, 11]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "warned"), [("f", (12, 12, 3), 1), ("B", (12, 12, 3), 0), ("f", (3, 4, 12), 0)]
+)
+def test_a_picture_of_floats_is_pointed_out(dtype, shape, warned, capsys):
+    train_on("a2c", observation_space=spaces.Box(0, 255, shape, np.dtype(dtype)), action_space=spaces.Discrete(2))
+    assert capsys.readouterr().err.count("gets no convolutions") == warned
+
+
+def test_a_decimal_comma_in_an_argument_is_pointed_out_before_the_environment_fails_on_it(capsys):
+    with pytest.raises(TypeError):
+        train(*small("sac"), "env.kwargs.g='9,81'")
+    assert "For a number, write 9.81" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
 @pytest.mark.parametrize("algo", ["dqn", "q_table"])
-def test_tuple_observations(algo):
-    result = train(*small(algo), "env=Blackjack-v1")
+def test_tuple_observations(algo, n_envs):
+    result = train(*small(algo), "env=Blackjack-v1", f"env.n_envs={n_envs}")
     assert rlexp.load_policy(result.folder)((14, 10, 0)) in (0, 1)
 
 

@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 from rlexp.core.errors import RequestError
@@ -16,6 +17,14 @@ from tests.support.stopping import checkpoint_steps
 
 def scored(folder, key="eval/mean_reward"):
     return {int(row["time/total_timesteps"]): row[key] for row in rows(folder) if key in row}
+
+
+class Continuing(gymnasium.Wrapper):
+    """It hides every end of an episode, the time limit's too."""
+
+    def step(self, action):
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return self.env.reset()[0] if terminated or truncated else obs, reward, False, False, info
 
 
 def walk(*overrides):
@@ -100,6 +109,8 @@ def test_with_no_evaluation_and_no_test_no_second_environment_is_built(monkeypat
     ("overrides", "length"),
     [
         (["algo=q_table", "env=CliffWalking-v1"], 10_000),
+        (["algo=q_table", "env=Taxi", f"env.wrappers=[{__name__}.Continuing]"], 10_000),
+        (["algo=q_table", "env=Taxi", f"env.wrappers=[{__name__}.Continuing]", "env.max_episode_steps=1100"], 11_000),
         (["algo=ppo", WALK, "env.kwargs.length=0", "eval.max_episode_steps=30"], 30),
     ],
 )

@@ -97,6 +97,14 @@ def test_a_mistake_in_every_job_writes_nothing(mistake, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_counts_that_are_not_whole_are_refused_by_key(tmp_path, capsys):
+    assert main([*SWEEP, "steps=1.5,-1,true"]) == 2
+    assert "steps must be a whole number" in capsys.readouterr().err and not list(tmp_path.iterdir())
+    assert main([*SWEEP, "steps=3e1,1.5"]) == 1
+    good, bad = jobs().values()
+    assert summary(good["folder"])["steps"] == 30 and "steps must be a whole number" in bad["error"]
+
+
 def test_jobs_without_a_sweep_is_a_mistake(capsys):
     assert main([*SWEEP[1:], "jobs=2"]) == 2
     assert "Add -m" in capsys.readouterr().err
