@@ -3,7 +3,7 @@
     python benchmarks/speed.py [WORKLOAD ...] [--repeats 3] [--device cpu] [--sbx PYTHON] [--rltools PYTHON]
 
 Each measurement is a new process, and the contenders take turns. Stable-Baselines3 is called directly, with one
-thread and with all of them, and its better median counts. SBX and RLtools run once. All are timed over the
+thread and with all of them, and its better median counts. SBX runs once. All are timed over the
 training loop alone.
 """
 
@@ -49,7 +49,7 @@ def compare(name: str, options: argparse.Namespace) -> list[str]:
     with tempfile.TemporaryDirectory() as cache:
         for turn in range(options.repeats):
             for contender, python in pythons.items():
-                if turn and contender in ("sbx", "rltools"):  # they spend most of their time compiling
+                if turn and contender == "sbx":  # which spends most of its time compiling
                     continue
                 runs[contender].append(measure(contender, name, options.device, python, RLEXP_CACHE_DIR=cache))
     ours, theirs = runs["rlexp"], max(runs["sb3"], runs["sb3-threads"], key=_middle)
