@@ -6,26 +6,26 @@ python benchmarks/atari_memory.py [GAME [STEPS]]
 import sys
 import tempfile
 from pathlib import Path
-from typing import ClassVar
 
-import numpy as np
 from checkpoints import MEGABYTE, memory
 from machine import describe
 
 import rlexp
 from rlexp.run.callbacks import Callback
 
-MOST_GIGABYTES, WINDOW = 8.0, 5000
+MOST_GIGABYTES = 8.0
 
 
 class Growth(Callback):
     """The buffer's pages become resident only as they are written."""
 
-    megabytes: ClassVar[list[float]] = []
+    at_start = megabytes = 0.0
 
-    def on_step(self, run, step):
-        if run.progress.steps % WINDOW == 0:
-            self.megabytes.append(memory("VmRSS"))
+    def on_training_start(self, run):
+        Growth.at_start = memory("RssAnon")
+
+    def on_training_end(self, run):
+        Growth.megabytes = memory("RssAnon") - Growth.at_start
 
 
 def main(game: str = "Breakout", steps: str = "100000") -> int:
@@ -38,11 +38,9 @@ def main(game: str = "Breakout", steps: str = "100000") -> int:
             *("checkpoint.every_seconds=0", f"callbacks=[{__name__}.Growth]"),
         )
         saved = next(Path(folder).glob("checkpoints/*")).stat().st_size / MEGABYTE
-    # The median, because what set-up left behind is freed at some point, which would hide some of the growth.
-    gigabytes = float(np.median(np.diff(Growth.megabytes))) * 1000 / WINDOW
+    gigabytes = Growth.megabytes * 1000 / result.steps
     print(f"{game}: {result.steps:,} random steps in {result.episodes:,} games")
-    print(f"  resident MB every {WINDOW:,} steps: {', '.join(f'{size:.0f}' for size in Growth.megabytes)}")
-    print(f"  the checkpoint has {saved:,.0f} MB with the networks")
+    print(f"  the process grew by {Growth.megabytes:,.0f} MB, and the checkpoint has {saved:,.0f} MB with the networks")
     print(f"  a million steps: {gigabytes:.2f} GB (at most {MOST_GIGABYTES:g}; whole stacks would take 56)")
     return int(gigabytes > MOST_GIGABYTES)
 

@@ -23,7 +23,10 @@ MEGABYTE = 1e6
 
 
 def memory(field: str) -> float:
-    """`VmRSS` is what is resident now, and `VmHWM` the most that ever was. In MB."""
+    """In MB. `VmRSS` is what is resident now, and `VmHWM` the most that ever was.
+
+    `RssAnon` leaves out libraries' pages, which the system may drop during a long run, and so hide its growth.
+    """
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / MEGABYTE
 
 
@@ -48,7 +51,7 @@ class WatchMemory(Callback):
     readings: list[tuple[int, float]] = []  # noqa: RUF012
 
     def on_epoch_end(self, run, scores):
-        self.readings.append((run.progress.steps, memory("VmRSS")))
+        self.readings.append((run.progress.steps, memory("RssAnon")))
 
 
 def a_full_buffer(folder: str) -> tuple[str, bool]:
