@@ -47,6 +47,7 @@ def parse_yaml(text: str, path: Path) -> DictConfig:
     except yaml.MarkedYAMLError as error:
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "\t" in text else ""
+        hint += " It has a non-breaking space, as pasted text may: type a plain one." if "\xa0" in text else ""
         raise RequestError(f"{path}{where} is not valid YAML: {error.problem}.{hint}") from error
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
         raise RequestError(f"{path} is not a valid config file: {str(error).splitlines()[0]}") from error

@@ -11,14 +11,17 @@ from rlexp.core.errors import RequestError
 _LARGE_COUNTS = re.compile(
     r"(\w+_)?(steps|episodes|updates)|capacity|horizon|learning_starts|target_update_interval|batch_size"
 )
+_LIKE_A_NUMBER = re.compile(r"[-+]?\d+((?:[,.' ]\d{3})*[,.' ]\d+)?([eE][-+]?\d+)?")
 _PASSED_ON = ("kwargs", "wrappers", "callbacks", "encoder")  # the user's own keys, whatever their names
 
 
 def separator_hint(value: Any) -> str:
     """A sentence to add to an error about `value`, or nothing."""
-    if isinstance(value, str) and re.fullmatch(r"[-+]?\d+([,.' ]\d{3})*[,.' ]\d+([eE][-+]?\d+)?", value):
-        return "" if re.fullmatch(r"[^,.' ]*\.[^,.' ]*", value) else " Write numbers as 0.98 and 100000."
-    return ""
+    parts = _LIKE_A_NUMBER.fullmatch(value) if isinstance(value, str) else None
+    if parts is None:
+        return ""
+    is_plain = re.fullmatch(r"(\.\d+)?", parts[1] or "")
+    return " Write a number without quotes." if is_plain else " Write numbers as 0.98 and 100000."
 
 
 def refuse_ambiguous_count(key: str, text: str, where: str = "") -> None:

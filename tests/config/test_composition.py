@@ -214,6 +214,7 @@ def test_files_as_editors_save_them(encoding, newline):
         ("buffer.capacity", "50.000", "two readings. Write 50 or 50000"),
         *(("steps", written, "Write numbers as") for written in ("100,000", "1.000.000", "100 000")),
         *(("algo.gamma", written, "Write numbers as 0.98") for written in ("0,98", "9,8e-1")),
+        ("algo.gamma", "'0.98'", "without quotes"),
     ],
 )
 def test_a_decimal_comma_or_a_thousands_separator_is_named(key, written, message):
@@ -223,6 +224,11 @@ def test_a_decimal_comma_or_a_thousands_separator_is_named(key, written, message
     for word in ("experiment=mine", f"{key}={written}"):
         with pytest.raises(RequestError, match=message):
             plan_of("algo=dqn", "env=CartPole", word)
+
+
+def test_a_non_breaking_space_is_named():
+    with pytest.raises(RequestError, match="non-breaking space"):
+        config_of("", write("pasted.yaml", "algo:\xa0dqn\nenv: CartPole\n"))
 
 
 def test_three_zeros_after_the_point_are_plain_where_no_count_is_meant():
