@@ -32,6 +32,8 @@ class Vector(NamedTuple):
         return f"{self.type} {self.name}"
 
 
+Axis = tuple[int, list[int]]
+"""A loop's length, and each pointer's step in bytes."""
 Body = Callable[[list[str], list[Vector]], Sequence[Vector] | None]
 """Writes the inside of a loop, from its pointers and what it carries, and returns what to carry on."""
 
@@ -144,6 +146,15 @@ class Function:
         self._block = f"after{label}"
         self.lines += [f"br i1 {done}, label %{self._block}, label %{label}", f"{self._block}:"]
         return results
+
+    def nest(
+        self, axes: Sequence[Axis], pointers: Sequence[str], body: Body, carried: Sequence[Vector] = ()
+    ) -> list[Vector]:
+        """One `repeat` inside another, the first axis outermost."""
+        if not axes:
+            return list(body(list(pointers), list(carried)) or ())
+        (count, steps), *inner = axes
+        return self.repeat(count, pointers, steps, lambda at, kept: self.nest(inner, at, body, kept), carried)
 
     def in_chunks(
         self,

@@ -41,13 +41,8 @@ def write_loop(f: Function, kernel: Kernel) -> None:
             x = compute(f, kernel.kind, [f.load(pointers[0], x.lanes, strides[0], dtype), x], dtype, dtype)
         f.store(x, pointers[0], strides[0], dtype)
 
-    def nest(depth: int, pointers: list[str]) -> None:
-        if depth == len(outer):
-            f.in_chunks(length, lanes, pointers, in_bytes(strides), chunk)
-        else:
-            f.repeat(outer[depth][0], pointers, in_bytes(outer[depth][1]), lambda at, _: nest(depth + 1, at))
-
-    nest(0, f.arguments)
+    loops = [(count, in_bytes(steps)) for count, steps in outer]
+    f.nest(loops, f.arguments, lambda at, _: f.in_chunks(length, lanes, at, in_bytes(strides), chunk))
 
 
 def _axes(views: list[View]) -> list[tuple[int, list[int]]]:

@@ -2,12 +2,11 @@
 
 from typing import cast
 
-from rlexp.engines.native.ir import TYPES, Body, Function, Vector, constant
+from rlexp.engines.native.ir import TYPES, Axis, Function, Vector, constant
 from rlexp.engines.native.llvm import processor
 from rlexp.engines.native.values import Kernel, View
 
 _BLOCK = 8
-_Axis = tuple[int, list[int]]  # its length, and the steps in bytes of the target, a, b and the bias
 
 
 def _tile(rows: int, columns: int) -> tuple[int, int]:
@@ -31,7 +30,7 @@ def write_product(f: Function, kernel: Kernel) -> None:
     start = [f.arguments[0], pointer[a], pointer[b], pointer[bias] if isinstance(bias, View) else f.arguments[0]]
     tile_rows, tile_columns = _tile(target.shape[0], target.shape[-1])
 
-    def axis(length: int, *strides: int) -> _Axis:
+    def axis(length: int, *strides: int) -> Axis:  # the strides of the target, a, b and the bias
         return length, [stride * dtype.itemsize for stride in strides]
 
     rows, *more_rows = (axis(target.shape[i], target.strides[i], a.strides[i], 0, bias_strides[i]) for i in range(rank))
@@ -54,7 +53,7 @@ def write_product(f: Function, kernel: Kernel) -> None:
             a_column = (f.load(f.moved(at[1], row * a.strides[0], dtype), lanes, 0, dtype) for row in range(height))
             return [f.intrinsic("fmuladd", x, b_row, total) for x, total in zip(a_column, sums, strict=True)]
 
-        for row, total in enumerate(_nest(f, terms, pointers, add_term, [first(row) for row in range(height)])):
+        for row, total in enumerate(f.nest(terms, pointers, add_term, [first(row) for row in range(height)])):
             f.store(f.resized(total, width), f.moved(pointers[0], row * target.strides[0], dtype), 1, dtype)
 
     def panel(pointers: list[str], width: int) -> None:
@@ -64,18 +63,12 @@ def write_product(f: Function, kernel: Kernel) -> None:
         def across(pointers: list[str], _: list[Vector]) -> None:
             f.in_chunks(columns[0], tile_columns, pointers, columns[1], lambda at, width: tile(at, height, width))
 
-        _nest(f, more_rows, pointers, across, [])
+        f.nest(more_rows, pointers, across)
 
     if more_rows:
-        _nest(f, passes, start, lambda at, _: f.in_chunks(rows[0], tile_rows, at, rows[1], strip), [])
+        f.nest(passes, start, lambda at, _: f.in_chunks(rows[0], tile_rows, at, rows[1], strip))
     else:
         f.in_chunks(columns[0], tile_columns, start, columns[1], panel)
-
-
-def _nest(f: Function, axes: list[_Axis], pointers: list[str], body: Body, carried: list[Vector]) -> list[Vector]:
-    if not axes:
-        return list(body(pointers, carried) or ())
-    return f.repeat(axes[0][0], pointers, axes[0][1], lambda at, sums: _nest(f, axes[1:], at, body, sums), carried)
 
 
 def write_transpose(f: Function, kernel: Kernel) -> None:
