@@ -3,6 +3,7 @@
 import contextlib
 from collections import deque
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -46,6 +47,11 @@ class Dispatcher:
     def stopping(self) -> bool:
         return bool(self._signals.received)
 
+    @property
+    def due(self) -> list[Task]:
+        """The tasks that the next step starts, unless a signal comes first."""
+        return [] if self.stopping else list(islice(self._waiting, self._launcher.slots - len(self.running)))
+
     def submit(self, tasks: Iterable[Task]) -> None:
         self._waiting.extend(tasks)
 
@@ -62,8 +68,7 @@ class Dispatcher:
         """Start what can start, and wait a moment for something to end."""
         if self.stopping:
             self.stop([*self._waiting, *self.running])
-        free = min(self._launcher.slots - len(self.running), len(self._waiting))
-        if starting := [self._waiting.popleft() for _ in range(free)]:
+        if starting := [self._waiting.popleft() for _ in self.due]:
             for task in starting:
                 (task.folder / ERROR).unlink(missing_ok=True)
             self._launcher.start(starting)

@@ -1,5 +1,6 @@
 """Running a sweep's jobs, and `sweep.json`, which records them."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -8,6 +9,7 @@ from typing import Any, Self
 
 from rlexp.core.errors import RequestError
 from rlexp.core.files import require_format, write_json
+from rlexp.run.folder import CONFIG
 from rlexp.study.board import Board
 from rlexp.study.dispatch import Dispatcher
 from rlexp.study.launchers import Launcher, Task
@@ -51,22 +53,30 @@ class Sweep:
             job.status, job.error = "waiting", None
         self.write(root)
         board = Board(len(tasks), "runs")
+        dispatcher = Dispatcher(launcher, root, board)
         try:
-            with Dispatcher(launcher, root, board) as dispatcher:
+            with dispatcher:
                 dispatcher.submit(tasks.values())
                 while dispatcher.load:
+                    if due := dispatcher.due:  # recorded first, so that no job trains while the record says it waits
+                        for task in due:
+                            jobs[task.name].status = "running"
+                        self.write(root)
                     outcomes = dispatcher.step()
-                    started = [jobs[task.name] for task in dispatcher.running if jobs[task.name].status == "waiting"]
-                    for job in started:
-                        job.status = "running"
                     for task, status, error, score in outcomes:
                         job, board.done = jobs[task.name], board.done + 1
                         job.status, job.error, job.test_return_mean = status, error and _gist(error), score
                         detail = f": {error}" if error else "" if score is None else f", test return {score:,.1f}"
                         board.say(f"[{board.done}/{len(tasks)}] {job.folder} {status}{detail}", error=bool(error))
-                    if started or outcomes:
+                    if outcomes:
                         self.write(root)
         finally:
+            launched = {task.name for task in dispatcher.running}
+            if unsettled := [job for name, job in jobs.items() if job.status == "running" and name not in launched]:
+                for job in unsettled:  # the launcher refused it, or an error ended the sweep
+                    job.status = "interrupted" if (root / job.folder / CONFIG).exists() else "waiting"
+                with contextlib.suppress(OSError):
+                    self.write(root)
             board.say(self.table(root))
         return list(jobs.values())
 

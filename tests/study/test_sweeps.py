@@ -8,7 +8,10 @@ import pytest
 import torch
 
 from rlexp.cli.main import main
+from rlexp.core.errors import RequestError
 from rlexp.run.hardware import choose_device
+from rlexp.study.launchers import Launcher, Task
+from rlexp.study.sweep import Job, Sweep
 from tests.support.running import COMMAND, QUIET, command, same_weights, small, train
 from tests.support.sweeping import FAULTY, SWEEP, is_training, jobs, summary, wait_until
 
@@ -86,6 +89,28 @@ def test_resume_skips_continues_and_starts_and_no_job_outlives_a_killed_sweep(tm
     assert same_weights(
         Path("root", stopped), train(*endless[1:], "steps=1e9", f"max_episodes={episodes}", "out=null").folder
     )
+
+
+def test_the_record_says_running_before_a_job_starts_and_waiting_if_it_cannot(tmp_path):
+    seen = []
+
+    class RefusesTheSecond(Launcher):
+        slots = 1
+
+        def start(self, tasks):
+            seen.append([job["status"] for job in jobs().values()])
+            if tasks[0].name == "b":
+                raise RequestError("no room")
+
+        def wait(self, seconds):
+            return [(tasks["a"], 1)]
+
+    Path("root").mkdir()
+    tasks = {name: Task(name, tmp_path / "root" / name, tmp_path, 1, print) for name in "abc"}
+    with pytest.raises(RequestError, match="no room"):
+        Sweep({}, [Job(name, []) for name in tasks]).run(Path("root"), tasks, RefusesTheSecond())
+    assert seen == [["running", "waiting", "waiting"], ["failed", "running", "waiting"]]
+    assert [job["status"] for job in jobs().values()] == ["failed", "waiting", "waiting"]
 
 
 @pytest.mark.parametrize(
