@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from rlexp.core.arrays import to_host
 from rlexp.core.state import Tree
 from rlexp.learners import State
 
@@ -49,12 +50,13 @@ class Ledger:
         return {f"ledger.{phase}": sums, _FIRST_BAD_STEP: state[_FIRST_BAD_STEP].minimum(bad_step)}
 
     def first_bad_step(self) -> int | None:
-        step = self._state[_FIRST_BAD_STEP].item()
+        step = to_host(self._state[_FIRST_BAD_STEP]).item()
         return None if math.isinf(step) else int(step)
 
     def sums(self) -> dict[str, dict[str, float]]:
+        vectors = {phase: to_host(self._state[f"ledger.{phase}"]).tolist() for phase in self._names}
         return {
-            phase: dict(zip([*names, "_summed", "_applied"], self._state[f"ledger.{phase}"].tolist(), strict=True))
+            phase: dict(zip([*names, "_summed", "_applied"], vectors[phase], strict=True))
             for phase, names in self._names.items()
         }
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -167,8 +168,12 @@ class OffPolicyAgent(Agent):
         if self.progress.steps <= self._refilled_at + self._learning_starts or not self.buffer.can_draw:
             return
         updater, buffer, remaining = self.updater, self.buffer, self.progress.remaining
-        for _ in range(collected if self._gradient_steps < 0 else self._gradient_steps):
+        count = collected if self._gradient_steps < 0 else self._gradient_steps
+        if count == 1:  # grouping would cost a small update a few percent
             updater.run(self.learner.phase(updater.calls), buffer, buffer.draw(self.rows_per_update, remaining))
+            return
+        for phase, alike in groupby(map(self.learner.phase, range(updater.calls, updater.calls + count))):
+            updater.run_many(phase, buffer, (buffer.draw(self.rows_per_update, remaining) for _ in alike))
 
     def _refresh_function(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
         return _changes(state, self.learner.refresh(dict(state))), {}

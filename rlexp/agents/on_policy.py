@@ -1,6 +1,7 @@
 """Collect a rollout with the present policy, learn from it, and throw it away."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -103,19 +104,29 @@ class OnPolicyAgent(Agent):
         return Transitions({name: rows[name] for name in self._columns})
 
     def _learn_from(self, rows: Transitions) -> None:
-        self._table.put(0, rows)
         self.updater.clear_halt()
-        for phase in self._epochs():
-            self._make_pass(phase, self._table, self._batch_size)
-            if self.updater.halted:
-                return
+        self._table.put(0, rows)
+        self._make_passes(self._epochs(), self._table, self._batch_size)
 
-    def _make_pass(self, phase: str, table: Table, batch_size: int | None) -> None:
-        for draws in table.minibatches(batch_size, self._shuffle):
-            self.updater.run(phase, table, draws)
-            # On a GPU the flag is not read here: the updates that follow a halt discard themselves.
-            if table.device is None and self.updater.halted:
+    def _make_passes(self, phases: list[str], table: Table, batch_size: int | None) -> None:
+        """One pass over `table` in each of `phases`, until the learner halts."""
+        updater = self.updater
+        if not updater.can_halt:
+            for phase, passes in groupby(phases):
+                batches = (draws for _ in passes for draws in table.minibatches(batch_size, self._shuffle))
+                updater.run_many(phase, table, batches)
+            return
+        for done, phase in enumerate(phases):
+            if done and updater.halted:
                 return
+            batches = table.minibatches(batch_size, self._shuffle)
+            if table.device is not None:  # the flag is not read within a pass: updates after a halt discard themselves
+                updater.run_many(phase, table, batches)
+                continue
+            for draws in batches:
+                updater.run(phase, table, draws)
+                if updater.halted:
+                    return
 
     def abandon_episodes(self, env_indices: list[int]) -> None:
         super().abandon_episodes(env_indices)

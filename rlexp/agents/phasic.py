@@ -83,7 +83,7 @@ class PhasicAgent(OnPolicyAgent):
         self._kept.append({"obs": rows["obs"], "returns": rows["returns"]})
         if len(self._kept) == self._n_iterations:
             kept, self._kept = Transitions.join(self._kept), []
-            self._store_table.put(0, {**kept, "snapshot": self._snapshot(kept)[0]})
+            snapshot = self._snapshot(kept)[0]
             self.updater.clear_halt()
-            for _ in range(self._n_aux_epochs):
-                self._make_pass("auxiliary", self._store_table, self._aux_batch_size)
+            self._store_table.put(0, {**kept, "snapshot": snapshot})
+            self._make_passes(["auxiliary"] * self._n_aux_epochs, self._store_table, self._aux_batch_size)

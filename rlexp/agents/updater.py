@@ -2,19 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from itertools import groupby, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from rlexp.agents.ledger import Ledger
 from rlexp.buffers import PrioritizedReplay, Source
-from rlexp.buffers.table import Draws
+from rlexp.buffers.table import Draws, samples_row_by_row
 from rlexp.core.errors import RequestError, RunError
 from rlexp.core.progress import Progress
 from rlexp.core.state import Stateful, Tree
+from rlexp.core.streams import Noise
 from rlexp.core.transitions import Batch
 from rlexp.engines import Engine, Program, Tensors
 from rlexp.engines.program import EagerProgram
@@ -23,6 +25,13 @@ from rlexp.learners.weights import load_parts, save_parts
 
 _HALTED = "updater.halted"
 _BATCH = "batch."
+_STAGED_BYTES = 1 << 20  # the inputs of the updates in one call, which should still be in the cache when they are read
+
+
+class _Prepared(NamedTuple):
+    program: Program
+    noise: list[tuple[str, Noise]]
+    most_in_a_call: int
 
 
 class Updater(Stateful):
@@ -33,12 +42,18 @@ class Updater(Stateful):
     ) -> None:
         self.learner, self._engine, self._progress, self._rng = learner, engine, progress, rng
         self._batch_type = batch_type
-        self.state = learner.initial_state(engine.device)
-        self._ledger = Ledger(self.state, engine.device)
-        self._programs: dict[tuple[str, int], tuple[Program, list[Any]]] = {}
+        self._state = learner.initial_state(engine.device)
+        self._ledger = Ledger(self._state, engine.device)
+        self._programs: dict[tuple[str, int], _Prepared] = {}
         self.calls = 0
         self.extra_inputs: Callable[[], Mapping[str, Any]] = dict
         self.preprocess: Callable[[Tensors, Tensors], Tensors] = lambda columns, inputs: columns
+
+    @property
+    def state(self) -> State:
+        """As it is after every update so far, some of which may have been waiting for a GPU."""
+        self._engine.settle()
+        return self._state
 
     def prepare(self, phase: str, source: Source, draws: Draws) -> None:
         """Capture `phase` for batches like the one that `draws` picks from `source`."""
@@ -73,26 +88,60 @@ class Updater(Stateful):
         else:
             written = source.written_by_updates if isinstance(source, PrioritizedReplay) else []
             program = self._engine.compile("the update", function, self.state, inputs, written)
-        self._programs[phase, size] = program, [(kind, program.inputs[name]) for name, kind in noise.items()]
+        # Prioritised replay on the host is not row by row: each of its draws needs the errors of the update before.
+        together = source.device is not None or samples_row_by_row(source)
+        changing = sum(value.nbytes for name, value in inputs.items() if name.startswith(_BATCH) or name in noise)
+        most = max(1, _STAGED_BYTES // changing) if together else 1
+        self._programs[phase, size] = _Prepared(program, list(noise.items()), most)
 
     def run(self, phase: str, source: Source, draws: Draws) -> None:
-        program, noise = self._programs[phase, _size(draws)]
-        inputs, remaining = program.inputs, self._progress.remaining
-        fed = self._fed(source, draws)
+        program, noise, _ = self._programs[phase, _size(draws)]
+        inputs, fed = program.inputs, self._fed(source, draws)
         for name, value in fed.items():
             inputs[_BATCH + name][...] = value
-        for name, schedule in self.learner.schedules.items():
-            inputs[name][...] = schedule(remaining)
-        for kind, array in noise:
-            kind.draw(self._rng, array)
-        for name, value in self.extra_inputs().items():
-            inputs[name][...] = value
-        inputs["environment_steps"][...] = self._progress.steps
+        for name, kind in noise:
+            kind.draw(self._rng, inputs[name])
+        self._fill_shared(inputs)
         outputs = program.run()
         if outputs:
             assert isinstance(source, PrioritizedReplay)
             source.reprioritise(fed["index"], outputs["errors"])
         self.calls += 1
+
+    def run_many(self, phase: str, source: Source, batches: Iterable[Draws]) -> None:
+        """The same as a `run` for each of `batches`, bit for bit, in as few calls of the engine as there can be."""
+        for size, alike in groupby(batches, _size):
+            prepared = self._programs[phase, size]
+            while some := list(islice(alike, prepared.most_in_a_call)):
+                if len(some) == 1:
+                    self.run(phase, source, some[0])
+                else:
+                    self._repeat(prepared, source, some)
+
+    def _repeat(self, prepared: _Prepared, source: Source, batches: list[Draws]) -> None:
+        inputs, count = prepared.program.inputs, len(batches)
+        join: Callable[..., np.ndarray] = np.concatenate if source.device is None else np.stack
+        joined = {name: join([draws[name] for draws in batches]) for name in batches[0]}
+        rows = {}
+        for name, values in self._fed(source, joined).items():
+            one = inputs[_BATCH + name]
+            rows[_BATCH + name] = np.ascontiguousarray(values, one.dtype).reshape(count, *one.shape)
+        rows |= {name: np.empty((count, *kind.shape), np.float32) for name, kind in prepared.noise}
+        for row in range(count):  # in the order in which single runs draw
+            for name, kind in prepared.noise:
+                kind.draw(self._rng, rows[name][row, ...])
+        self._fill_shared(inputs)
+        prepared.program.repeat(count, rows)
+        self.calls += count
+
+    def _fill_shared(self, inputs: dict[str, np.ndarray]) -> None:
+        """The inputs that are the same for all the updates between two environment steps."""
+        remaining = self._progress.remaining
+        for name, schedule in self.learner.schedules.items():
+            inputs[name][...] = schedule(remaining)
+        for name, value in self.extra_inputs().items():
+            inputs[name][...] = value
+        inputs["environment_steps"][...] = self._progress.steps
 
     def _fed(self, source: Source, draws: Draws) -> Mapping[str, Any]:
         """What the host sends: the batch itself, or only the draws if the rows are on the device already."""
@@ -124,11 +173,15 @@ class Updater(Stateful):
         return changed, {}
 
     @property
+    def can_halt(self) -> bool:
+        return _HALTED in self._state
+
+    @property
     def halted(self) -> bool:
-        return _HALTED in self.state and bool(self.state[_HALTED])
+        return self.can_halt and bool(self.state[_HALTED])
 
     def clear_halt(self) -> None:
-        if _HALTED in self.state:
+        if self.can_halt:
             self.state[_HALTED].zero_()
 
     def restart_exploration(self) -> None:

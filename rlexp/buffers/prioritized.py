@@ -3,13 +3,13 @@
 from typing import Literal
 
 import numpy as np
-import torch
 
 from rlexp.buffers.replay import Replay
 from rlexp.buffers.sum_tree import SumTree
 from rlexp.buffers.table import Draws, Layout
 from rlexp.core.arrays import Array, namespace, take, to_float32, to_host, write, zeros
 from rlexp.core.checks import Fraction, Positive, PositiveCount
+from rlexp.core.device_queue import DEVICE_QUEUE
 from rlexp.core.schedules import FractionRate, Linear
 from rlexp.core.state import Tree
 
@@ -43,10 +43,12 @@ class PrioritizedReplay(Replay):
 
     @property
     def written_by_updates(self) -> list[Array]:
-        return [*self._tree.levels, self._largest]
+        """On the host there is nothing: an update returns its errors, and `reprioritise` is called with them."""
+        return [] if self.device is None else [*self._tree.levels, self._largest]
 
     def reset(self) -> None:
         super().reset()
+        DEVICE_QUEUE.flush()
         self._waiting.clear()
         self._largest[:] = 1.0
         for level in self._tree.levels:
@@ -60,11 +62,13 @@ class PrioritizedReplay(Replay):
             index = np.fromiter(self._waiting, np.int64, len(self._waiting))
             drawable = self._drawable[index] if self._next_action else np.ones(len(index), bool)
             if self.device is None:
-                self._tree.set(index, self._largest * drawable)
+                self._admit(index, drawable)
             else:
-                rows, mask = (torch.from_numpy(array).to(self.device) for array in (index, drawable))
-                self._tree.set(rows, self._largest * mask)
+                DEVICE_QUEUE.add(self._largest.device, self._admit, index, drawable)
             self._waiting.clear()
+
+    def _admit(self, index: Array, drawable: Array) -> None:
+        self._tree.set(index, self._largest * drawable)
 
     def blank_draws(self, batch_size: int) -> Draws:
         return {"uniform": np.zeros(batch_size), "beta": np.zeros(())}
@@ -75,6 +79,7 @@ class PrioritizedReplay(Replay):
         return {"uniform": self._rng.random(batch_size), "beta": np.array(self._beta(remaining))}
 
     def sample(self, draws: Draws) -> dict[str, Array]:
+        DEVICE_QUEUE.flush()
         index = self._tree.find(draws["uniform"])
         priority = take(self._tree.leaves, index).clip(1e-300)  # an update is captured on an empty buffer
         weight = to_float32((priority.min() / priority) ** draws["beta"])
@@ -82,6 +87,7 @@ class PrioritizedReplay(Replay):
 
     def reprioritise(self, index: Array, errors: Array) -> None:
         """Set each drawn row's priority to |error| + ε."""
+        DEVICE_QUEUE.flush()
         xp = namespace(errors)
         # A NaN stops the run at the next check, and must not break the tree before then.
         sizes = xp.fmin(abs(xp.asarray(errors, dtype=xp.float64)), xp.full_like(self._largest, _LARGEST_PRIORITY))
@@ -95,5 +101,6 @@ class PrioritizedReplay(Replay):
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)
+        self._waiting.clear()  # a data set's rows were added before this, and their saved priorities must stand
         write(self._tree.leaves, slice(self.size), state["priorities"])
         self._tree.rebuild()

@@ -7,8 +7,8 @@ import numpy as np
 
 from rlexp.buffers.frames import FrameTable
 from rlexp.buffers.placement import place, require_host_memory
-from rlexp.buffers.table import Draws, Layout, Table
-from rlexp.core.arrays import Array, namespace, take, to_float32, to_host, write, zeros
+from rlexp.buffers.table import Draws, Layout, Table, row_by_row
+from rlexp.core.arrays import Array, namespace, take, to_float32, to_host, write, write_later, zeros
 from rlexp.core.checks import PositiveCount
 from rlexp.core.errors import RequestError, RunError
 from rlexp.core.state import Stateful, Tree
@@ -86,7 +86,7 @@ class Replay(Stateful):
                 pointers[previous % self.capacity] = start + i
             if not ended[i]:
                 self._open_episodes[episode] = self.added + i
-        write(self._successor, list(pointers), np.array(list(pointers.values())))
+        write_later(self._successor, list(pointers), np.array(list(pointers.values())))
         linked = [row for row, successor in pointers.items() if successor != row]
         if self._next_action:  # a row can be drawn once it is known to be terminal, or has a successor
             fresh = self._drawable[start : start + count]
@@ -122,6 +122,7 @@ class Replay(Stateful):
         self._cursor = self._cursor % self.size + count
         return np.arange(self._cursor - count, self._cursor) % self.size
 
+    @row_by_row
     def sample(self, draws: Draws) -> dict[str, Array]:
         columns, first = self.columns, draws["index"]
         reward, last, discount = take(columns["reward"], first), first, self._gamma

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
 
-from rlexp.core.arrays import Array, take, to_host, write, zeros
+from rlexp.core.arrays import Array, take, to_host, write_later, zeros
 from rlexp.core.task import Spaces
 from rlexp.core.transitions import Column
 from rlexp.core.tree import Tree
@@ -22,6 +22,22 @@ class Source(Protocol):
 
     def sample(self, draws: Draws) -> dict[str, Array]:
         """A pure function of the draws and the stored arrays, so that a GPU can capture it."""
+
+
+_Sample = TypeVar("_Sample", bound=Callable[..., dict[str, Array]])
+
+
+def row_by_row(sample: _Sample) -> _Sample:
+    """Marks a `sample` whose row i follows from row i of the draws alone, so that one call can serve many batches.
+
+    The mark is on the method, so a subclass that overrides it is not taken to be of this kind.
+    """
+    sample.row_by_row = True  # type: ignore[attr-defined]
+    return sample
+
+
+def samples_row_by_row(source: Source) -> bool:
+    return hasattr(source.sample, "row_by_row")
 
 
 @dataclass(frozen=True)
@@ -64,7 +80,7 @@ class Table:
 
     def put(self, start: int, values: Mapping[str, np.ndarray]) -> None:
         for name, rows in values.items():
-            write(self.columns[name], slice(start, start + len(rows)), rows)
+            write_later(self.columns[name], slice(start, start + len(rows)), rows)
 
     def first_rows(self, count: int) -> Tree:
         """What `restore` needs to bring them back. On the host these are views."""
@@ -83,6 +99,7 @@ class Table:
         full = min(batch_size or self.size, self.size)
         return [full, self.size % full] if self.size % full else [full]
 
+    @row_by_row
     def sample(self, draws: Draws) -> dict[str, Array]:
         index = draws["index"]
         return {name: take(column, index) for name, column in self.columns.items()}

@@ -1,11 +1,14 @@
 """Storage that is NumPy on a CPU and PyTorch on a GPU, so that a buffer is written once for both."""
 
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import torch
+
+from rlexp.core.device_queue import DEVICE_QUEUE, torch_type
 
 Array = Any
 """A NumPy array or a tensor. Code that takes one uses only what the two have in common."""
@@ -15,7 +18,7 @@ def zeros(shape: tuple[int, ...], dtype: npt.DTypeLike, device: torch.device | N
     """NumPy storage if `device` is None, since small NumPy calls cost a fraction of PyTorch's."""
     if device is None:
         return np.zeros(shape, dtype)
-    return torch.zeros(shape, dtype=torch.from_numpy(np.zeros(0, dtype)).dtype, device=device)
+    return torch.zeros(shape, dtype=torch_type(np.dtype(dtype)), device=device)
 
 
 def namespace(array: Array) -> ModuleType:
@@ -27,12 +30,30 @@ def write(target: Array, index: Any, values: np.ndarray) -> None:
     if isinstance(target, np.ndarray):
         target[index] = values
     else:
+        DEVICE_QUEUE.flush()
         target[index] = torch.from_numpy(np.array(values)).to(target.device, target.dtype, non_blocking=True)
+
+
+def write_later(target: Array, index: slice | list[int], values: np.ndarray) -> None:
+    """As `write`, but on a GPU the values go with the next upload. `take` and `to_host` see them."""
+    if isinstance(target, np.ndarray):
+        target[index] = values
+    elif isinstance(index, slice):
+        DEVICE_QUEUE.add(target.device, partial(_assign, target, index), np.asarray(values))
+    else:
+        DEVICE_QUEUE.add(target.device, partial(_assign, target), np.array(index, np.int64), np.asarray(values))
+
+
+def _assign(target: torch.Tensor, index: slice | torch.Tensor, values: torch.Tensor) -> None:
+    target[index] = values.to(target.dtype)
 
 
 def take(array: Array, index: Array) -> Array:
     """`array[index]` for an index of rows. NumPy's `take` is several times faster than its indexing."""
-    return array.take(index, axis=0) if isinstance(array, np.ndarray) else array[index]
+    if isinstance(array, np.ndarray):
+        return array.take(index, axis=0)
+    DEVICE_QUEUE.flush()
+    return array[index]
 
 
 def to_float32(array: Array) -> Array:
@@ -40,4 +61,7 @@ def to_float32(array: Array) -> Array:
 
 
 def to_host(array: Array) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.detach().cpu().numpy()
+    if isinstance(array, np.ndarray):
+        return array
+    DEVICE_QUEUE.flush()
+    return array.detach().cpu().numpy()  # type: ignore[no-any-return]

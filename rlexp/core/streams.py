@@ -14,6 +14,8 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from rlexp.core.device_queue import DEVICE_QUEUE
+
 
 def derive_seed(seed: int, *name: str | int) -> int:
     """A 63-bit seed that depends on `seed` and every part of `name`."""
@@ -51,6 +53,7 @@ class GlobalGenerators:
     """
 
     def state_dict(self) -> dict[str, Any]:
+        DEVICE_QUEUE.flush()  # a run that waits may draw from the GPU's generator
         version, words, spare = random.getstate()
         state = {
             "python": [version, np.array(words, np.uint32), spare],
@@ -62,6 +65,7 @@ class GlobalGenerators:
         return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        DEVICE_QUEUE.flush()
         version, words, spare = state["python"]
         random.setstate((version, tuple(words.tolist()), spare))
         np.random.set_state(state["numpy"])

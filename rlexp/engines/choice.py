@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 
+from rlexp.core.device_queue import DEVICE_QUEUE
 from rlexp.core.errors import RequestError
 from rlexp.engines.program import CaptureError, EagerProgram, Function, Program, Tensors
 
@@ -34,6 +35,10 @@ class Engine:
         """The engine that does the work: `eager` once any function has fallen back."""
         return "eager" if self.fallbacks else self._kind
 
+    def settle(self) -> None:
+        """Launch every run and buffer write that waits, so that whatever PyTorch does next comes after them."""
+        DEVICE_QUEUE.flush()
+
     def compile(
         self,
         label: str,
@@ -47,6 +52,7 @@ class Engine:
 
         A `light` function is too small to gain from threads.
         """
+        self.settle()
         try:
             if self._kind == "cpu_graph":
                 from rlexp.engines.cpu_graph import CpuGraph

@@ -11,7 +11,7 @@ from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.capture.tracer import trace
 from rlexp.engines.native.machine import MachineCode
 from rlexp.engines.native.schedule import UnsupportedError
-from rlexp.engines.program import CaptureError, Function, Tensors
+from rlexp.engines.program import CaptureError, Function, Tensors, repeat_in_python
 
 _MOST_NATIVE_WORK = {"Gemm": 1_500_000_000, "MatMul": 60_000_000}
 """Multiply-adds beyond which ONNX Runtime is faster: for plain products, whose factors then outgrow the caches, and for
@@ -37,6 +37,9 @@ class CpuGraph:
     def run(self) -> Mapping[str, np.ndarray]:
         self._replay()
         return self._outputs
+
+    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
+        repeat_in_python(self, count, rows)
 
 
 def _replayer(graph: Graph, memory: dict[Key, np.ndarray], outputs: dict[Key, np.ndarray], threads: int) -> Any:

@@ -1,19 +1,38 @@
 """The GPU engine: record a function's kernels once, and replay them with one call."""
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from rlexp.core.device_queue import DEVICE_QUEUE, lay_out
 from rlexp.core.streams import GLOBAL_GENERATORS
 from rlexp.engines.capture.host_reads import forbidding_host_reads
 from rlexp.engines.program import CaptureError, Function, Tensors, store
 
 _WARM_UP_RUNS = 3  # cuBLAS and the allocator set themselves up lazily, which a capture may not contain
-_ALIGNMENT = 256
+
+
+class _Block:
+    """Named arrays in one block of bytes on the host, and the same on the device, so that one copy moves them all."""
+
+    def __init__(self, examples: Mapping[str, np.ndarray], device: torch.device) -> None:
+        slots, size = lay_out(list(examples.values()))
+        self.slots = dict(zip(examples, slots, strict=True))
+        self.on_host = np.zeros(size, np.uint8)
+        self.arrays = {name: slot.on_host(self.on_host) for name, slot in self.slots.items()}
+        for name, example in examples.items():
+            self.arrays[name][...] = example
+        self.on_device = torch.from_numpy(self.on_host).to(device, copy=True)
+        self.tensors = {name: slot.on_device(self.on_device) for name, slot in self.slots.items()}
 
 
 class CudaGraph:
+    """A run with no outputs waits in the device's queue until a result is needed."""
+
     def __init__(
         self,
         function: Function,
@@ -22,24 +41,10 @@ class CudaGraph:
         device: torch.device,
         also_written: Sequence[torch.Tensor] = (),
     ) -> None:
-        # All inputs share one block, so that a run needs one transfer. The block is pageable: the driver
-        # has then read it by the time the copy returns, and the host may fill it for the next run at once.
-        sizes = [-(-example.nbytes // _ALIGNMENT) * _ALIGNMENT for example in inputs.values()]
-        starts = np.cumsum([0, *sizes]).tolist()
-        self._host_block = torch.zeros(starts[-1], dtype=torch.uint8)
-        self._device_block = torch.zeros_like(self._host_block, device=device)
-        self.inputs = {name: view.numpy() for name, view in _views(self._host_block, inputs, starts).items()}
-        for name, example in inputs.items():
-            self.inputs[name][...] = example
-        self._device_block.copy_(self._host_block)
-        device_inputs = _views(self._device_block, inputs, starts)
-
-        def step() -> Tensors:
-            with forbidding_host_reads():
-                changed, outputs = function(dict(state), dict(device_inputs))
-                outputs = {name: tensor.detach().clone() for name, tensor in outputs.items()}
-                store(state, changed)
-            return outputs
+        DEVICE_QUEUE.flush()
+        self._inputs, self._outputs = _Block(inputs, device), _Block({}, device)
+        self.inputs, self._device = self._inputs.arrays, self._inputs.on_device.device
+        self._function, self._state = function, state  # a graph holds only addresses, and these keep them its own
 
         # Warming up runs real updates, so everything that they touch is put back afterwards.
         written = [*state.values(), *also_written]
@@ -50,11 +55,10 @@ class CudaGraph:
             side_stream.wait_stream(torch.cuda.current_stream(device))
             with torch.cuda.stream(side_stream):
                 for _ in range(_WARM_UP_RUNS):
-                    step()
-            torch.cuda.current_stream(device).wait_stream(side_stream)
-            self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph, stream=side_stream):
-                self._outputs = step()
+                    outputs = self._step()
+                examples = {name: tensor.detach().cpu().numpy() for name, tensor in outputs.items()}
+                self._outputs = _Block(examples, device)
+                self._graph = _captured(self._step, self._device)
         except RuntimeError as error:
             raise CaptureError(str(error).strip().splitlines()[0].rstrip(".")) from error
         finally:
@@ -63,16 +67,77 @@ class CudaGraph:
                 tensor.copy_(original)
             GLOBAL_GENERATORS.load_state_dict(generators)
 
+    def _step(self) -> Tensors:
+        with forbidding_host_reads():
+            changed, outputs = self._function(dict(self._state), dict(self._inputs.tensors))
+            for name, tensor in self._outputs.tensors.items():
+                tensor.copy_(outputs[name].detach())
+            store(self._state, changed)
+        return outputs
+
     def run(self) -> Mapping[str, np.ndarray]:
-        self._device_block.copy_(self._host_block, non_blocking=True)
-        self._graph.replay()
-        return {name: tensor.cpu().numpy() for name, tensor in self._outputs.items()}
+        DEVICE_QUEUE.add(self._device, self._replay, self._inputs.on_host[None])
+        if self._outputs.arrays:
+            DEVICE_QUEUE.flush()
+            torch.from_numpy(self._outputs.on_host).copy_(self._outputs.on_device)
+        return self._outputs.arrays
+
+    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
+        blocks = np.tile(self._inputs.on_host, (count, 1))
+        for name, values in rows.items():
+            self._inputs.slots[name].on_host(blocks)[...] = values[:count]
+        DEVICE_QUEUE.add(self._device, self._replay, blocks)
+
+    def _replay(self, blocks: Tensor) -> None:
+        """`blocks` is (runs, bytes of the inputs)."""
+        for block in blocks.unbind():
+            self._inputs.on_device.copy_(block)
+            self._graph.replay()
 
 
-def _views(block: torch.Tensor, examples: Mapping[str, np.ndarray], starts: list[int]) -> Tensors:
-    return {
-        name: block[start : start + example.nbytes]
-        .view(torch.from_numpy(np.zeros(0, example.dtype)).dtype)
-        .view(example.shape)
-        for (name, example), start in zip(examples.items(), starts, strict=False)
-    }
+def _captured(step: Callable[[], object], device: torch.device) -> torch.cuda.CUDAGraph:
+    """Record `step` on the current stream.
+
+    `torch.cuda.graph` is not used. When a capture fails, it leaves its stream current, and raises "a previous error"
+    in place of that error.
+    """
+    torch.cuda.synchronize(device)
+    torch.cuda.empty_cache()  # a graph has a memory pool of its own, and nothing can be freed during a capture
+    graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+    with _garbage_collection_paused():
+        graph.capture_begin(pool)
+        try:
+            step()
+        except BaseException:
+            with suppress(RuntimeError):
+                _end_capture(graph, pool, device)
+            raise
+        _end_capture(graph, pool, device)
+    return graph
+
+
+def _end_capture(graph: torch.cuda.CUDAGraph, pool: tuple[int, int], device: torch.device) -> None:
+    try:
+        graph.capture_end()
+    except RuntimeError:
+        # PyTorch gave up before telling its allocator and its generator that the capture is over. The generator
+        # would refuse every later draw, and only the end of a capture that succeeds releases it.
+        with suppress(RuntimeError):  # a version that has told the allocator objects to hearing it twice
+            torch._C._cuda_endAllocateToPool(device.index, pool)
+        harmless = torch.cuda.CUDAGraph()
+        harmless.capture_begin()
+        torch.zeros(1, device=device)
+        harmless.capture_end()
+        raise
+
+
+@contextmanager
+def _garbage_collection_paused() -> Iterator[None]:
+    """A collection could destroy the graph of an earlier run, and CUDA then voids the capture that is under way."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

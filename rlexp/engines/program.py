@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlexp.core.device_queue import DEVICE_QUEUE
+
 Tensors = dict[str, Tensor]
 Function = Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
 """`(state, inputs) -> (new values for entries of the state, outputs)`, with fixed shapes."""
@@ -21,7 +23,25 @@ class Program(Protocol):
     """Host arrays to fill before each run."""
 
     def run(self) -> Mapping[str, np.ndarray]:
-        """Update the state in place. The outputs are valid until the next run."""
+        """Update the state in place. The outputs are valid until the next run.
+
+        On a GPU, a run with no outputs may wait until a result is needed, or until `Engine.settle`.
+        """
+
+    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
+        """Make `count` runs, and return no outputs.
+
+        Run k takes row k of each array in `rows` for the input of that name, whose own array may be overwritten.
+        The other inputs are as they stand in `inputs`.
+        """
+
+
+def repeat_in_python(program: Program, count: int, rows: Mapping[str, np.ndarray]) -> None:
+    pairs = [(program.inputs[name], values) for name, values in rows.items()]
+    for row in range(count):
+        for array, values in pairs:
+            array[...] = values[row]
+        program.run()
 
 
 def store(state: Tensors, changed: Tensors) -> None:
@@ -47,9 +67,14 @@ class EagerProgram:
         self._function, self._state, self._device = function, state, device
 
     def run(self) -> Mapping[str, np.ndarray]:
-        inputs = {name: tensor.to(self._device) for name, tensor in self._host_inputs.items()}
+        inputs = dict(self._host_inputs)
+        if self._device.type != "cpu":
+            inputs = dict(zip(inputs, DEVICE_QUEUE.upload(self._device, *self.inputs.values()), strict=True))
         changed, outputs = self._function(dict(self._state), inputs)
         results = {name: tensor.detach().to("cpu", copy=True).numpy() for name, tensor in outputs.items()}
         if changed:
             store(self._state, changed)
         return results
+
+    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
+        repeat_in_python(self, count, rows)

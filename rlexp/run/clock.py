@@ -38,6 +38,10 @@ class Clock:
             self._spent["update"] += seconds
             self._rollouts_with_updates += 1
 
+    def note_late_updates(self, seconds: float) -> None:
+        """A GPU works on a rollout's updates after the call that asked for them has returned."""
+        self._spent["update"] += seconds
+
     def note_offline_update(self, seconds: float) -> None:
         """These come before the first step, and play no part in the speed of steps."""
         self._spent["update"] += seconds

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Protocol
 
 from rlexp.agents import Agent
 from rlexp.agents.acting import Policy
+from rlexp.core.device_queue import DEVICE_QUEUE
 from rlexp.core.state import Stateful, Tree
 from rlexp.envs import Envs
 from rlexp.learners import Learner
@@ -48,25 +50,31 @@ class Loop(Stateful):
 
     def __init__(self, envs: Envs, agent: Agent) -> None:
         self.envs, self.agent, self.learner = envs, agent, agent.learner
-        self._resumed = False
+        self._engine, self._resumed = agent.context.engine, False
 
     def train(self, run: Run) -> None:
         envs, agent = self.envs, self.agent
         if not self._resumed:
             envs.reset()
         self._train_offline(run)
+        on_gpu = self._engine.device.type != "cpu"
         while run.goes_on:
             if agent.rollout_steps == 0:
                 run.begin_rollout()
             step = envs.step(agent.act(envs.obs))
             run.count(step)
             agent.observe(step)
+            if on_gpu:
+                self._settle_for_callbacks(run)
             if agent.rollout_complete:
                 run.end_rollout()
                 began, calls = perf_counter(), agent.updater.calls
                 agent.learn()
                 run.clock.note_updates(perf_counter() - began, agent.updater.calls > calls)
+                if on_gpu and agent.updater.calls > calls:
+                    self._time_on_gpu(run, run.clock.note_late_updates)
             run.do_what_is_due()
+        self._engine.settle()
 
     def _train_offline(self, run: Run) -> None:
         first = 0
@@ -75,11 +83,24 @@ class Loop(Stateful):
                 began = perf_counter()
                 stage.learn()
                 run.clock.note_offline_update(perf_counter() - began)
+                if self._engine.device.type != "cpu":
+                    self._time_on_gpu(run, run.clock.note_offline_update)
                 run.count_offline_update(stage, first)
             first += stage.updates
+        self._engine.settle()
+
+    def _time_on_gpu(self, run: Run, report: Callable[[float], None]) -> None:
+        DEVICE_QUEUE.time_work(self._engine.device, report)
+        self._settle_for_callbacks(run)
+
+    def _settle_for_callbacks(self, run: Run) -> None:
+        """A callback may keep a tensor of the state and look at it in any hook, so nothing may be left waiting."""
+        if run.plan.callbacks:
+            self._engine.settle()
 
     @property
     def policy(self) -> Policy:
+        self._engine.settle()
         return self.agent.policy
 
     @property
@@ -87,7 +108,7 @@ class Loop(Stateful):
         return self.agent.warming_up
 
     def facts(self) -> Tree:
-        engine = self.agent.context.engine
+        engine = self._engine
         return {
             "updates": self.agent.updater.counters().get("n_updates", 0),
             "updates_per_step": self.agent.updates_per_step,

@@ -113,9 +113,10 @@ def test_the_cloning_phase_moves_only_the_actor_and_the_data_fills_replay_with_n
     assert agent.buffer.columns["action"][:70] * 2 == pytest.approx(np.load(random_dataset("Pendulum"))["actions"])
 
 
-@pytest.mark.parametrize("algo", ["sac", "awac"])
-def test_resume_inside_and_between_the_phases(algo):
+@pytest.mark.parametrize(("algo", "buffer"), [("sac", "uniform"), ("awac", "uniform"), ("sac", "prioritized")])
+def test_resume_inside_and_between_the_phases(algo, buffer):
     words = [*small(algo), *pretrained("Pendulum"), *LOGGED, "log.every_updates=4", "env.normalize_obs=true"]
+    words += [f"buffer={buffer}"]
     train(*words, "out=unbroken")
     stop_at([3, 7, 10, 16], *words, offline=True)
     for _ in range(3):
