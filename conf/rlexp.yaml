@@ -86,3 +86,4 @@ checkpoint:
   keep: 2
   buffer: true             # false leaves the replay buffer out
   replay_env: true         # false never repeats an environment's actions on resume
+  grace_seconds: 15        # after a signal, how long an environment may take to answer; null waits for ever

@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rlexp.core.errors import RequestError
 from rlexp.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -43,11 +44,26 @@ def load_policy(location: str | Path, trust: bool = False) -> Policy:
     """
     from rlexp.run.policy_file import PolicyFile
 
-    return PolicyFile.read(location).build(trust)
+    return PolicyFile.read(location).build(_checked_trust(trust))
 
 
-def load_env(location: str | Path, trust: bool = False, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
-    """The environment that a policy was evaluated in, with its preprocessing, wrappers and frame stack."""
-    from rlexp.config.scoring import saved_recipe
+def load_env(
+    location: str | Path, *overrides: Any, trust: bool = False, render_mode: str | None = None
+) -> gymnasium.Env[Any, Any]:
+    """The environment that a policy was evaluated in, with its preprocessing, wrappers and frame stack.
 
-    return saved_recipe(location, trust).make(render_mode)
+    Overrides are those of `rlexp eval`, such as `"env.kwargs.g=2"`. Without any, `trust` and `render_mode` may also
+    be given by position.
+    """
+    from rlexp.config.scoring import saved_env
+
+    if len(overrides) in (1, 2) and not isinstance(overrides[0], str):
+        trust, render_mode, overrides = overrides[0], (*overrides, render_mode)[1], ()
+    return saved_env(location, [str(word) for word in overrides], _checked_trust(trust), render_mode)
+
+
+def _checked_trust(trust: object) -> bool:
+    """Any text or list would count as true, and let a stranger's file run code."""
+    if trust not in (True, False, None):
+        raise RequestError(f"trust must be True or False, not {trust!r}.")
+    return bool(trust)

@@ -17,7 +17,7 @@ from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.errors import RequestError, RunError, suggest
 from rlexp.core.files import write_json
 from rlexp.envs import EnvRecipe
-from rlexp.envs.player import BadEnvValueError
+from rlexp.envs.player import BadEnvValueError, Env
 from rlexp.loggers.terminal import Terminal
 from rlexp.run import folder as files
 from rlexp.run.evaluation import Evaluator, scores
@@ -89,10 +89,12 @@ def score(location: str, words: Sequence[str], config_dir: str | None) -> dict[s
     return result
 
 
-def saved_recipe(location: str | Path, trust: bool) -> EnvRecipe:
-    """The environment that a policy was evaluated in."""
-    path = locate_policy(location)
-    return playing_options(Options, path, ["trust=true"] if trust else [], None).env
+def saved_env(location: str | Path, words: Sequence[str], trust: bool, render_mode: str | None) -> Env:
+    """The environment that a policy was evaluated in, but for what the words change."""
+    if others := [word for word in words if not re.match(r"[+~]*env[.=]", word)]:
+        raise RequestError(f"load_env takes env and env.* keys, unlike {others[0]}. Pass render_mode= by name.")
+    options = playing_options(Options, locate_policy(location), [*words, f"trust={trust}"], None)
+    return options.env.make(render_mode)
 
 
 def playing_options(kind: type[OptionsT], path: Path, words: Sequence[str], config_dir: str | None) -> OptionsT:

@@ -62,6 +62,11 @@ def write_archive(path: Path, kind: str, version: int, tree: Tree, staging: Path
         partial.chmod(usual_mode)  # safetensors leaves its files readable by their owner alone
 
 
+def require_storable(tree: Tree) -> None:
+    """Raise what `write_archive` would for the contents, without touching the disk."""
+    _extract_arrays(tree, "", {})
+
+
 def archive_kind(path: Path) -> str | None:
     """What the header says that the file is. `read_archive` explains a file that has no such header."""
     try:
@@ -120,7 +125,7 @@ def _checksum(content: Any, tensors: dict[str, np.ndarray]) -> int:
 def _extract_arrays(node: Any, name: str, tensors: dict[str, np.ndarray]) -> Any:
     if isinstance(node, torch.Tensor):  # a user's module has these in its state, and wants them back as such
         return _extract_arrays(node.detach().cpu().numpy(), name, tensors) | {"torch": True}
-    if isinstance(node, np.ndarray) and node.dtype.kind in "biuf":
+    if isinstance(node, np.ndarray) and node.dtype.kind in "biuf" and node.itemsize <= 8:
         while name in tensors:
             name += "_"
         tensors[name] = np.require(node, node.dtype.newbyteorder("="), "C")

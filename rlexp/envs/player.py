@@ -53,10 +53,13 @@ class Player:
         self._seed = 0
         self._actions = bytearray()
         self._stateful_layers = [layer for layer in _layers(env) if hasattr(layer, "state_dict")]
-        self._layers_at_reset: list[Any] = []
+        self._layers_at_reset = self.layer_states()
         names = (SET_STAGE, SET_TRAINING_RETURN)
         self._listeners = [(name, layer) for layer in _layers(env) for name in names if hasattr(layer, name)]
         self._news: News = {}
+
+    def __str__(self) -> str:
+        return f"the environment {type(self.env.unwrapped).__name__}"
 
     @property
     def stages(self) -> list[str]:

@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 from contextlib import suppress
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ class RemotePlayer:
 
     def __init__(self, index: int, maker: bytes, render_mode: str | None, seed: int, record: bool) -> None:
         self._index = index
+        self._close_by: float | None = None
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
@@ -60,6 +62,9 @@ class RemotePlayer:
         self.totals: dict[str, float] = {}
         self._write((sys.path, os.getpid()))
         self._write(("make", (maker, render_mode, seed, record)))
+
+    def __str__(self) -> str:
+        return f"the process of environment {self._index} (pid {self._process.pid})"
 
     def wait_until_made(self) -> None:
         description, self.stages = self._read()
@@ -104,15 +109,17 @@ class RemotePlayer:
         return result
 
     def hang_up(self) -> None:
-        """The worker then closes its environment and ends."""
+        """The worker then closes its environment and ends. Its time runs from now, so several share one wait."""
+        self._close_by = self._close_by or monotonic() + _SECONDS_TO_CLOSE
         for pipe in (self._requests, self._answers):
             with suppress(OSError):
                 pipe.close()
 
     def close(self) -> None:
         self.hang_up()
+        assert self._close_by is not None
         try:
-            self._process.wait(_SECONDS_TO_CLOSE)
+            self._process.wait(max(0.0, self._close_by - monotonic()))
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()

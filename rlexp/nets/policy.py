@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from rlexp.core.imports import Blueprint
 from rlexp.core.streams import Noise
-from rlexp.core.task import Spaces
 from rlexp.nets.architecture import Architecture
 
 
@@ -28,13 +27,13 @@ class PolicyNetwork(nn.Module):
 
     blueprint: Blueprint
 
-    def __new__(
-        cls, spaces: Spaces | None = None, architecture: Architecture | None = None, /, **arguments: Any
-    ) -> Self:
+    def __new__(cls, *given: Any, **arguments: Any) -> Self:
+        """One that is copied, or built in another way, gets no blueprint here."""
         network = super().__new__(cls)
-        if architecture is not None:  # it is None when a module is copied
+        given += tuple(arguments.pop(name) for name in ("spaces", "architecture")[len(given) :] if name in arguments)
+        if len(given) == 2 and isinstance(given[1], Architecture):
             target = f"{cls.__module__}.{cls.__qualname__}"
-            network.blueprint = {"_target_": target, "architecture": asdict(architecture), **arguments}
+            network.blueprint = {"_target_": target, "architecture": asdict(given[1]), **arguments}
         return network
 
     def exploration_noise(self, n_envs: int) -> Noise | None:

@@ -16,6 +16,7 @@ from rlexp.engines import Engine
 from rlexp.envs import Envs
 from rlexp.learners import Learner
 from rlexp.learners.weights import start_from
+from rlexp.nets import PolicyNetwork
 from rlexp.run.evaluation import Evaluator
 from rlexp.run.hardware import choose_threads
 from rlexp.run.loop import Loop, Trainer
@@ -66,13 +67,35 @@ def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: Exit
 def build_learner(plan: Plan, spaces: Spaces) -> Learner:
     try:
         with GLOBAL_GENERATORS.seeded(derive_seed(plan.settings.seed, "weights")):
-            return plan.make_learner(spaces)
+            learner = plan.make_learner(spaces)
     except UnfitSpaceError as error:
         fitting = "ppo, a2c or dqn" if len(spaces.action.choices) == 1 else "ppo or a2c"
         fitting = "sac, td3 or ppo" if spaces.action.continuous and spaces.action.bounded else fitting
         raise RequestError(
             f"algo={plan.algo_name} does not fit {plan.env.id}. {error} Try {fitting}; `rlexp list algos` has the rest."
         ) from error
+    _require_savable_policy(learner)
+    return learner
+
+
+def _require_savable_policy(learner: Learner) -> None:
+    if learner.acts_with not in learner.networks:
+        raise learner.refusal(
+            f"has no Network called {learner.acts_with}", f"Set its acts_with to one of: {', '.join(learner.networks)}."
+        )
+    module = learner.networks[learner.acts_with].module
+    kind = type(module)
+    if not (isinstance(module, PolicyNetwork) and hasattr(module, "blueprint")):
+        raise RequestError(
+            f"A policy file could not say how to build {kind.__name__}. Make it a rlexp.nets.PolicyNetwork, and build "
+            f"it as {kind.__name__}(spaces, architecture), with any other arguments by name. A learner gets the "
+            "second by taking `architecture: Architecture`."
+        )
+    if "." in kind.__qualname__:
+        log.warning(
+            f"{kind.__qualname__} is not at the top level of its module, so `rlexp eval` and load_policy will not "
+            "find it. Move it there."
+        )
 
 
 def take_saved_weights(location: str, learner: Learner, policy: Policy) -> None:

@@ -41,11 +41,14 @@ def refuse_if_taken(folder: Path) -> None:
         )
 
 
-def require_new_file(path: Path) -> Path:
-    """For a file that the user asks for by name: it must not exist, and its folder must be possible."""
-    path = path.expanduser()
+def refuse_if_present(path: Path) -> None:
     if path.exists():
         raise RequestError(f"{path} exists already, and nothing was changed. Choose another name, or remove it.")
+
+
+def require_new_file(path: Path) -> Path:
+    """For a file that the user asks for by name: it must not exist, and its folder must be possible."""
+    refuse_if_present(path := path.expanduser())
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

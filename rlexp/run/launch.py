@@ -16,6 +16,7 @@ from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed
 from rlexp.loggers import RunInfo
 from rlexp.loggers.terminal import Terminal
 from rlexp.run import folder as files
+from rlexp.run import monitor
 from rlexp.run.assembly import Backend, build_evaluator, build_loop
 from rlexp.run.checkpoints import Checkpoints
 from rlexp.run.clock import Clock
@@ -25,6 +26,7 @@ from rlexp.run.plan import Plan
 from rlexp.run.policy_file import PolicyFile
 from rlexp.run.run import Run
 from rlexp.run.summary import Result, closing_lines, git_commit, resume_command, versions
+from rlexp.run.superseded import final_policy_steps, keep_what_is_further_on
 from rlexp.run.timetable import Timetable
 
 log = logging.getLogger(__name__)
@@ -61,6 +63,8 @@ def launch(
                 check_saved_config(checkpoint["config"])
         else:
             files.refuse_if_taken(named)
+            if settings.log.monitor_every:  # other programs write a file of this name too
+                files.refuse_if_present(named / monitor.FILE_NAME)
 
         stack.enter_context(using(device))
         stack.enter_context(GLOBAL_GENERATORS.seeded(derive_seed(settings.seed, "global")))
@@ -106,8 +110,10 @@ def _within_memory() -> Iterator[None]:
 
 def _take_up(run: Run, earlier: dict[str, Any] | None) -> None:
     steps, wanted = run.progress.steps, run.plan.settings.limits.steps
-    if steps >= wanted + run.plan.env.n_envs:
-        raise RequestError(f"steps={wanted} is behind {run.named}, which has taken {steps:,}. Ask for more.")
+    finished_at = earlier["steps"] if earlier is not None and earlier["status"] == "finished" else 0
+    if (taken := max(steps, finished_at, final_policy_steps(run.folder))) >= wanted + run.plan.env.n_envs:
+        raise RequestError(f"steps={wanted} is behind {run.named}, which has taken {taken:,}. Ask for more.")
+    keep_what_is_further_on(run, earlier)
     with contextlib.suppress(RequestError):  # without the file, the next evaluation writes it anew
         run.best_return = PolicyFile.read(run.folder / files.BEST_POLICY).about.get("eval_return")
     if earlier is not None and steps:

@@ -63,6 +63,7 @@ class CheckpointSettings:
     keep: PositiveCount
     buffer: bool
     replay_env: bool
+    grace_seconds: Positive | None
 
 
 @dataclass(frozen=True)

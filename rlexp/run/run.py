@@ -10,6 +10,7 @@ from typing import Any
 
 from rlexp.agents.acting import Policy
 from rlexp.agents.agent import Stage
+from rlexp.core.archive import require_storable
 from rlexp.core.errors import Interrupted, RunError
 from rlexp.core.progress import Progress
 from rlexp.core.state import Stateful, Tree
@@ -31,9 +32,11 @@ from rlexp.run.loop import Trainer
 from rlexp.run.monitor import Monitor
 from rlexp.run.plan import Plan
 from rlexp.run.policy_file import PolicyFile
+from rlexp.run.shared_weights import share_weights
 from rlexp.run.signals import StopSignals
 from rlexp.run.summary import resume_command
 from rlexp.run.timetable import Timetable
+from rlexp.run.watchdog import EnvStuck, Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +89,8 @@ class Run(Stateful):
         self.logger = Logger(
             [terminal, self._csv, *plan.outputs], STEPS if plan.settings.log.x_axis == "steps" else EPISODES
         )
-        self.signals = StopSignals()
+        self._watchdog = Watchdog(plan.settings.checkpoint.grace_seconds)
+        self.signals = StopSignals(on_first=self._watchdog.start)
         self.best_return: float | None = None
         self.test_scores: dict[str, float] = {}
         self.after_save: list[Callable[[], None]] = []
@@ -94,10 +98,19 @@ class Run(Stateful):
         self._env_metrics, every = EnvMetrics(), plan.settings.log.monitor_every
         self._monitor = Monitor(folder, every, plan.env.info_keys) if every else None
         self._rollout_began, self._redraw_at, self._playing = 0, 0.0, ""
+        for callback in self._stateful_callbacks().values():
+            if not hasattr(callback, "load_state_dict"):
+                log.warning(
+                    f"{type(callback).__name__} has a state_dict and no load_state_dict, so this run cannot be "
+                    "resumed with it. Add that method."
+                )
 
     @property
     def policy(self) -> Policy:
-        return self.trainer.policy
+        """For callbacks. Training never reads a module's own tensors, so they are shared only on request."""
+        policy = self.trainer.policy
+        share_weights(policy)
+        return policy
 
     def stop(self, reason: str = "a callback") -> None:
         """End training after this step. The run then finishes as usual."""
@@ -105,6 +118,19 @@ class Run(Stateful):
 
     def execute(self) -> None:
         """Raises `Interrupted` after saving, if a signal asked it to stop."""
+        try:
+            with self._watchdog:
+                self._execute()
+        except EnvStuck as stuck:
+            kept = Checkpoints(self.folder).oldest_first()
+            then = f"Its last checkpoint, {kept[-1].name}, is kept. To continue" if kept else "To start it again"
+            raise Interrupted(
+                self.signals.received,
+                f"Interrupted at step {self.progress.steps:,}, which could not be saved: {stuck} "
+                f"(checkpoint.grace_seconds). {then}: {resume_command(self.named)}",
+            ) from None
+
+    def _execute(self) -> None:
         saved = None
         try:
             self._train()
@@ -136,6 +162,7 @@ class Run(Stateful):
             self._monitor.open()
         for callback in self._callbacks:
             callback.on_training_start(self)
+        require_storable(self.state_dict())  # now, and not when there is a trained policy to lose
         self._clear_due()  # whatever the checkpoint left undone
         self.trainer.train(self)
         self.clock.end_loop()
@@ -252,9 +279,14 @@ class Run(Stateful):
         self._playing = " in evaluation"
         self._terminal.show_activity(self.progress.steps, f"playing {episodes:,} {prefix} episodes")
         with self.clock.timing(purpose):
-            played = self._evaluator.play(
-                self.policy, episodes, seed, purpose, video, lambda: self.signals.received, self._episodes.latest_return
-            )
+            policy, latest = self.trainer.policy, self._episodes.latest_return
+            try:
+                played = self._evaluator.play(
+                    policy, episodes, seed, purpose, video, lambda: self.signals.received, latest
+                )
+            except EnvStuck as stuck:  # the training environments are between steps, so the run can still be saved
+                log.warning(f"In evaluation, {stuck} (checkpoint.grace_seconds).")
+                raise Abandoned from None
         self._playing, self._redraw_at = "", 0.0
         if video is not None and video.exists():
             self.logger.video(f"{prefix}/video", video, self._x())
@@ -279,7 +311,7 @@ class Run(Stateful):
     def _policy_file(self, **scored: float) -> PolicyFile:
         about = {"algo": self.config["algo"], "env": asdict(self.plan.eval_env), "steps": self.progress.steps}
         about["max_episode_steps"] = self._settings.eval.max_episode_steps
-        return PolicyFile.of(self.trainer.learner, self.policy, about | scored)
+        return PolicyFile.of(self.trainer.learner, self.trainer.policy, about | scored)
 
     def _save(self) -> bool:
         """A failure to write leaves the earlier checkpoints, and is no reason to stop training."""

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, Self
 
@@ -16,8 +17,9 @@ class StopSignals:
     second_interrupt: Any = signal.default_int_handler
     """What a second Ctrl-C does. The command line makes it end the process, even in the middle of a write."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_first: Callable[[], None] = lambda: None) -> None:
         self.received = 0
+        self._on_first = on_first
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -33,6 +35,7 @@ class StopSignals:
             signal.signal(signal.SIGINT, StopSignals.second_interrupt)
             with contextlib.suppress(OSError):  # not `print`, which the interrupted code may be inside
                 os.write(2, b"\nSaving the run. Press Ctrl-C again to leave at once.\n")
+            self._on_first()
 
     def __exit__(self, *exception: object) -> None:
         for number, handler in self._previous.items():

@@ -182,7 +182,7 @@ def test_code_that_changes_the_current_folder_does_not_misplace_the_run(monkeypa
 
 
 def test_state_that_cannot_be_saved_is_named_and_the_policy_is_kept(monkeypatch):
-    monkeypatch.setattr(Tally, "state_dict", lambda self: {"seen": {1, 2}})
+    monkeypatch.setattr(Tally, "state_dict", lambda self: {"seen": set(self.by_length) or None})
     with pytest.raises(RunError, match=r"callbacks/Tally.0/seen cannot be saved: it is a set"):
         train(*small("dqn"), callbacks(part(Tally)), "out=run")
     assert weights("run")
