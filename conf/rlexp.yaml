@@ -46,10 +46,11 @@ env:
   normalize_obs: false
   normalize_reward: false
   frame_stack: null        # null is 4 for Atari, and otherwise 1
+  frame_style: repeat      # a stack begins with its first frame repeated; sb3 stacks as VecFrameStack does
   clip_reward: null        # learn from each reward's sign; null is true for Atari alone
   atari: null              # null is the standard preprocessing, false none; or change a key, as in env.atari.noop_max=0
   curriculum: null         # true for a task with stages; or set a key, as in env.curriculum.threshold=0.8
-  info_keys: []            # summed over each episode, and logged as rollout/KEY
+  info_keys: []            # logged as rollout/KEY; a list sums over each episode, or {KEY: sum, last, mean, min or max}
 
 eval:
   every_steps: null        # null is a tenth of the run, unless another unit is given; 0 is off

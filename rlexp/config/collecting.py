@@ -27,6 +27,7 @@ from rlexp.run import folder as files
 from rlexp.run.evaluation import default_cut
 from rlexp.run.messages import Messages
 from rlexp.run.policy_file import PolicyFile, locate_policy
+from rlexp.run.surprises import point_out_pitfalls
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ def collect(location: str, words: Sequence[str], config_dir: str | None) -> None
             raise RequestError(
                 f"The policy is for {policy.spaces}, and {options.env.id} has {found}. Name another env."
             )
+        point_out_pitfalls(options.env.pitfalls(env))
         if options.random_episodes and not found.action.bounded:
             raise RequestError(f"No action is uniform in {env.action_space}. Leave random_episodes out.")
         if not (out.is_dir() and not any(out.iterdir())):

@@ -12,7 +12,7 @@ from rlexp.config.merging import unknown_key
 from rlexp.config.separators import separator_hint
 from rlexp.core.checks import KeyGroup, number, whole
 from rlexp.core.errors import RequestError, suggest
-from rlexp.core.imports import locate
+from rlexp.core.imports import locate, with_tuples
 
 _SCALARS: dict[Any, Callable[[Any], Any]] = {int: whole(), float: number()}
 
@@ -141,6 +141,8 @@ class Keys:
                 raise RuntimeError(f"{path} could not be built: {error}") from error
         elif isinstance(value, dict) and isinstance(kind, type) and dataclasses.is_dataclass(kind):
             return Keys(self._config, path, value).build(kind)
+        else:
+            value = with_tuples(value)
         if of_ours:
             _require(value, isinstance(value, kind), f"a {kind.__name__}, given as a mapping")
         return value

@@ -23,6 +23,7 @@ from rlexp.run import folder as files
 from rlexp.run.evaluation import Evaluator, scores
 from rlexp.run.messages import Messages
 from rlexp.run.policy_file import PolicyFile, locate_policy, named_code
+from rlexp.run.surprises import point_out_pitfalls
 
 OptionsT = TypeVar("OptionsT")
 
@@ -65,6 +66,7 @@ def score(location: str, words: Sequence[str], config_dir: str | None) -> dict[s
             video=video is not None,
         )
         with closing(evaluator):
+            point_out_pitfalls(evaluator.pitfalls)
             try:
                 episodes = evaluator.play(
                     policy, options.episodes, options.seed, "test" if options.test else "eval", video
@@ -94,7 +96,9 @@ def saved_env(location: str | Path, words: Sequence[str], trust: bool, render_mo
     if others := [word for word in words if not re.match(r"[+~]*env[.=]", word)]:
         raise RequestError(f"load_env takes env and env.* keys, unlike {others[0]}. Pass render_mode= by name.")
     options = playing_options(Options, locate_policy(location), [*words, f"trust={trust}"], None)
-    return options.env.make(render_mode)
+    env = options.env.make(render_mode)
+    point_out_pitfalls(options.env.pitfalls(env))
+    return env
 
 
 def playing_options(kind: type[OptionsT], path: Path, words: Sequence[str], config_dir: str | None) -> OptionsT:
@@ -116,7 +120,8 @@ def _options(
     merge(config, from_file, "add")
     named = next((str(o.value()) for o in reversed(overrides) if o.key_or_group == "env"), None)
     if named is not None:  # another task takes the policy's frame stack, and not its arguments and wrappers
-        config["env"], from_file["env"] = asdict(EnvRecipe(named, frame_stack=config["env"]["frame_stack"])), {}
+        stack = {key: config["env"][key] for key in ("frame_stack", "frame_style")}
+        config["env"], from_file["env"] = asdict(EnvRecipe(named, **stack)), {}
         swap_group(library, config, "env", [named])
     for override in overrides:
         if (key := override.key_or_group).partition(".")[0] not in config:

@@ -12,6 +12,8 @@ from rlexp.core.errors import RequestError, suggest
 Blueprint = dict[str, Any]
 """`{"_target_": "module.Class", **arguments}`, left unbuilt so that a policy file can record it."""
 
+TUPLE = "_tuple_"
+
 
 def make_current_folder_importable() -> None:
     """A console script, unlike `python script.py`, does not look in the current folder by itself."""
@@ -55,3 +57,14 @@ def check_arguments(creator: Callable[..., Any], owner: str, arguments: dict[str
             )
     if missing := [name for name, p in named.items() if p.default is p.empty and name not in arguments]:
         raise RequestError(f"A value for {' and '.join(missing)} is missing in {owner}. Add it.")
+
+
+def with_tuples(value: Any) -> Any:
+    """A copy in which each `{"_tuple_": [a, b]}` is `(a, b)`. Neither YAML nor the command line has tuples."""
+    if isinstance(value, dict) and TUPLE in value:
+        if len(value) > 1 or not isinstance(value[TUPLE], list):
+            raise RequestError(f"A tuple is written as {{{TUPLE}:[1,2]}}, unlike {value}.")
+        return tuple(with_tuples(value[TUPLE]))
+    if isinstance(value, dict):
+        return {key: with_tuples(item) for key, item in value.items()}
+    return [with_tuples(item) for item in value] if isinstance(value, list) else value

@@ -19,7 +19,7 @@ class Episode(NamedTuple):
     reward: float
     length: int
     success: bool | None  # None if the environment reports no `is_success`
-    figures: Mapping[str, float] = MappingProxyType({})  # sums of info keys; in evaluation also its own metrics
+    figures: Mapping[str, float] = MappingProxyType({})  # from info keys; in evaluation also its own metrics
 
 
 @dataclass(slots=True)

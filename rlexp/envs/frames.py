@@ -1,18 +1,21 @@
 """Observations that hold the last few steps."""
 
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces as gym
 
-from rlexp.core.errors import BadEnvValueError
+from rlexp.core.errors import BadEnvValueError, RequestError
 from rlexp.core.observations import ImageLayout, fits_shape, is_image
 from rlexp.core.spaces import Leaf, Path, assemble, leaves
+
+FrameStyle = Literal["repeat", "sb3"]
 
 
 class FrameStack(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -20,20 +23,32 @@ class FrameStack(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     Images are joined along their channels instead, which come first: four of (84, 84, 1) give (4, 84, 84).
     An episode begins with its first frame repeated.
+
+    The style `sb3` is that of Stable-Baselines3's `VecFrameStack`: an episode begins with zeros before its first
+    frame, and what is not an image is joined along its last axis.
     """
 
-    def __init__(self, env: gymnasium.Env[Any, Any], count: int) -> None:
+    def __init__(self, env: gymnasium.Env[Any, Any], count: int, style: FrameStyle = "repeat") -> None:
         super().__init__(env)
-        self._inner, self._count = env.observation_space, count
+        self._inner, self._count, self._like_sb3 = env.observation_space, count, style == "sb3"
         self._leaves = list(leaves(self._inner, "observation"))
-        self._layouts = [ImageLayout.of(leaf) if is_image(leaf) else None for _, leaf in self._leaves]
+        if self._like_sb3 and not all(isinstance(leaf, gym.Box) and leaf.shape for _, leaf in self._leaves):
+            raise RequestError(
+                f"env.frame_style=sb3 stacks only Box observations, unlike {self._inner}. Use env.frame_style=repeat."
+            )
+        self._layouts = [ImageLayout.of(leaf) if self._joins_channels(leaf) else None for _, leaf in self._leaves]
+        self._join: Callable[[Any], np.ndarray] = partial(np.concatenate, axis=-1) if self._like_sb3 else np.stack
         stacked = (self._stacked(leaf, layout) for (_, leaf), layout in zip(self._leaves, self._layouts, strict=True))
         self.observation_space = _as_space(assemble(self._inner, stacked))
         self._frames: list[deque[np.ndarray]] = [deque(maxlen=count) for _ in self._leaves]
 
+    def _joins_channels(self, leaf: Leaf) -> bool:
+        return is_image(leaf) and not (self._like_sb3 and len(leaf.shape or ()) != 3)
+
     def _stacked(self, leaf: Leaf, layout: ImageLayout | None) -> Leaf:
         def repeated(values: Any) -> np.ndarray:
-            return np.stack([values] * self._count)
+            # Its bounds are not in the order of its values, but it refuses a model whose bounds differ from its own.
+            return np.repeat(values, self._count, axis=-1) if self._like_sb3 else np.stack([values] * self._count)
 
         if layout is not None:
             return gym.Box(0, 255, (self._count * layout.channels, layout.height, layout.width), np.uint8)
@@ -47,18 +62,21 @@ class FrameStack(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._add(observation, self._count), info
+        return self._add(observation, first=True), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._add(observation, 1), reward, terminated, truncated, info
+        return self._add(observation, first=False), reward, terminated, truncated, info
 
-    def _add(self, observation: Any, times: int) -> Any:
+    def _add(self, observation: Any, first: bool) -> Any:
         parts = []
         for (path, leaf), layout, frames in zip(self._leaves, self._layouts, self._frames, strict=True):
             frame = _copy_of_part(observation, path, leaf)
-            frames.extend([frame if layout is None else layout.channels_first(frame[None])[0]] * times)
-            parts.append(np.stack(frames) if layout is None else np.concatenate(frames))
+            frame = frame if layout is None else layout.channels_first(frame[None])[0]
+            if first:
+                frames.extend([np.zeros_like(frame) if self._like_sb3 else frame] * self._count)
+            frames.append(frame)
+            parts.append(self._join(frames) if layout is None else np.concatenate(frames))
         return assemble(self._inner, iter(parts))
 
 

@@ -2,10 +2,9 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-import gymnasium
 import numpy as np
 
 from rlexp.core.errors import BadEnvValueError as BadEnvValueError
@@ -13,8 +12,9 @@ from rlexp.core.task import Spaces
 from rlexp.core.tree import Tree
 from rlexp.envs.contract import first_observation, refuse_old_step
 from rlexp.envs.curriculum import Staged
+from rlexp.envs.wrappers import Env as Env
+from rlexp.envs.wrappers import layers
 
-Env = gymnasium.Env[Any, Any]
 Purpose = Literal["train", "eval", "test"]
 _PURPOSES: tuple[Purpose, ...] = ("train", "eval", "test")
 
@@ -24,6 +24,14 @@ LONGEST_RECORD = 1_000_000
 VIOLATION = "violation"
 """The key of a step's info that counts the constraints which the step broke."""
 
+REDUCTIONS: dict[str, Callable[[float, float, int], float]] = {
+    "sum": lambda so_far, value, count: so_far + value,
+    "last": lambda so_far, value, count: value,
+    "mean": lambda so_far, value, count: so_far + (value - so_far) / count,
+    "min": lambda so_far, value, count: min(so_far, value),
+    "max": lambda so_far, value, count: max(so_far, value),
+}
+"""For `env.info_keys`: an episode's figure after its step number `count`, from the figure before and the new value."""
 
 News = dict[str, Any]
 """What an episode is told before it begins: each layer's method of that name, if it has one, gets the value."""
@@ -43,19 +51,21 @@ class Player:
     An environment or wrapper with state that outlives an episode offers `state_dict` and `load_state_dict`.
     """
 
-    def __init__(self, env: Env, spaces: Spaces, record: bool = False, info_keys: Sequence[str] = ()) -> None:
+    def __init__(
+        self, env: Env, spaces: Spaces, record: bool = False, info_keys: Mapping[str, str] | None = None
+    ) -> None:
         self.env = env
         self.spaces = spaces
         self.total_reward = 0.0
         self.length = 0
-        self.totals: dict[str, float] = {}  # the episode's sums of the chosen info keys, and of violations
-        self._record, self._info_keys = record, info_keys
+        self.totals: dict[str, float] = {}  # the episode's figure for each chosen info key, and its violations
+        self._record, self._info_keys = record, info_keys or {}
         self._seed = 0
         self._actions = bytearray()
-        self._stateful_layers = [layer for layer in _layers(env) if hasattr(layer, "state_dict")]
+        self._stateful_layers = [layer for layer in layers(env) if hasattr(layer, "state_dict")]
         self._layers_at_reset = self.layer_states()
         names = (SET_STAGE, SET_TRAINING_RETURN)
-        self._listeners = [(name, layer) for layer in _layers(env) for name in names if hasattr(layer, name)]
+        self._listeners = [(name, layer) for layer in layers(env) for name in names if hasattr(layer, name)]
         self._news: News = {}
 
     def __str__(self) -> str:
@@ -64,7 +74,7 @@ class Player:
     @property
     def stages(self) -> list[str]:
         """Those of a task under `env.curriculum`."""
-        return next((layer.stages for layer in _layers(self.env) if isinstance(layer, Staged)), [])
+        return next((layer.stages for layer in layers(self.env) if isinstance(layer, Staged)), [])
 
     def reset(self, seed: int, obs: np.ndarray, news: News | None = None) -> None:
         """Start an episode and write its first observation into the row `obs`."""
@@ -96,23 +106,28 @@ class Player:
             raise BadEnvValueError(f"the environment gave the reward {reward}")
         info = info or {}
         if self._info_keys or VIOLATION in info:
-            self._add_up(info)
+            self._add_up(info, terminated or truncated)
         if self._record and self.length < LONGEST_RECORD:
             self._actions += action.tobytes()
         self.total_reward += reward
         self.length += 1
         return reward, bool(terminated), bool(truncated), info
 
-    def _add_up(self, info: dict[str, Any]) -> None:
+    def _add_up(self, info: dict[str, Any], ended: bool) -> None:
         for key in dict.fromkeys([*self._info_keys, *([VIOLATION] if VIOLATION in info else [])]):
+            how = self._info_keys.get(key, "sum")
             if key not in info:
+                if how == "last" and (key in self.totals or not ended):  # some come only with an episode's end
+                    continue
                 raise BadEnvValueError(
                     f"the environment's info has no {key}, which env.info_keys names "
                     f"(it has {', '.join(map(str, info)) or 'no keys'})"
                 )
             value = np.asarray(info[key])
             if value.dtype.kind in "biuf" and (value.size == 1 or key == VIOLATION) and np.isfinite(value).all():
-                self.totals[key] = self.totals.get(key, 0.0) + float(value.sum())  # a count for each constraint
+                number = float(value.sum())  # a violation may have a count for each constraint
+                so_far = self.totals.get(key)
+                self.totals[key] = number if so_far is None else REDUCTIONS[how](so_far, number, self.length + 1)
             elif key in self._info_keys:
                 raise BadEnvValueError(f"the environment's info has {key}={info[key]!r:.40}, which is no finite number")
 
@@ -158,9 +173,3 @@ class Player:
 
     def close(self) -> None:
         self.env.close()
-
-
-def _layers(env: Env) -> Iterator[Any]:
-    yield env
-    if isinstance(env, gymnasium.Wrapper):
-        yield from _layers(env.env)

@@ -9,16 +9,17 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlexp.core.checks import PositiveCount, whole
 from rlexp.core.errors import RequestError
-from rlexp.core.imports import Blueprint, check_arguments, locate
+from rlexp.core.imports import Blueprint, check_arguments, with_tuples
 from rlexp.core.task import Spaces
 from rlexp.envs.atari import AtariSettings
 from rlexp.envs.box2d import replayable
 from rlexp.envs.contract import check_contract
 from rlexp.envs.curriculum import CurriculumSettings, Staged
-from rlexp.envs.frames import FrameStack
+from rlexp.envs.frames import FrameStack, FrameStyle
+from rlexp.envs.player import REDUCTIONS, Player
 from rlexp.envs.player import Env as Env
-from rlexp.envs.player import Player
 from rlexp.envs.registry import explain, find_creator, find_spec, import_registrar
+from rlexp.envs.wrappers import Pitfall, located, pitfalls, wrap
 
 _ATARI_FRAMES, _MOST_FRAMES = 4, 10_000
 _MOST_ENVS = {"sync": 65_536, "async": 1024}  # a slip of the keyboard would fill the memory before anything is said
@@ -45,9 +46,10 @@ class EnvRecipe:
     max_episode_steps: PositiveCount | None = None
     normalize_obs: bool = False  # both are done by the agent, so that the statistics travel with the policy
     normalize_reward: bool = False
-    info_keys: list[str] = field(default_factory=list)
+    info_keys: list[str] | dict[str, str] = field(default_factory=list)
     vector: Literal["sync", "async"] = "sync"
     frame_stack: Annotated[int, _check_frames] | None = None
+    frame_style: FrameStyle = "repeat"
     clip_reward: bool | None = None
     atari: AtariSettings | bool | None = None
     curriculum: CurriculumSettings | bool | None = None
@@ -59,6 +61,14 @@ class EnvRecipe:
             )
         if len(set(self.info_keys) - {"r", "l", "t"}) < len(self.info_keys):
             raise RequestError("env.info_keys may not repeat a key or name r, l or t, which the monitor uses itself.")
+        for key, how in self.info_reductions.items():
+            if not (isinstance(how, str) and how in REDUCTIONS):
+                raise RequestError(f"env.info_keys.{key} must be one of {', '.join(REDUCTIONS)}, not {how!r}.")
+
+    @property
+    def info_reductions(self) -> dict[str, str]:
+        """How each chosen key of the info becomes one number for an episode."""
+        return self.info_keys if isinstance(self.info_keys, dict) else dict.fromkeys(self.info_keys, "sum")
 
     def spec(self) -> EnvSpec:
         return find_spec(self.id)
@@ -92,16 +102,20 @@ class EnvRecipe:
         with ExitStack() as on_failure:
             env = on_failure.enter_context(self._make_bare(render_mode))
             for wrapper in self.wrappers:
-                env = _wrap(env, wrapper)
+                env = wrap(env, wrapper)
             if (settings := self.curriculum_settings) is not None:
                 env = Staged(env, settings)
-            env = FrameStack(env, self.frames) if self.frames > 1 else env
+            env = FrameStack(env, self.frames, self.frame_style) if self.frames > 1 else env
             on_failure.pop_all()
         return env
 
+    def pitfalls(self, env: Env) -> list[Pitfall]:
+        """Of an environment that this recipe made."""
+        return pitfalls(env, bool(self.wrappers))
+
     def _make_bare(self, render_mode: str | None) -> Env:
         spec, atari = self.spec(), self.atari_settings
-        kwargs = self.kwargs | ({"render_mode": render_mode} if render_mode else {})
+        kwargs = with_tuples(self.kwargs) | ({"render_mode": render_mode} if render_mode else {})
         try:
             self._check_kwargs(spec, kwargs)
             if atari is not None:  # the limit counts the agent's steps, so it goes outside the skipping of frames
@@ -126,7 +140,7 @@ class EnvRecipe:
     def player(self, render_mode: str | None = None, record: bool = False) -> Player:
         with ExitStack() as on_failure:
             env = on_failure.enter_context(self.make(render_mode))
-            player = Player(env, Spaces(env.observation_space, env.action_space), record, self.info_keys)
+            player = Player(env, Spaces(env.observation_space, env.action_space), record, self.info_reductions)
             if render_mode:
                 self.check_rendering(env)
             on_failure.pop_all()
@@ -137,7 +151,7 @@ class EnvRecipe:
         import cloudpickle  # type: ignore[import-untyped]  # Gymnasium depends on it
 
         spec = self.spec()
-        values = vars(replace(self, wrappers=[_located(wrapper) for wrapper in self.wrappers]))
+        values = vars(replace(self, wrappers=[located(wrapper) for wrapper in self.wrappers]))
         try:
             return bytes(cloudpickle.dumps(_Sent(**values, sent_spec=spec)))
         except Exception as error:  # any object may refuse to be pickled, in its own way
@@ -168,27 +182,3 @@ class _Sent(EnvRecipe):
         if ":" in self.id:
             import_registrar(self.id)
         return self.sent_spec
-
-
-def _wrap(env: Env, wrapper: str | Blueprint) -> Env:
-    arguments = _located(wrapper)
-    wrapper_class = arguments.pop("_target_")
-    name = getattr(wrapper_class, "__name__", wrapper_class)
-    check_arguments(wrapper_class, f"the wrapper {name}", arguments, given=1)
-    wrapped = wrapper_class(env, **arguments)
-    if not isinstance(wrapped, gymnasium.Env):
-        raise RequestError(
-            f"The wrapper {name} gave {type(wrapped).__name__}, which is no environment. "
-            "Each of env.wrappers takes one Gymnasium environment and returns one."
-        )
-    return wrapped
-
-
-def _located(wrapper: str | Blueprint) -> Blueprint:
-    """Its arguments, and as `_target_` the class itself."""
-    arguments = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
-    arguments.pop("_partial_", None)
-    if "_target_" not in arguments:
-        raise RequestError(f"Each of env.wrappers is module.Class or has a _target_, unlike {wrapper}.")
-    target = arguments["_target_"]
-    return arguments | {"_target_": target if callable(target) else locate(target)}

@@ -17,6 +17,7 @@ from rlexp.core.errors import BadEnvValueError
 from rlexp.core.task import Spaces
 from rlexp.core.tree import Tree
 from rlexp.envs.player import News
+from rlexp.envs.wrappers import Pitfall
 
 _SECONDS_TO_CLOSE = 5.0
 
@@ -49,6 +50,7 @@ class RemotePlayer:
 
     spaces: Spaces
     stages: list[str]
+    pitfalls: list[Pitfall]
 
     def __init__(self, index: int, maker: bytes, render_mode: str | None, seed: int, record: bool) -> None:
         self._index = index
@@ -67,7 +69,7 @@ class RemotePlayer:
         return f"the process of environment {self._index} (pid {self._process.pid})"
 
     def wait_until_made(self) -> None:
-        description, self.stages = self._read()
+        description, self.stages, self.pitfalls = self._read()
         self.spaces = Spaces.from_description(description)
 
     def reset(self, seed: int, obs: np.ndarray, news: News) -> None:

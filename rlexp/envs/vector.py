@@ -37,14 +37,16 @@ class Envs(Stateful):
                 opened.enter_context(closing(recipe.player(mode, record))) for mode in modes
             )
             self._opened = opened.pop_all()
-        self.spaces = self._players[0].spaces
+        first = self._players[0]
+        self.spaces = first.spaces
+        self.pitfalls = first.pitfalls if isinstance(first, RemotePlayer) else recipe.pitfalls(first.env)
         self._seed_streams = tuple(stream(seed, "env", i) for i in range(self.n_envs))
         self._episode_id = np.zeros(self.n_envs, np.int64)
         self._episodes_begun = 0
         self.obs = self.spaces.observation.rows(self.n_envs)
         self.restarted: list[int] = []  # environments whose saved episode could not be replayed
         settings = recipe.curriculum_settings
-        self.curriculum = None if settings is None else Curriculum(settings, self._players[0].stages)
+        self.curriculum = None if settings is None else Curriculum(settings, first.stages)
         self._stages = [""] * self.n_envs  # the one that each environment's episode was set
         self._news: News = {}
         self._clips, self._has_lives = recipe.clips_rewards, recipe.atari_settings is not None

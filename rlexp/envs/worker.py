@@ -23,11 +23,12 @@ _SECONDS_BETWEEN_LOOKS = 1.0
 class Worker:
     player: Player | None = None
 
-    def make(self, maker: bytes, render_mode: str | None, seed: int, record: bool) -> tuple[Tree, list[str]]:
+    def make(self, maker: bytes, render_mode: str | None, seed: int, record: bool) -> tuple[Any, ...]:
         _seed_globals(seed)
-        self.player = self._player = pickle.loads(maker).player(render_mode, record)
+        recipe = pickle.loads(maker)
+        self.player = self._player = recipe.player(render_mode, record)
         self._row = self._player.spaces.observation.rows(1)[0]
-        return self._player.spaces.describe(), self._player.stages
+        return self._player.spaces.describe(), self._player.stages, recipe.pitfalls(self._player.env)
 
     def reset(self, seed: int, news: News) -> np.ndarray:
         _seed_globals(seed)

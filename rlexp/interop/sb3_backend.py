@@ -15,7 +15,6 @@ from rlexp.core.progress import Progress
 from rlexp.core.streams import derive_seed
 from rlexp.core.task import Spaces
 from rlexp.engines import Engine
-from rlexp.envs import Envs
 from rlexp.interop import sb3_model
 from rlexp.interop.sb3_envs import EnvsAdapter
 from rlexp.interop.sb3_settings import SCHEDULE_KEYS, kind_of, lacking, model_arguments
@@ -25,7 +24,7 @@ from rlexp.interop.sb3_weights import ON_POLICY
 from rlexp.learners import Learner
 from rlexp.learners.weights import save_parts
 from rlexp.nets import Architecture
-from rlexp.run.assembly import build_learner, take_saved_weights
+from rlexp.run.assembly import build_envs, build_learner, take_saved_weights
 from rlexp.run.hardware import choose_threads
 from rlexp.run.plan import Plan
 
@@ -39,8 +38,7 @@ _BUFFER_VALUES: dict[str, tuple[str, ...]] = {
 def build_trainer(plan: Plan, progress: Progress, device: torch.device, stack: ExitStack, resuming: bool) -> Sb3Trainer:
     settings, kind = plan.settings, kind_of(plan.config["algo"])
     _refuse(list(_lacking_settings(plan)))
-    envs = Envs(plan.env, settings.seed, record=settings.checkpoint.replay_env, render=settings.render)
-    stack.callback(envs.close)
+    envs = build_envs(plan, stack)
     spaces, learner = envs.spaces, build_learner(plan, envs.spaces)
     _refuse(list(_lacking_for(spaces, plan)))
 
@@ -48,7 +46,7 @@ def build_trainer(plan: Plan, progress: Progress, device: torch.device, stack: E
     network, state = learner.networks[learner.acts_with], learner.initial_state(device)
     policy = Policy(network, state, Engine(settings.engine, device), spaces, normalizer)
     if settings.init_from is not None and not resuming:
-        take_saved_weights(settings.init_from, learner, policy)
+        take_saved_weights(settings.init_from, learner, policy, plan.env)
 
     arguments, adapter = _arguments(plan, learner, spaces), EnvsAdapter(envs)
     env: VecEnv = adapter

@@ -13,7 +13,7 @@ from rlexp.core.progress import Progress
 from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed
 from rlexp.core.task import Spaces, UnfitSpaceError
 from rlexp.engines import Engine
-from rlexp.envs import Envs
+from rlexp.envs import EnvRecipe, Envs
 from rlexp.learners import Learner
 from rlexp.learners.weights import start_from
 from rlexp.nets import PolicyNetwork
@@ -22,7 +22,7 @@ from rlexp.run.hardware import choose_threads
 from rlexp.run.loop import Loop, Trainer
 from rlexp.run.plan import Plan
 from rlexp.run.policy_file import PolicyFile
-from rlexp.run.surprises import point_out_decimal_commas, point_out_flattened_pictures
+from rlexp.run.surprises import point_out_flattened_pictures, point_out_pitfalls, point_out_values_read_as_text
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,7 @@ Backend = Callable[[Plan, Progress, torch.device, ExitStack, bool], Trainer]
 def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: ExitStack, resuming: bool) -> Loop:
     settings = plan.settings
     engine = Engine(settings.engine, device)
-    point_out_decimal_commas(plan.env)
-    envs = Envs(plan.env, settings.seed, record=settings.checkpoint.replay_env, render=settings.render)
-    stack.callback(envs.close)
+    envs = build_envs(plan, stack)
     learner = build_learner(plan, envs.spaces)
     if not plan.config["algo"].get("encoder"):
         point_out_flattened_pictures(envs.spaces)
@@ -55,13 +53,26 @@ def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: Exit
     agent = plan.make_agent(learner, context)
     progress.offline_total = sum(stage.updates for stage in agent.stages)
     if settings.init_from is not None and not resuming:
-        take_saved_weights(settings.init_from, learner, agent.policy)
+        take_saved_weights(settings.init_from, learner, agent.policy, plan.env)
     work = agent.rows_per_update * sum(network.size for network in learner.networks.values())
     engine.threads = choose_threads(settings.threads, work if device.type == "cpu" else 0)
     torch.set_num_threads(engine.threads)
     with GLOBAL_GENERATORS.seeded(0):  # engines run a function different numbers of times to capture it
         agent.prepare()
     return Loop(envs, agent)
+
+
+def build_envs(plan: Plan, stack: ExitStack) -> Envs:
+    settings = plan.settings
+    point_out_values_read_as_text(plan.env)
+    envs = Envs(plan.env, settings.seed, record=settings.checkpoint.replay_env, render=settings.render)
+    stack.callback(envs.close)
+    point_out_pitfalls(found for found in envs.pitfalls if _scores_as_it_trains(plan) or not found.only_scores)
+    return envs
+
+
+def _scores_as_it_trains(plan: Plan) -> bool:
+    return (plan.env.id, plan.env.wrappers) == (plan.eval_env.id, plan.eval_env.wrappers)
 
 
 def build_learner(plan: Plan, spaces: Spaces) -> Learner:
@@ -98,9 +109,12 @@ def _require_savable_policy(learner: Learner) -> None:
         )
 
 
-def take_saved_weights(location: str, learner: Learner, policy: Policy) -> None:
+def take_saved_weights(location: str, learner: Learner, policy: Policy, recipe: EnvRecipe) -> None:
     """Only arrays are read: the networks are those that this run's own config builds."""
     saved = PolicyFile.read(location)
+    style = saved.about.get("env", {}).get("frame_style", "repeat")
+    if recipe.frames > 1 and recipe.frame_style != style:
+        log.warning(f"init_from={location} was trained with env.frame_style={style}. Set it so, for the same stacks.")
     if not saved.spaces.matches(policy.spaces):
         raise RequestError(f"init_from={location} is for {saved.spaces}, and this run has {policy.spaces}.")
     theirs, ours = saved.blueprint["architecture"], policy.network.module.blueprint["architecture"]
@@ -127,6 +141,8 @@ def build_evaluator(plan: Plan, policy: Policy, stack: ExitStack) -> Evaluator:
         video=settings.video,
     )
     stack.callback(evaluator.close)
+    if not _scores_as_it_trains(plan):
+        point_out_pitfalls(evaluator.pitfalls)
     with GLOBAL_GENERATORS.seeded(0):
         evaluator.prepare(policy)
     return evaluator

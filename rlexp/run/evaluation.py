@@ -63,7 +63,8 @@ class Evaluator:
             if mode:
                 recipe.check_rendering(envs[0])
             self._opened = opened.pop_all()
-        self._players = [Player(env, spaces, info_keys=recipe.info_keys) for env in envs]
+        self._players = [Player(env, spaces, info_keys=recipe.info_reductions) for env in envs]
+        self.pitfalls = recipe.pitfalls(envs[0])
         self._layers_at_first = [player.layer_states() for player in self._players]
         self._players[0].restore_layers(self._layers_at_first[0])  # if that fails, before training and not after it
         self._spaces, self._deterministic = spaces, deterministic

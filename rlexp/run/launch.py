@@ -18,6 +18,7 @@ from rlexp.loggers.terminal import Terminal
 from rlexp.run import folder as files
 from rlexp.run import monitor
 from rlexp.run.assembly import Backend, build_evaluator, build_loop
+from rlexp.run.budget import point_out_idle_steps
 from rlexp.run.checkpoints import Checkpoints
 from rlexp.run.clock import Clock
 from rlexp.run.hardware import choose_device, using
@@ -86,7 +87,11 @@ def launch(
         files.tidy(folder)
 
         with run.signals, _recorded(run, messages, continuing):
+            extended = earlier is not None and earlier["status"] == "finished"
+            warned = point_out_idle_steps(plan, progress.steps if extended else 0, continuing)
             run.execute()
+            if progress.steps and not (warned or trainer.facts()["updates"]):  # another limit came first, say
+                log.warning(f"The run ended at step {progress.steps:,}, before its first update. Let it go on longer.")
         summary = files.read_summary(folder) or _summary(run, "finished")
         log.info(closing_lines(summary, named, settings.test.episodes))
         if run.signals.received:  # too late to stop this run, but a sweep or a script must not start the next

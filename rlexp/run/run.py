@@ -96,7 +96,7 @@ class Run(Stateful):
         self.after_save: list[Callable[[], None]] = []
         self._episodes = RecentEpisodes(plan.settings.log.window)
         self._env_metrics, every = EnvMetrics(), plan.settings.log.monitor_every
-        self._monitor = Monitor(folder, every, plan.env.info_keys) if every else None
+        self._monitor = Monitor(folder, every, list(plan.env.info_keys)) if every else None
         self._rollout_began, self._redraw_at, self._playing = 0, 0.0, ""
         for callback in self._stateful_callbacks().values():
             if not hasattr(callback, "load_state_dict"):

@@ -2,19 +2,30 @@
 
 import logging
 import re
+from collections.abc import Iterable
 
+from rlexp.core.imports import TUPLE
 from rlexp.core.task import Spaces
 from rlexp.envs import EnvRecipe
+from rlexp.envs.wrappers import Pitfall
 
 log = logging.getLogger(__name__)
 
 _SMALLEST_PICTURE = 10  # pixels on a side
 
 
-def point_out_decimal_commas(recipe: EnvRecipe) -> None:
+def point_out_values_read_as_text(recipe: EnvRecipe) -> None:
     for name, value in recipe.kwargs.items():
         if isinstance(value, str) and re.fullmatch(r"-?\d+,\d+", value):
             log.warning(f"env.kwargs.{name} is the text '{value}'. For a number, write {value.replace(',', '.')}.")
+        elif isinstance(value, str) and re.fullmatch(r"\([-\d. ]+,[-\d., ]*\)", value):
+            items = value[1:-1].replace(" ", "").rstrip(",")
+            log.warning(f"env.kwargs.{name} is the text '{value}'. For a tuple, write {{{TUPLE}: [{items}]}}.")
+
+
+def point_out_pitfalls(pitfalls: Iterable[Pitfall]) -> None:
+    for pitfall in pitfalls:
+        log.warning(pitfall.message)
 
 
 def point_out_flattened_pictures(spaces: Spaces) -> None:

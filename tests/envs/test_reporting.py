@@ -3,10 +3,11 @@
 import csv
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 import rlexp
-from rlexp.core.errors import RunError
+from rlexp.core.errors import RequestError, RunError
 from rlexp.run.callbacks import Callback
 from tests.support.reporting import COUNTER, Listener
 from tests.support.running import small, train
@@ -91,3 +92,29 @@ def test_all_of_it_resumes_exactly_and_the_monitor_drops_rows_after_the_checkpoi
     assert_same_run("unbroken", "stopped")
     first, second = ([row | {"t": ""} for row in table(name, "monitor.csv")] for name in ("unbroken", "stopped"))
     assert first == second and len(first) == 7
+
+
+@pytest.mark.parametrize(("how", "figure"), [("sum", 6), ("last", 3), ("mean", 2), ("min", 1), ("max", 3)])
+def test_a_mapping_chooses_each_keys_figure_also_across_a_resume(how, figure):
+    words = [*BASE, f"env.info_keys={{cost:{how},stuck:last}}", "env.kwargs.extra={stuck:-2}", "log.monitor_every=12"]
+    stop_at([22], *words, "test.episodes=1", "engine=eager")
+    row = table(rlexp.resume("stopped").folder)[-1]
+    assert [float(row[f"{group}/cost"]) for group in ("rollout", "test", "monitor")] == [figure] * 3
+    assert float(row["rollout/stuck"]) == -2
+
+
+class Drawdown(gymnasium.Wrapper):
+    def step(self, action):
+        *outcome, info = self.env.step(action)
+        peaked = {"high": [1, 5, 2][info["cost"] - 1], "low": [4, -1, 2][info["cost"] - 1]}
+        return *outcome, info | peaked | ({"profit": 0.48} if outcome[2] else {})
+
+
+def test_a_last_value_may_come_only_at_the_end_but_must_come():
+    words = [*BASE, f"env.wrappers=[{part(Drawdown)}]", "engine=eager"]
+    row = table(train(*words, "env.info_keys={profit:last,high:max,low:min}").folder)[-1]
+    assert [row[f"rollout/{key}"] for key in ("profit", "high", "low")] == ["0.48", "5.0", "-1.0"]
+    with pytest.raises(RunError, match=r"At step 6, .*has no price"):
+        train(*words, "env.info_keys={price:last}")
+    with pytest.raises(RequestError, match=r"env\.info_keys\.profit must be one of sum, last, mean, min, max"):
+        train(*words, "env.info_keys={profit:final}")
