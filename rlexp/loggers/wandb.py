@@ -1,17 +1,19 @@
 """Weights & Biases, through its own client. It never prompts and never waits long."""
 
+import contextlib
 import hashlib
 import json
 import logging
 import os
 import secrets
 import shlex
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from rlexp.core.files import write_text
+from rlexp.core.files import write_json, write_text
 from rlexp.loggers.logger import Output, Row, RunInfo
 
 log = logging.getLogger(__name__)
@@ -19,6 +21,8 @@ log = logging.getLogger(__name__)
 _X_AXIS = "global_step"
 _SUMMARY_KEYS = ("status", "steps", "updates", "test_return_mean", "test_return_std", "best_eval_return_mean")
 _WHAT_IS_LEARNED = ("algo", "buffer", "env", "backend", "dataset", "callbacks")
+_IDENTIFYING_VARIABLES = ("WANDB_PROJECT", "WANDB_ENTITY", "WANDB_RUN_GROUP", "WANDB_NAME", "WANDB_TAGS")
+_ENVIRONMENT_FILE = "environment.json"
 _INIT_SECONDS, _FINISH_SECONDS = 30.0, 120.0
 _ids_taken: set[str] = set()
 
@@ -83,8 +87,8 @@ class WandbOutput(Output):
         self._run.define_metric(_X_AXIS)
         self._run.define_metric("*", step_metric=_X_AXIS)
         if mode == "offline":
-            pattern = f"{shlex.quote(str(self._folder))}/offline-run-*"
-            log.info(f"wandb is offline. To upload this run: wandb login && wandb sync {pattern}")
+            sync = f"cd {shlex.quote(str(run.folder))} && wandb sync wandb/offline-run-*"
+            log.info(f"wandb is offline. To upload this run: wandb login && ({sync})")
         elif mode == "online":
             log.info(f"wandb: {self._run.url}")
 
@@ -108,15 +112,17 @@ class WandbOutput(Output):
             write_text(id_file, _new_run_id())
         timeouts = {"init_timeout": _INIT_SECONDS, "finish_timeout": _FINISH_SECONDS} if mode == "online" else {}
         settings = self._wandb.Settings(console="off", silent=True, **timeouts)
-        group = self.group or os.environ.get("WANDB_RUN_GROUP") or _group(run)
-        return self._wandb.init(
+        given = self._from_the_environment()
+        group = self.group or given.get("WANDB_RUN_GROUP") or _group(run)
+        tags = [*self.tags, *(tag.strip() for tag in given.get("WANDB_TAGS", "").split(","))]
+        started = self._wandb.init(
             id=id_file.read_text().strip(),
             resume="allow" if continuing else None,
-            project=self.project or os.environ.get("WANDB_PROJECT", "rlexp"),
-            entity=self.entity,
+            project=self.project or given.get("WANDB_PROJECT", "rlexp"),
+            entity=self.entity or given.get("WANDB_ENTITY"),
             group=group,
-            name=f"{group}-seed{run.config['seed']}",
-            tags=self.tags,
+            name=given.get("WANDB_NAME", f"{group}-seed{run.config['seed']}"),
+            tags=list(dict.fromkeys(filter(None, tags))),
             config=run.config,
             allow_val_change=True,
             dir=run.folder,
@@ -124,6 +130,20 @@ class WandbOutput(Output):
             reinit="create_new",
             settings=settings,
         )
+        if mode != "disabled":  # what the client took, since under an agent it ignores what it is given
+            taken = {"WANDB_PROJECT": started.project, "WANDB_ENTITY": started.entity}
+            with contextlib.suppress(OSError):
+                write_json(
+                    self._folder / _ENVIRONMENT_FILE, given | {name: text for name, text in taken.items() if text}
+                )
+        return started
+
+    def _from_the_environment(self) -> dict[str, str]:
+        """A resume keeps what the earlier attempts had, whatever its own shell says, so that it is the same run."""
+        given = {name: os.environ[name] for name in _IDENTIFYING_VARIABLES if os.environ.get(name)}
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            given |= json.loads((self._folder / _ENVIRONMENT_FILE).read_bytes())
+        return given
 
     def write(self, row: Row, x: int) -> None:
         self._run.log({**row, _X_AXIS: x})
@@ -141,8 +161,22 @@ class WandbOutput(Output):
     def _log_policy(self, summary: Mapping[str, Any]) -> None:
         """The best policy, or the final one if there was no evaluation."""
         found = [path for name in ("best", "final") if (path := self._folder.parent / f"{name}.safetensors").exists()]
-        if found:
-            metadata = {key: summary.get(key) for key in ("algo", "env", "seed", "best_eval_return_mean")}
-            artifact = self._wandb.Artifact(f"policy-{self._run.id}", type="model", metadata=metadata)
-            artifact.add_file(str(found[0]), skip_cache=True)
-            self._run.log_artifact(artifact, aliases=[found[0].stem])
+        if not found:
+            return
+        if not self._run.offline:
+            self._log_artifact(found[0], summary, "mutable")
+            return
+        # `wandb sync` opens the recorded path as it stands, and passes over an artifact whose file is not there.
+        # The absolute path serves this folder from anywhere, and the relative one serves a copy from inside it.
+        # wandb makes one version of equal contents.
+        kept = Path(shutil.copy(found[0], Path(self._run.dir).parent))  # a resume may replace the original
+        self._log_artifact(kept, summary, "immutable")
+        with contextlib.chdir(self._folder.parent):
+            self._log_artifact(Path(self._folder.name, kept.parent.name, kept.name), summary, "immutable")
+
+    def _log_artifact(self, path: Path, summary: Mapping[str, Any], policy: str) -> None:
+        """wandb uploads a `mutable` file from a copy in the user's home, and an `immutable` one from where it is."""
+        metadata = {key: summary.get(key) for key in ("algo", "env", "seed", "best_eval_return_mean")}
+        artifact = self._wandb.Artifact(f"policy-{self._run.id}", type="model", metadata=metadata)
+        artifact.add_file(str(path), skip_cache=True, policy=policy)
+        self._run.log_artifact(artifact, aliases=[path.stem])

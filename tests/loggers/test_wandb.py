@@ -3,8 +3,11 @@
 import base64
 import hashlib
 import json
+import os
 import socket
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 import rlexp
 from rlexp.cli.main import main
 from rlexp.loggers import wandb as output
+from tests.support import wandb_server
 from tests.support.running import QUIET, rows, small, train
 from tests.support.stateful import WALK
 from tests.support.stopping import LOGGED
@@ -85,9 +89,10 @@ def test_a_run_has_its_config_rows_summary_videos_and_best_policy():
     assert list(videos) == [60, 120, 180]
     sent, recorded = attempt.folder / "files" / videos[60], result.folder / "videos" / "eval-0000000060.mp4"
     assert sent.read_bytes() == recorded.read_bytes()
-    (artifact,) = attempt.artifacts
-    assert (artifact.type, "best" in artifact.aliases) == ("model", True)
-    assert holds(artifact, result.folder / "best.safetensors")
+    assert {artifact.name for artifact in attempt.artifacts} == {f"policy-{attempt.run.run_id}"}
+    for artifact in attempt.artifacts:
+        assert (artifact.type, "best" in artifact.aliases) == ("model", True)
+        assert holds(artifact, result.folder / "best.safetensors")
 
 
 def test_only_runs_that_differ_in_their_seed_share_a_group_and_none_share_an_id(monkeypatch):
@@ -134,6 +139,36 @@ def test_a_sweep_has_a_run_for_each_job_and_a_resume_continues_one(monkeypatch):
     assert metrics(second) == [row for row in rows("sweep/seed-0") if row["time/total_timesteps"] > 130]
 
 
+def test_what_the_environment_says_of_a_run_is_used_and_outlasts_that_shell(monkeypatch):
+    given = {"PROJECT": "theirs", "ENTITY": "team", "RUN_GROUP": "trials", "NAME": "first try", "TAGS": "b,c"}
+    with monkeypatch.context() as shell:
+        for name, value in given.items():
+            shell.setenv(f"WANDB_{name}", value)
+        train(*small("q_table"), "logger=wandb", "logger.wandb.tags=[a,b]", "out=run")
+    wandb.teardown()
+    monkeypatch.setenv("WANDB_PROJECT", "another")
+    rlexp.resume("run", "steps=220")
+    seen = [(a.run.project, a.run.entity, a.run.run_group, a.run.display_name, [*a.run.tags]) for a in attempts("run")]
+    assert seen == [("theirs", "team", "trials", "first try", ["a", "b", "c"])] * 2
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_wandb_sync_uploads_the_policy_from_the_runs_folder_alone(is_moved, tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path / "home"))  # where wandb stages files
+    folder = train(*small("q_table"), "logger=wandb", "out=run").folder.absolute()
+    policy = (folder / "final.safetensors").read_bytes()
+    (folder / "final.safetensors").write_bytes(b"a later attempt's")
+    assert not [path for path in Path("home").rglob("*") if path.is_file()]
+    wandb.teardown()  # or the command would use this process's service, which is in another folder
+    if is_moved:
+        monkeypatch.chdir(folder := folder.rename(tmp_path / "elsewhere"))
+    with wandb_server.serving() as server:
+        online = os.environ | {"WANDB_BASE_URL": server.url, "WANDB_API_KEY": "0" * 40, "WANDB_MODE": "online"}
+        subprocess.run([sys.executable, "-m", "wandb", "sync", *folder.glob("wandb/offline-*")], env=online, check=True)
+    assert server.files["/artifact/final.safetensors"] == policy
+    assert [name for name, _ in server.requests].count("CommitArtifact") == 1
+
+
 @pytest.fixture
 def a_port_that_refuses(monkeypatch):
     with socket.socket() as held:
@@ -150,7 +185,7 @@ def test_with_no_login_it_never_prompts_and_says_how_to_sync(mode, a_port_that_r
     train(*small("dqn"), "logger=wandb", f"logger.wandb.mode={mode}", "log.verbose=1", "out=my run")
     out, err = capsys.readouterr()
     assert err == "Warning: wandb has no login on this machine, so it logs offline.\n"
-    assert f"wandb sync '{Path.cwd()}/my run/wandb'/offline-run-*" in out
+    assert f"(cd '{Path.cwd()}/my run' && wandb sync wandb/offline-run-*)" in out
     assert len(attempts("my run")[0].rows) == 100
 
 
