@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from rlexp.core.checks import whole
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
 from rlexp.study.launchers import Launcher, Local, Task
+from rlexp.study.launchers.slurm_queue import SlurmQueue
 
 
 def is_about_launching(word: str) -> bool:
@@ -69,13 +70,16 @@ class Origin:
         command = shlex.join(["rlexp", *filter(None, [self.file]), *words])
         return runs.Request(Library(self.config_dirs), list(words), Path(self.file) if self.file else None, command)
 
-    def task(self, root: Path, name: str, words: Sequence[str], steps: int, changes: Sequence[str] | None) -> Task:
+    def task(self, root: Path, name: str, words: Sequence[str], config: Config, changes: Sequence[str] | None) -> Task:
         """With `changes`, a run that has begun goes on from its own config; without, it must still match `words`."""
         folder = root.absolute() / name
-        return Task(name, folder, Path(self.working_folder), steps, partial(_run_job, self, folder, words, changes))
+        work, names_gpu = partial(_run_job, self, folder, words, changes), str(config.get("device")).startswith("cuda")
+        overrides = [*words, *(changes or [])]
+        return Task(name, folder, Path(self.working_folder), steps_of(config), work, overrides, names_gpu)
 
     @contextlib.contextmanager
-    def launching(self, root: Path) -> Iterator[Launcher]:
+    def launching(self, root: Path, tasks: Iterable[Task] = ()) -> Iterator[Launcher]:
+        """`tasks` are those that it will be given, as far as they are known."""
         config = resolve({"hydra": {"launcher": self.launcher}})
         keys = Keys(config, "hydra.launcher", config["hydra"]["launcher"])
         launcher = keys.build(keys.target(base=Launcher)) if self.launcher else Local()
@@ -83,6 +87,7 @@ class Origin:
             at_once = whole(1)(self.at_once)
         except ValueError as error:
             raise RequestError(f"jobs must be {error}, not {self.at_once}.") from None
+        SlurmQueue(root).refuse_a_second_job(tasks, can_follow=launcher.outlives_the_session)
         launcher.open(root, at_once)
         with contextlib.closing(launcher):
             yield launcher

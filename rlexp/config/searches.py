@@ -11,7 +11,7 @@ from typing import Any
 
 from rlexp.config import runs
 from rlexp.config.construct import Keys
-from rlexp.config.jobs import Origin, check_config, is_about_launching, pair_name, steps_of, wandb_group
+from rlexp.config.jobs import Origin, check_config, is_about_launching, pair_name, wandb_group
 from rlexp.config.library import Config
 from rlexp.config.merging import apply_override
 from rlexp.config.overrides import parse
@@ -82,9 +82,9 @@ def _run(root: Path, record: Config, origin: Origin) -> None:
         return resolve(origin.request([*record["overrides"], *words]).compose().config)
 
     def make_task(name: str, words: list[str]) -> Task:
-        steps = steps_of(start | {override.key_or_group: override.value() for override in parse(words)})
+        config = start | {override.key_or_group: override.value() for override in parse(words)}
         group = wandb_group(start, files.slug(name.rpartition("/")[0]))
-        return origin.task(root, name, [*record["overrides"], *words, *group], steps, [])
+        return origin.task(root, name, [*record["overrides"], *words, *group], config, [])
 
     study = Search(settings, space, root, record["owner"], make_task, f"{start['eval']['prefix']}/mean_reward")
     opening = (settings.name or pair_name(start), start["seed"], _fingerprint(record))

@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import Override
 
 from rlexp.config import runs
 from rlexp.config.composition import Composed
-from rlexp.config.jobs import Origin, check_config, is_about_launching, steps_of, wandb_group
+from rlexp.config.jobs import Origin, check_config, is_about_launching, wandb_group
 from rlexp.config.library import Config, read_config
 from rlexp.config.merging import flatten
 from rlexp.config.overrides import parse
@@ -43,7 +43,7 @@ def sweep(request: runs.Request) -> list[Job]:
 
     earlier_jobs()
     seeds = choices(request, overrides["seed"]) if "seed" in overrides else []
-    jobs, steps, configs = {}, {}, {}
+    jobs, tasks, configs = {}, {}, {}
     for words, variant in variants.items():
         label = _label(words, overrides)
         if not isinstance(variant, RequestError):
@@ -51,15 +51,15 @@ def sweep(request: runs.Request) -> list[Job]:
         for seed in seeds or [f"seed={configs.get(label, config)['seed']}"]:
             name = _safe(f"{label}_{seed.replace('=', '-')}".lstrip("_"))
             group = wandb_group(configs[label], _safe(label)) if label in configs else []
-            jobs[name], steps[name] = Job(name, [*words, seed, *group]), steps_of(configs.get(label, {}))
+            jobs[name] = Job(name, [*words, seed, *group])
+            tasks[name] = origin.task(root, name, jobs[name].overrides, configs.get(label, {}), None)
 
-    with origin.launching(root) as launcher:
+    with origin.launching(root, tasks.values()) as launcher:
         _require_a_sound_job(list(configs.values()))
         with files.claimed(root):
             record = Sweep(origin.as_saved(), list(({job.folder: job for job in earlier_jobs()} | jobs).values()))
             print(f"{len(jobs)} runs in {root}, {min(len(jobs), launcher.parallelism or launcher.slots)} at once")
             _point_out_presets([variant for variant in variants.values() if isinstance(variant, Composed)])
-            tasks = {name: origin.task(root, name, job.overrides, steps[name], None) for name, job in jobs.items()}
             ended = record.run(root, tasks, launcher)
     print(f"To compare them: rlexp report {shlex.quote(str(root))}")
     return ended
@@ -79,9 +79,8 @@ def resume_sweep(root: Path, request: runs.Request) -> list[Job]:
         if summary and summary["status"] == "finished" and not changes:
             job.status, job.error, job.test_return_mean = "finished", None, summary.get("test_return_mean")
             continue
-        steps = steps_of(_config_of(root, job, origin) | asked)
-        tasks[job.folder] = origin.task(root, job.folder, job.overrides, steps, changes)
-    with origin.launching(root) as launcher, files.claimed(root):
+        tasks[job.folder] = origin.task(root, job.folder, job.overrides, _config_of(root, job, origin) | asked, changes)
+    with origin.launching(root, tasks.values()) as launcher, files.claimed(root):
         return record.run(root, tasks, launcher)
 
 

@@ -1,6 +1,7 @@
 """Feeding tasks to a launcher, saying what becomes of each, and stopping them all on a signal."""
 
 import contextlib
+import signal
 from collections import deque
 from collections.abc import Iterable
 from itertools import islice
@@ -31,6 +32,7 @@ class Dispatcher:
         self._waiting: deque[Task] = deque()
         self.running: list[Task] = []
         self._stopped: set[Task] = set()
+        self.left_running: list[Task] = []  # after a hang-up
         self._signals = StopSignals()
         self._warnings_seen: set[str] = set()
 
@@ -50,10 +52,13 @@ class Dispatcher:
     @property
     def due(self) -> list[Task]:
         """The tasks that the next step starts, unless a signal comes first."""
-        return [] if self.stopping else list(islice(self._waiting, self._launcher.slots - len(self.running)))
+        return [] if self.stopping else list(islice(self._waiting, max(0, self._launcher.slots - len(self.running))))
 
     def submit(self, tasks: Iterable[Task]) -> None:
-        self._waiting.extend(tasks)
+        """Those that the launcher has from an earlier session count as running at once, so a signal reaches them."""
+        tasks = list(tasks)
+        self.running += (taken_up := self._launcher.take_up(tasks))
+        self._waiting.extend(task for task in tasks if task not in taken_up)
 
     def stop(self, tasks: Iterable[Task]) -> None:
         """Those that run save and end, and those that wait never start."""
@@ -67,7 +72,7 @@ class Dispatcher:
     def step(self) -> list[Outcome]:
         """Start what can start, and wait a moment for something to end."""
         if self.stopping:
-            self.stop([*self._waiting, *self.running])
+            self._wind_up()
         if starting := [self._waiting.popleft() for _ in self.due]:
             for task in starting:
                 (task.folder / ERROR).unlink(missing_ok=True)
@@ -76,6 +81,12 @@ class Dispatcher:
         outcomes = [self._judge(*ended) for ended in self._launcher.wait(_POLL_SECONDS)] if self.running else []
         self.board.show(self.running)
         return outcomes
+
+    def _wind_up(self) -> None:
+        if self._launcher.outlives_the_session and self._signals.received == signal.SIGHUP:
+            self.left_running += self.running
+            self.running = []
+        self.stop([*self._waiting, *self.running])
 
     def _judge(self, task: Task, ending: int | str) -> Outcome:
         self.running.remove(task)
@@ -105,11 +116,12 @@ class Dispatcher:
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         try:
-            self.stop([*self._waiting, *self.running])
+            self._wind_up()
             while self.running and kind is not KeyboardInterrupt:
                 self.step()
         finally:
             self.board.close()
             self._signals.__exit__()
         if self.stopping and kind is None:
-            raise Interrupted(self._signals.received, f"Interrupted. To continue: {resume_command(self._root)}")
+            what = "The jobs go on. To follow them" if self.left_running else "Interrupted. To continue"
+            raise Interrupted(self._signals.received, f"{what}: {resume_command(self._root)}")

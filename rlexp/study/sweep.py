@@ -58,9 +58,11 @@ class Sweep:
             with dispatcher:
                 dispatcher.submit(tasks.values())
                 while dispatcher.load:
-                    if due := dispatcher.due:  # recorded first, so that no job trains while the record says it waits
-                        for task in due:
-                            jobs[task.name].status = "running"
+                    # Recorded before they start, so that no job trains while the record says that it waits.
+                    launching = [jobs[task.name] for task in [*dispatcher.running, *dispatcher.due]]
+                    if news := [job for job in launching if job.status == "waiting"]:
+                        for job in news:
+                            job.status = "running"
                         self.write(root)
                     outcomes = dispatcher.step()
                     for task, status, error, score in outcomes:
@@ -71,7 +73,7 @@ class Sweep:
                     if outcomes:
                         self.write(root)
         finally:
-            launched = {task.name for task in dispatcher.running}
+            launched = {task.name for task in [*dispatcher.running, *dispatcher.left_running]}
             if unsettled := [job for name, job in jobs.items() if job.status == "running" and name not in launched]:
                 for job in unsettled:  # the launcher refused it, or an error ended the sweep
                     job.status = "interrupted" if (root / job.folder / CONFIG).exists() else "waiting"

@@ -1,5 +1,6 @@
 """Launchers against a real Ray cluster on loopback, submitit's local executor, and a stand-in for sbatch."""
 
+import json
 import os
 import signal
 import socket
@@ -11,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from rlexp.cli.main import main
+from rlexp.config.jobs import Origin
+from rlexp.study.launchers.ray_cluster import count_fitting
 from tests.support.running import COMMAND, command, same_weights, train
 from tests.support.sweeping import FAULTY, SWEEP, is_training, jobs, summary, wait_until
 
@@ -32,13 +35,14 @@ def ray_environment():
         environment = os.environ | loopback | {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_TMPDIR": home}
         script = (
             "import sys; from ray.cluster_utils import Cluster\n"
-            f"options = dict(gcs_server_port={port}, node_ip_address='127.0.0.1', num_cpus=2, num_gpus=0)\n"
+            f"options = dict(gcs_server_port={port}, node_ip_address='127.0.0.1', num_cpus=2, num_gpus=1)\n"
             "options.update(include_dashboard=False, object_store_memory=10**8)\n"
             "cluster = Cluster(True, head_node_args=options)\n"
             "print('ready', flush=True); sys.stdin.read(); cluster.shutdown()\n"
         )
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        head_environment = {key: value for key, value in environment.items() if key != "RAY_ADDRESS"}
+        left_out = ("RAY_ADDRESS", "CUDA_VISIBLE_DEVICES", "WANDB_SERVICE")  # its one GPU is only a number to Ray
+        head_environment = {key: value for key, value in environment.items() if key not in left_out}
         with subprocess.Popen([sys.executable, "-c", script], env=head_environment, **pipes) as head:
             assert "ready\n" in head.stdout
             yield environment
@@ -62,12 +66,63 @@ def test_ray_retries_lost_jobs_saves_on_a_signal_and_resumes(ray_environment, mo
     assert main(["resume", "root", "max_episodes=1"]) == 2 and "cluster extra" in capsys.readouterr().err
 
 
+def test_ray_hides_gpus_that_were_not_asked_for_counts_those_that_were_and_passes_wandbs_variables(ray_environment):
+    script = """
+import json, os, pathlib
+from rlexp.study.launchers import Ray, Task
+def look():
+    pathlib.Path("seen.json").write_text(json.dumps(dict(os.environ)))
+for gpus, names_gpu in ((0, False), (0, True), (1, False)):
+    ray = Ray({"init": {"logging_level": "error"}, "remote": {"num_cpus": 1, "num_gpus": gpus}}, 8)
+    ray.open(pathlib.Path(), 1)
+    ray.start([Task("job", pathlib.Path("job").absolute(), pathlib.Path.cwd(), 0, look, names_gpu=names_gpu)])
+    assert ray.wait(120)[0][1] == 0
+    seen = json.loads(pathlib.Path("seen.json").read_text())
+    print(json.dumps([ray.parallelism, *map(seen.get, ("CUDA_VISIBLE_DEVICES", "WANDB_PROJECT", "WANDB_SERVICE"))]))
+    ray.close()
+"""
+    environment = ray_environment | {"WANDB_PROJECT": "mine", "WANDB_SERVICE": "a socket on this machine"}
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    seen = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("[")]
+    assert seen == [[2, "", "mine", None], [2, None, "mine", None], [1, "0", "mine", None]], result.stderr
+    assert result.stderr.count("Warning: The runs ask Ray for no GPU") == 2
+
+
+@pytest.mark.parametrize(
+    ("needs", "fitting"),
+    [
+        ({"CPU": 1}, 10),
+        ({"CPU": 3}, 2),
+        ({"CPU": 1, "GPU": 1}, 2),
+        ({"CPU": 1, "GPU": 0.4}, 4),
+        ({"TPU": 1}, 0),
+        ({}, 99),
+    ],
+)
+def test_runs_are_fitted_into_rays_nodes_one_by_one(needs, fitting):
+    assert count_fitting(needs, [{"CPU": 5, "GPU": 2}, {"CPU": 5}], most=99) == fitting
+
+
+def test_a_job_knows_whether_its_device_names_a_gpu():
+    origin = Origin("", None, [], ".", {}, 1)
+    tasks = [origin.task(Path(), "job", [], {"device": device}, None) for device in ("auto", "cpu", "cuda", "cuda:1")]
+    assert [task.names_gpu for task in tasks] == [False, False, True, True]
+
+
 def test_a_pre_empted_submitit_job_saves_and_goes_on():
     faults = ["env.kwargs.fault=SIGUSR2,SIGTERM", "env.kwargs.marker=${env.kwargs.fault}"]
     assert main([*FAULTY, *faults, "hydra/launcher=submitit_local", "jobs=2"]) == 0
     for name in jobs():
         assert "from step 100" in Path("root", name, "run.log").read_text() and same_as_unbroken(name)
     assert "Requeued job" in Path("root/env.kwargs.fault-SIGUSR2_seed-0/output.log").read_text()
+
+
+def test_a_signal_saves_a_job_of_submitits_stand_in():
+    words = [*SWEEP, "steps=1e9", "log.every_steps=100", "hydra/launcher=submitit_local"]
+    with subprocess.Popen([*COMMAND, *words], stdout=subprocess.DEVNULL) as sweep:
+        wait_until(lambda: is_training("seed-0"))
+        sweep.send_signal(signal.SIGINT)
+    assert (sweep.returncode, summary("seed-0")["status"], jobs()["seed-0"]["status"]) == (130, *["interrupted"] * 2)
 
 
 def test_slurm_is_asked_for_one_array_with_the_users_settings(tmp_path, monkeypatch, capsys):

@@ -28,36 +28,52 @@ def start_importing() -> Any:
     return context
 
 
-class Local(Launcher):
-    def open(self, root: Path, jobs: int) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Slots:
+    """Shares this machine between `jobs` runs, by way of the environment variables that a run reads."""
+
+    def __init__(self, jobs: int) -> None:
+        cores, limit = count_cores(), os.environ.get("OMP_NUM_THREADS", "")
         if jobs > 4 * cores:
             raise RequestError(f"jobs={jobs} is far more than the {cores} cores here. Use jobs={cores} or fewer.")
-        self.slots, self._context = jobs, start_importing()
-        limit = os.environ.get("OMP_NUM_THREADS", "")
-        self._threads = min(max(1, cores // jobs), int(limit) if limit.isdigit() else cores)
-        self._running: dict[Task, tuple[Any, int]] = {}  # its process, and its slot
+        self._jobs, self._threads = jobs, min(max(1, cores // jobs), int(limit) if limit.isdigit() else cores)
+        self._taken: dict[Task, int] = {}
+
+    def take(self, task: Task) -> dict[str, str]:
+        slot = self._taken[task] = min(set(range(self._jobs)) - set(self._taken.values()))
+        return {"OMP_NUM_THREADS": str(self._threads), "RLEXP_GPU": str(slot)}
+
+    def free(self, task: Task) -> None:
+        del self._taken[task]
+
+
+class Local(Launcher):
+    def open(self, root: Path, jobs: int) -> None:
+        self.slots, self._machine, self._context = jobs, Slots(jobs), start_importing()
+        self._running: dict[Task, Any] = {}  # its process
 
     def start(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
-            slot = min(set(range(self.slots)) - {slot for _, slot in self._running.values()})
-            environment = os.environ | {"OMP_NUM_THREADS": str(self._threads), "RLEXP_GPU": str(slot)}
-            process = self._context.Process(target=_run_in_child, args=(task, environment))
+            process = self._context.Process(target=_run_in_child, args=(task, os.environ | self._machine.take(task)))
             process.start()
-            self._running[task] = process, slot
+            self._running[task] = process
 
     def wait(self, seconds: float) -> list[Ended]:
-        wait([process.sentinel for process, _ in self._running.values()], seconds)
-        codes = {task: process.exitcode for task, (process, _) in self._running.items()}
+        wait([process.sentinel for process in self._running.values()], seconds)
+        codes = {task: process.exitcode for task, process in self._running.items()}
         ended: list[Ended] = [
             (task, code if code >= 0 else _killed(-code)) for task, code in codes.items() if code is not None
         ]
         for task, _ in ended:
-            self._running.pop(task)[0].close()
+            self._running.pop(task).close()
+            self._machine.free(task)
         return ended
 
     def stop(self, task: Task) -> None:
-        self._running[task][0].terminate()
+        self._running[task].terminate()
 
 
 def _killed(number: int) -> str:

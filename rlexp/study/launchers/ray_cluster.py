@@ -2,7 +2,8 @@
 
 import os
 import signal
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from rlexp.core.errors import RequestError
 from rlexp.study.launchers.task import Ended, Launcher, Task
 
 _PRE_EMPTED = 128 + signal.SIGTERM
+_OF_THIS_PROCESS = ("WANDB_SERVICE", "WANDB_RUN_ID")
 
 
 class Ray(Launcher):
@@ -43,12 +45,37 @@ class Ray(Launcher):
             ) from error
         except (TypeError, ValueError, RuntimeError) as error:
             raise RequestError(f"Ray refused hydra.launcher.ray: {error}") from error
-        fitting = int(self._ray.cluster_resources().get("CPU", 1) / (self._remote.get("num_cpus") or 1))
-        self.slots, self.parallelism = self._most, max(1, min(self._most, fitting))
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        fitting = count_fitting(self._needs(), nodes, self._most)
+        self.slots, self.parallelism = self._most, max(1, fitting)
+        if not fitting:
+            needs = ", ".join(f"{amount:g} {name}" for name, amount in self._needs().items())
+            _warn(f"No node of the Ray cluster has {needs}, so the runs wait for one. Check hydra.launcher.ray.remote.")
+        elif "GPU" not in self._needs() and any(node.get("GPU") for node in nodes):
+            _warn(
+                "The runs ask Ray for no GPU, so device=auto trains on CPUs and device=cuda crowds each node's first "
+                "GPU. Set hydra.launcher.ray.remote.num_gpus=1, or 0.25 for four runs on each."
+            )
+
+    def _needs(self) -> dict[str, float]:
+        """Of one run, by the names that Ray gives a node's resources."""
+        remote = self._remote
+        needs = {"CPU": remote.get("num_cpus", 1), "GPU": remote.get("num_gpus"), "memory": remote.get("memory")}
+        return {name: amount for name, amount in (needs | (remote.get("resources") or {})).items() if amount}
+
+    def _environment(self, task: Task) -> dict[str, str]:
+        """A worker has the variables of the shell that started the cluster, not of this one.
+
+        They travel as an argument, since a `runtime_env` would show the key on Ray's dashboard.
+        """
+        environment = {k: v for k, v in os.environ.items() if k.startswith("WANDB_") and k not in _OF_THIS_PROCESS}
+        if "GPU" not in self._needs() and not task.names_gpu:  # Ray leaves them all visible to such a task
+            environment["CUDA_VISIBLE_DEVICES"] = ""
+        return environment
 
     def start(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
-            self._running[self._execute.remote(task)] = task
+            self._running[self._execute.remote(task, self._environment(task))] = task
             self._retries.setdefault(task, self._remote.get("max_retries", 0))
 
     def wait(self, seconds: float) -> list[Ended]:
@@ -75,5 +102,19 @@ class Ray(Launcher):
         self._ray.shutdown()
 
 
-def _execute(task: Task) -> int:
-    return task.execute()
+def count_fitting(needs: Mapping[str, float], nodes: Iterable[Mapping[str, float]], most: int) -> int:
+    """How many runs the nodes hold at once. A run cannot span two nodes, nor a fraction two GPUs."""
+
+    def held(amount: float, need: float) -> int:
+        return int(amount // need if need >= 1 else amount * int(1 / need))
+
+    on_each = (min((held(node.get(name, 0), need) for name, need in needs.items()), default=most) for node in nodes)
+    return min(most, sum(on_each))
+
+
+def _warn(text: str) -> None:
+    print(f"Warning: {text}", file=sys.stderr)
+
+
+def _execute(task: Task, environment: Mapping[str, str]) -> int:
+    return task.execute(environment)

@@ -1,5 +1,6 @@
 """Jobs through submitit: on Slurm, or on its local stand-in for trying a set-up out."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -10,10 +11,14 @@ from typing import Any, Literal
 
 from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.errors import RequestError
+from rlexp.study.launchers.local import Slots
+from rlexp.study.launchers.requeueing import STOP_FILE, Requeueable
+from rlexp.study.launchers.slurm_queue import COMPLETED, FOLDER, FORGOTTEN, SlurmQueue
 from rlexp.study.launchers.task import Ended, Launcher, Task
 
-_STOP_FILE = ".stop"
 _ON_ANY_CLUSTER = ("timeout_min", "cpus_per_task", "gpus_per_node", "mem_gb", "name")
+_FILE_SYSTEM_LAG = 60.0  # seconds for which NFS may hide a new file
+_Requeueable = Requeueable  # as the queued jobs of rlexp 0.2 name it
 
 
 class Submitit(Launcher):
@@ -28,7 +33,10 @@ class Submitit(Launcher):
     ) -> None:
         self._cluster, self._requeues, self._array_parallelism = cluster, max_num_timeout, array_parallelism
         self._parameters = {key: value for key, value in parameters.items() if value is not None}
+        self._on_slurm = self.outlives_the_session = cluster == "slurm"
         self._running: dict[Task, Any] = {}
+        self._cancelled: set[Task] = set()
+        self._result_due: dict[Task, float] = {}
 
     def open(self, root: Path, jobs: int) -> None:
         try:
@@ -37,72 +45,84 @@ class Submitit(Launcher):
             raise RequestError(
                 'submitit is in the cluster extra: pip install ".[cluster]" in a clone of rlexp.'
             ) from None
-        if self._cluster == "slurm" and shutil.which("sbatch") is None:
+        if self._on_slurm and shutil.which("sbatch") is None:
             raise RequestError("There is no sbatch here. Run this on a Slurm login node, or use submitit_local.")
-        on_slurm = self._cluster == "slurm"
-        parameters = self._parameters | ({"array_parallelism": self._array_parallelism} if on_slurm else {})
+        parameters = self._parameters | ({"array_parallelism": self._array_parallelism} if self._on_slurm else {})
         named = {
             key if key in _ON_ANY_CLUSTER else f"{self._cluster}_{key}": value for key, value in parameters.items()
         }
-        folder = str(root.absolute() / ".submitit" / "%j")
+        self._folder = str(root.absolute() / FOLDER / "%j")
         try:
             requeues: dict[str, Any] = {f"{self._cluster}_max_num_timeout": self._requeues}
-            self._executor = submitit.AutoExecutor(folder, self._cluster, **requeues)
+            self._executor = submitit.AutoExecutor(self._folder, self._cluster, **requeues)
             self._executor.update_parameters(**named)
         except (NameError, ValueError, TypeError, AssertionError) as error:
             raise RequestError(f"submitit refused hydra.launcher: {' '.join(str(error).split())}") from error
         # Slurm queues a whole array by itself, so that a sweep goes on if the login session ends.
-        self.slots, self.parallelism = (1000, self._array_parallelism) if on_slurm else (jobs, jobs)
+        self.slots, self.parallelism = (1000, self._array_parallelism) if self._on_slurm else (jobs, jobs)
+        self._queue, self._machine = SlurmQueue(root), None if self._on_slurm else Slots(jobs)
+
+    def take_up(self, tasks: Sequence[Task]) -> list[Task]:
+        import submitit
+
+        earlier = self._queue.unfinished(tasks)
+        self._running |= {task: submitit.SlurmJob(self._folder, id_) for task, id_ in earlier.items()}
+        return list(earlier)
 
     def start(self, tasks: Sequence[Task]) -> None:
         import submitit
 
         for task in tasks:
-            (task.folder / _STOP_FILE).unlink(missing_ok=True)
+            (task.folder / STOP_FILE).unlink(missing_ok=True)
+        calls = [Requeueable(task, self._machine.take(task) if self._machine else {}) for task in tasks]
         try:
             with self._executor.batch():
-                jobs = [self._executor.submit(_Requeueable(task)) for task in tasks]
+                jobs = [self._executor.submit(call) for call in calls]
         except submitit.core.utils.FailedJobError as error:
             raise RequestError(f"Slurm refused the jobs: {error} Check the hydra.launcher keys.") from error
         self._running |= zip(tasks, jobs, strict=True)
+        if self._on_slurm:
+            self._queue.note({task: self._running[task].job_id for task in tasks})
+            self._queue.expect_changes()
 
     def wait(self, seconds: float) -> list[Ended]:
         time.sleep(seconds)
-        ended: list[Ended] = []
-        for task in [task for task, job in self._running.items() if job.done()]:
-            job = self._running.pop(task)
-            try:
-                ended.append((task, job.result()))
-            except RuntimeError as error:
-                ended.append((task, f"submitit: {str(error).strip().splitlines()[0]} See {job.paths.stderr}."))
+        if self._on_slurm:
+            self._queue.refresh()
+        ended = [(task, ending) for task in self._running if (ending := self._ending(task)) is not None]
+        for task, _ in ended:
+            del self._running[task]
+            if self._machine:
+                self._machine.free(task)
         return ended
+
+    def _ending(self, task: Task) -> int | str | None:
+        """`job.result` is called only once there is one, since it waits 15 s for a job that has left none."""
+        job, cancelled = self._running[task], task in self._cancelled
+        if not self._on_slurm and not job.done():
+            return None
+        if job.paths.result_pickle.exists():
+            try:
+                return int(job.result())
+            except RuntimeError:
+                return f"submitit could not run or requeue it. See {job.paths.stderr}."
+        if not self._on_slurm:
+            return f"Its process ended without a result. See {job.paths.stderr}."
+        state = self._queue.final_state(job.job_id, cancelled)
+        if state in (COMPLETED, FORGOTTEN) and not cancelled:
+            due = self._result_due.setdefault(task, time.monotonic() + _FILE_SYSTEM_LAG)
+            state = state if time.monotonic() > due else None
+        log = f" See {job.paths.stderr}." if state and job.paths.stderr.exists() else ""
+        return state and f"Slurm's job {job.job_id} ended as {state}, without a result.{log}"
 
     def stop(self, task: Task) -> None:
         task.folder.mkdir(parents=True, exist_ok=True)
-        (task.folder / _STOP_FILE).touch()  # tells this SIGTERM from a pre-emption's
-        self._running[task].cancel(check=False)
-
-
-class _Requeueable:
-    """Runs in the job. While it trains, rlexp's signal handlers stand in place of submitit's."""
-
-    def __init__(self, task: Task) -> None:
-        self._task = task
-
-    def __call__(self) -> int:
-        import submitit
-
-        warning = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
-        while (code := self._task.execute()) in (128 + warning, 128 + signal.SIGTERM):
-            if (self._task.folder / _STOP_FILE).exists():
-                break
-            # The run is saved. submitit answers the warning by requeueing and leaving. It ignores SIGTERM, which
-            # Slurm sends ahead of a pre-emption, so the run goes on until the warning or the end comes.
-            os.kill(os.getpid(), code - 128)
-        return code
-
-    def checkpoint(self) -> Any:
-        """What submitit requeues: the same task, which finds its own checkpoint."""
-        import submitit
-
-        return submitit.helpers.DelayedSubmission(self)
+        (task.folder / STOP_FILE).touch()  # tells this SIGTERM from a pre-emption's
+        self._cancelled.add(task)
+        job = self._running[task]
+        if self._on_slurm:
+            job.cancel(check=False)
+            self._queue.expect_changes()
+        elif not job.done():  # its controller passes SIGTERM on, whereas `cancel` leaves a second to save in
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(job.job_id), signal.SIGTERM)

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,10 +20,13 @@ class Task:
     working_folder: Path
     steps: int  # for showing progress
     work: Callable[[], object]  # starts the run, or continues it if it has begun; it must be picklable
+    overrides: Sequence[str] = ()  # those that `work` applies
+    names_gpu: bool = False  # its `device` is `cuda` or `cuda:N`
 
-    def execute(self) -> int:
+    def execute(self, environment: Mapping[str, str] | None = None) -> int:
         """Do the work in this process, which it takes over, and return the exit code that `rlexp` would."""
         os.chdir(self.working_folder)
+        os.environ.update(environment or {})
         os.environ.pop("WANDB_RUN_ID", None)  # every job would take it, and wandb would merge them into one run
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / OUTPUT).open("ab") as output:
@@ -60,8 +63,15 @@ class Launcher:
     parallelism = 0
     """How many of those really run at once, if fewer: the rest are queued by the scheduler."""
 
+    outlives_the_session = False
+    """Whether its jobs go on after a hang-up."""
+
     def open(self, root: Path, jobs: int) -> None:
         """Connect, or refuse. `root` does not exist yet, and `jobs` is the key of that name."""
+
+    def take_up(self, tasks: Sequence[Task]) -> list[Task]:
+        """Those of the tasks that an earlier session started and that have not ended. `wait` then reports them."""
+        return []
 
     def start(self, tasks: Sequence[Task]) -> None:
         raise NotImplementedError
