@@ -30,3 +30,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-gpu", action="store_true", help="run tests/gpu on this machine's GPU, not a simulated one")

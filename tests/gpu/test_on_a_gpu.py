@@ -13,11 +13,6 @@ from tests.support.variants import NEURAL_VARIANTS
 pytestmark = pytest.mark.gpu
 
 
-@pytest.fixture(autouse=True)
-def _a_gpu():
-    assert torch.cuda.is_available(), "These tests need a GPU, and a PyTorch that was built with CUDA."
-
-
 @pytest.mark.parametrize("name", NEURAL_VARIANTS)
 def test_cuda_graph_matches_eager(name):
     assert_same_updates(NEURAL_VARIANTS[name](), "cuda_graph", "cuda")
