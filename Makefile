@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test browser lint test-slow test-gpu bench peers
+.PHONY: run test browser lint test-slow test-gpu test-gpu-simulated bench peers
 
 run: $(INSTALLED)
 	$(BIN)/rlexp algo=sac env=Pendulum
@@ -29,7 +29,11 @@ test-slow: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m slow -rP
 
 test-gpu: $(INSTALLED)
-	$(BIN)/pytest -m gpu
+	$(BIN)/pytest tests/gpu -m '' --real-gpu
+
+# The same tests on a simulated device. Those that lack the mark gpu are quick, and also part of make test.
+test-gpu-simulated: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/gpu -m '' -n 2 --dist worksteal
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(if $(wildcard .venv-sbx/bin),--sbx .venv-sbx/bin/python) \

@@ -19,14 +19,34 @@ def place(wanted: str, learner_device: torch.device, size: int) -> torch.device 
         raise RequestError("buffer.device=cuda needs training on a GPU. Use buffer.device=auto or device=cuda.")
     if wanted == "cpu" or learner_device.type == "cpu":
         return None
-    free = torch.cuda.mem_get_info(learner_device)[0] if learner_device.type == "cuda" else 2 * size
-    if size <= (free if wanted == "cuda" else _SHARE_OF_GPU * free):
+    if _reserve(learner_device, size, 1.0 if wanted == "cuda" else _SHARE_OF_GPU):
         return learner_device
+    free = torch.cuda.mem_get_info(learner_device)[0]
     shortage = f"The replay buffer needs {size / 1e9:.1f} GB, and the GPU has {free / 1e9:.1f} GB free"
     if wanted == "cuda":
         raise RequestError(f"{shortage}. Lower buffer.capacity, or use buffer.device=cpu.")
     log.info(f"{shortage}, so it stays on the host.")
     return None
+
+
+def _reserve(device: torch.device, size: int, share: float) -> bool:
+    """Take `size` bytes for this process, if they are at most `share` of what is free.
+
+    Jobs that start together would all see the same free memory. So each takes its part first, and then looks at what
+    is left. PyTorch keeps the memory of a deleted tensor, and the buffer's columns are then cut from it.
+    """
+    torch.cuda.empty_cache()  # what an earlier run in this process has left counts as free
+    if size > share * torch.cuda.mem_get_info(device)[0]:
+        return False
+    try:
+        claim = torch.empty(size, dtype=torch.uint8, device=device)
+    except torch.OutOfMemoryError:
+        return False
+    fits = size <= share * (size + torch.cuda.mem_get_info(device)[0])
+    del claim
+    if not fits:
+        torch.cuda.empty_cache()
+    return bool(fits)
 
 
 def require_host_memory(size: int) -> None:

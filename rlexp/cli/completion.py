@@ -51,6 +51,8 @@ def suggestions(line: str) -> list[str]:
     key, equals, value = word.partition("=")
     if earlier[:1] == ["list"]:
         choices = ["algos", "envs", "buffers", "loggers", "presets", "experiments", "parts"]
+    elif earlier[:1] == ["doctor"]:
+        choices = []
     elif earlier and earlier[0] in COMMANDS and earlier[0] != "search":
         choices = ["latest", *_paths(word)] if len(earlier) == 1 else []
     elif key in ("out", "init_from") and equals:

@@ -20,6 +20,7 @@ COMMANDS = {
     "export": "rlexp.cli.export",
     "import": "rlexp.cli.import_model",
     "list": "rlexp.cli.listing",
+    "doctor": "rlexp.cli.doctor",
 }
 """Each module has `USAGE`, and `main(arguments) -> exit code`. It is imported only when it is called."""
 
@@ -38,6 +39,7 @@ rlexp trains reinforcement-learning agents from Hydra configs.
   rlexp export RUN format=onnx|sb3 out=FILE      take a policy out
   rlexp import MODEL.zip env=... out=FOLDER      bring a Stable-Baselines3 model in
   rlexp list [algos|envs|buffers|loggers|presets]
+  rlexp doctor                                   check this installation on each device
 
 RUN is a run's folder, or `latest`. Each command has its own --help.
 

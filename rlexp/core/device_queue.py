@@ -87,7 +87,7 @@ class DeviceQueue:
             return
         began, jobs, timed, staged = perf_counter(), self._jobs, self._timed, self._staged[: self._used]
         self._jobs, self._timed, self._used = [], None, 0
-        if len(self._staged) > _MOST_BYTES:
+        if len(self._staged) > _MOST_BYTES:  # it grew for one large array, such as a checkpoint's column
             self._staged = np.empty(_MOST_BYTES, np.uint8)
         block = torch.empty(len(staged), dtype=torch.uint8, device=self._device)
         if len(staged):

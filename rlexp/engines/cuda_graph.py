@@ -1,6 +1,7 @@
 """The GPU engine: record a function's kernels once, and replay them with one call."""
 
 import gc
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
@@ -60,7 +61,7 @@ class CudaGraph:
                 self._outputs = _Block(examples, device)
                 self._graph = _captured(self._step, self._device)
         except RuntimeError as error:
-            raise CaptureError(str(error).strip().splitlines()[0].rstrip(".")) from error
+            raise CaptureError(_cause(error)) from error
         finally:
             torch.cuda.synchronize(device)
             for tensor, original in zip(written, originals, strict=True):
@@ -93,6 +94,16 @@ class CudaGraph:
         for block in blocks.unbind():
             self._inputs.on_device.copy_(block)
             self._graph.replay()
+
+
+def _cause(error: RuntimeError) -> str:
+    """The error's first line, and the last place on its way that is neither in PyTorch nor in an engine."""
+    places = [
+        f", at {frame.f_code.co_filename}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not f"{frame.f_globals.get('__name__')}.".startswith(("torch.", "rlexp.engines."))
+    ]
+    return str(error).strip().partition("\n")[0].rstrip(".") + "".join(places[-1:])
 
 
 def _captured(step: Callable[[], object], device: torch.device) -> torch.cuda.CUDAGraph:

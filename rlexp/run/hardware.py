@@ -62,5 +62,8 @@ def using(device: torch.device) -> Iterator[None]:
         if device.type == "cuda":
             torch.cuda.init()
             stack.enter_context(torch.cuda.device(device))
-            stack.enter_context(torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True))
+            # Not `cudnn.flags`, which also resets the precision that the user chose, or fails on reading it.
+            for flag, value in {"benchmark": False, "deterministic": True}.items():
+                stack.callback(setattr, torch.backends.cudnn, flag, getattr(torch.backends.cudnn, flag))
+                setattr(torch.backends.cudnn, flag, value)
         yield

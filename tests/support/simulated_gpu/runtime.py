@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
+__name__ = "torch.simulated_gpu"  # a message that names the user's line passes over this, as over PyTorch
 _VOIDED = "CUDA error: operation failed due to a previous error during capture"
 
 

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._mode_utils import no_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+__name__ = "torch.simulated_gpu"  # a message that names the user's line passes over this, as over PyTorch
 aten = torch.ops.aten
 CPU, CUDA, META = torch.device("cpu"), torch.device("cuda", 0), torch.device("meta")
 _COPIES = {aten.copy_.default, aten._to_copy.default}
