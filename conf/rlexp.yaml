@@ -10,6 +10,7 @@ defaults:
   - optional env: null
   - logger: null
   - /hydra/launcher: basic
+  - /hydra/sweeper: basic
   - optional preset: tuned
   - experiment: null
 
@@ -34,7 +35,7 @@ threads: auto
 engine: auto         # eager, cpu_graph or cuda_graph
 render: false        # show the first training environment
 callbacks: []
-jobs: 1              # how many runs of a sweep or search go at once on this machine
+jobs: 1              # how many runs of a sweep or search go at once on this machine; -1 is one for each core
 
 env:
   id: null

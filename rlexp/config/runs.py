@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -10,8 +10,9 @@ from typing import Self
 
 from rlexp.config.changes import changed_keys, fit_to_this_machine, listed, require_resumable, require_same_run
 from rlexp.config.composition import Composed, compose
+from rlexp.config.hydra_keys import in_folder
 from rlexp.config.library import Config, Library, read_config
-from rlexp.config.saved import resolve
+from rlexp.config.saved import config_text, resolve
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
 from rlexp.run.summary import Result
@@ -111,7 +112,8 @@ def _launch(config: Config, preset_note: str, folder: Path, request: Request, co
     from rlexp.run.assembly import Backend, build_loop
     from rlexp.run.launch import launch
 
-    plan = make_plan(config, preset_note, request.command)
+    plan = make_plan(in_folder(config, folder), preset_note, request.command)
+    plan = replace(plan, config=config, config_text=config_text(config))
     backend: Backend = build_loop
     if plan.settings.backend == "sb3":
         from rlexp.interop.sb3_backend import build_trainer
