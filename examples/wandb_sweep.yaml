@@ -14,7 +14,7 @@ run_cap: 40
 metric:
   name: test/mean_reward
   goal: maximize
-parameters:  # flat, dotted keys: the agent writes a nested mapping in a form that rlexp cannot read
+parameters:  # the same dotted keys as on the command line
   algo.learning_rate:
     distribution: log_uniform_values
     min: 1.0e-5
@@ -25,6 +25,8 @@ parameters:  # flat, dotted keys: the agent writes a nested mapping in a form th
     distribution: int_uniform
     min: 3
     max: 20
+  algo.target_kl:
+    values: [null, 0.02]
   algo.net_arch:
     values: [[64, 64], [256, 256]]
   algo.activation:

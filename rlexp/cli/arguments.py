@@ -7,13 +7,20 @@ from typing import Any, NoReturn
 from rlexp.core.errors import RequestError, suggest
 
 
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, value: Any, option_string: str | None = None) -> None:
+        if (earlier := getattr(namespace, self.dest)) not in (None, value):
+            raise RequestError(f"Give one config folder, not {earlier} and {value}. ./conf is read as well.")
+        setattr(namespace, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
     """Flags may stand anywhere among the other words."""
 
     def __init__(self) -> None:
         super().__init__(prog="rlexp", add_help=False, allow_abbrev=False)
         self.add_argument("words", nargs="*")
-        self.add_argument("--config-dir", "-cd", "--config-path", "-cp")
+        self.add_argument("--config-dir", "-cd", "--config-path", "-cp", action=_Once)
 
     def error(self, message: str) -> NoReturn:
         raise RequestError(f"{message[0].upper()}{message[1:]}. `rlexp --help` shows the flags.")

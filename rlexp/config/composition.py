@@ -6,16 +6,17 @@ must be able to replace a number and a part's `_target_` must replace its argume
 
 import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from hydra._internal.defaults_list import DefaultsList, create_defaults_list
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 
-from rlexp.config import saved
+from rlexp.config import hydra_keys, saved
 from rlexp.config.library import Config, Library, read_config
 from rlexp.config.merging import apply_override, flatten, merge
 from rlexp.config.overrides import parse, quoted
@@ -24,6 +25,7 @@ from rlexp.core.errors import RequestError, suggest
 
 _PRIMARY = "rlexp"
 _GROUPS = ("algo", "env", "buffer", "logger", "preset", "experiment")
+SEVERAL_AT_ONCE = ("experiment", "logger")
 
 
 @dataclass(frozen=True)
@@ -31,20 +33,24 @@ class Composed:
     config: Config  # with its interpolations still in it
     preset_note: str
     files: list[str]
-    hydra: Config  # what is not part of any one run: `launcher`, `sweeper`, `mode` and `jobs`
+    hydra: Config  # what is not part of any one run: Hydra's own keys, and `jobs`
     from_preset: frozenset[str] = frozenset()  # the keys that would be different without it
+    root: Any = None  # what `out` is for a sweep or a search
+    is_numbered: bool = False  # it uses `${hydra:job.num}`
+
+    def resolved(self) -> Self:
+        """For a sweep or a search: with the interpolations worked out, and `out` as the folder of all its runs."""
+        return replace(self, config=saved.resolve(self.config | {"out": self.root}))
 
 
 def compose(library: Library, words: Sequence[str], file: Path | None = None, complete: bool = True) -> Composed:
     """With `complete` off, the algorithm and the environment may be missing."""
-    overrides = [override for override in parse(words) if override.input_line != "hydra/sweeper=basic"]
-    for override in overrides:
-        _check_choice(library, override)
-    values = {} if file is None else read_config(file)
+    overrides = _checked(library, hydra_keys.without_the_other_folder(words, hydra_keys.RUN_DIR))
+    values = {} if file is None else hydra_keys.with_jobs(read_config(file))
     if file is not None and "format" in values:
         return _from_saved(library, saved.upgrade(values, file), overrides, file)
 
-    overrides = [*parse(_choices_in(values, file)), *overrides]
+    overrides = _with_additions_joined(library, [*_checked(library, _choices_in(values, file)), *overrides])
     defaults = _defaults_list(library, overrides)
     env = defaults.overrides.known_choices.get("env")
     if env and library.file(f"env/{env}") is None and (short := library.short_env_name(env)):
@@ -57,11 +63,9 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
         raise RequestError(f"Choose {missing}, as in `rlexp algo=sac env=Pendulum`. `rlexp list` shows the choices.")
 
     paths = [str(default.config_path) for default in defaults.defaults]
-    for default in defaults.defaults:
-        if default.package == "experiment":  # a file without `# @package _global_`, which is all it could mean
-            default.package = ""
     layers = [
-        (path, library.load(path, default.package)) for path, default in zip(paths, defaults.defaults, strict=True)
+        (path, hydra_keys.with_jobs(library.load(path, default.package)))
+        for path, default in zip(paths, defaults.defaults, strict=True)
     ]
     first_late = next((i for i, path in enumerate(paths) if path.startswith("experiment/")), len(paths))
     late = [(str(library.file(path)), layer) for path, layer in layers[first_late:]] + [(str(file), values)]
@@ -94,7 +98,8 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
     files = [*paths[:first_late], *([preset] if preset else []), *paths[first_late:]]
     without = dict(flatten(draft))
     from_preset = frozenset(key for key, value in flatten(config) if without.get(key) != value and key != "preset")
-    return Composed(config, note, [str(library.file(path)) for path in files], _take_hydra_keys(config), from_preset)
+    composed = _composed(config, note, [str(library.file(path)) for path in files], defaults.overrides.known_choices)
+    return replace(composed, from_preset=from_preset)
 
 
 def _from_saved(library: Library, values: Config, overrides: list[Override], file: Path) -> Composed:
@@ -110,9 +115,12 @@ def _from_saved(library: Library, values: Config, overrides: list[Override], fil
             raise RequestError(
                 f"{file} fixes its {group}, so {override.input_line} cannot apply. Start from algo= and env=."
             )
-        swap_group(library, config, group, choice if isinstance(choice, list) else [choice] if choice else [])
+        kept = config["logger"] if group == "logger" and _is_addition(override) else {}
+        swap_group(library, config, group, _listed(choice))
+        if kept:
+            config["logger"] |= kept
     _require_mappings(config)
-    return Composed(config, f"settings from {file}", [str(file)], _take_hydra_keys(config))
+    return _composed(config, f"settings from {file}", [str(file)], {})
 
 
 def swap_group(library: Library, config: Config, group: str, choices: list[Any]) -> None:
@@ -126,7 +134,7 @@ def swap_group(library: Library, config: Config, group: str, choices: list[Any])
             config["env"]["id"] = choice
             continue
         for default in _defaults_list(library, [], f"{group}/{choice}").defaults:
-            merge(config, library.load(str(default.config_path), default.package), "add")
+            merge(config, hydra_keys.with_jobs(library.load(str(default.config_path), default.package)), "add")
     if group == "buffer":
         merge(config["buffer"], kept, "skip")
 
@@ -136,11 +144,48 @@ def _is_group(library: Library, override: Override) -> bool:
     return not is_mapping and library.repository.group_exists(override.key_or_group)
 
 
-def _take_hydra_keys(config: Config) -> Config:
-    hydra = config.pop("hydra")
-    for key in set(hydra) - {"launcher", "sweeper", "mode"}:
-        raise RequestError(f"hydra.{key} has no effect here: rlexp makes its own folders and logs. Use out= or log.*.")
-    return dict(hydra) | {"jobs": config.pop("jobs", 1)}
+def _composed(config: Config, note: str, files: list[str], choices: Mapping[str, Any]) -> Composed:
+    """Takes Hydra's own keys out of the config."""
+    hydra_keys.require_known(config["hydra"])
+    is_numbered = "job.num" in hydra_keys.references(config)
+    config = hydra_keys.interpolated(config, choices)
+    hydra, out = config.pop("hydra") | {"jobs": config.pop("jobs", 1)}, config.get("out")
+    run_dir, sweep_dir = ((hydra.get(kind) or {}).get("dir") if out is None else out for kind in ("run", "sweep"))
+    if hydra_keys.OUTPUT_DIR in f"{run_dir}{sweep_dir}":
+        raise RequestError(f"The output folder cannot be named after {hydra_keys.OUTPUT_DIR}, which is itself.")
+    config |= {} if run_dir is None else {"out": run_dir}
+    return Composed(config, note, files, hydra, root=sweep_dir, is_numbered=is_numbered)
+
+
+def _checked(library: Library, words: Sequence[str]) -> list[Override]:
+    overrides = parse(words)
+    for override in overrides:
+        _check_choice(library, override)
+    return overrides
+
+
+def _is_addition(override: Override) -> bool:
+    return (override.is_add() or override.is_force_add()) and override.value() is not None
+
+
+def _listed(choice: Any) -> list[Any]:
+    return choice if isinstance(choice, list) else [choice] if choice else []
+
+
+def _with_additions_joined(library: Library, overrides: list[Override]) -> list[Override]:
+    """`+logger=wandb` adds to the loggers that are chosen already, whether by an override or by an experiment."""
+    for group in SEVERAL_AT_ONCE:
+        own = [override for override in overrides if override.key_or_group == group and _is_group(library, override)]
+        if additions := list(takewhile(_is_addition, reversed(own)))[::-1]:
+            overrides = [override for override in overrides if not any(override is added for added in additions)]
+            chosen = [
+                str(default.config_path).removeprefix(f"{group}/")
+                for default in _defaults_list(library, overrides).defaults
+                if str(default.config_path).startswith(f"{group}/") and not str(default.parent).startswith(f"{group}/")
+            ]
+            chosen += [choice for added in additions for choice in _listed(added.value())]
+            overrides += parse([f"{group}={_written(list(dict.fromkeys(chosen)))}"])
+    return overrides
 
 
 def _check_choice(library: Library, override: Override) -> None:
@@ -152,12 +197,14 @@ def _check_choice(library: Library, override: Override) -> None:
         and isinstance(value, str)
     ):
         raise RequestError(f"{key} is a part, which is chosen with a slash: {as_group}={value}.")
+    if key == "hydra/sweeper" and value not in (None, "basic"):
+        raise RequestError(f"There is no {key}={value}. {hydra_keys.USE_SEARCH}")
     if "/" in key and not library.repository.group_exists(key):
         groups = ["hydra/launcher", *(f"algo/{name}" for name in library.subgroups("algo"))]
         raise RequestError(f"There is no group {key}.{suggest(key, groups)} Keys are written with dots.")
     if not _is_group(library, override) or value is None:
         return
-    if isinstance(value, list) and key not in ("logger", "experiment"):
+    if isinstance(value, list) and key not in SEVERAL_AT_ONCE:
         raise RequestError(f"{key} takes one choice. To try several, sweep: -m {key}={','.join(map(str, value))}")
     for choice in value if isinstance(value, list) else [value]:
         if not isinstance(choice, str) or not choice or ".." in choice or choice.startswith("/") or "${" in choice:
@@ -175,18 +222,21 @@ def _choices_in(values: Config, file: Path | None) -> list[str]:
     entries = values.pop("defaults", None) or []
     for entry in entries if isinstance(entries, list) else [entries]:
         if isinstance(entry, dict):
-            choices |= {str(key).split()[-1].lstrip("/"): choice for key, choice in entry.items()}
+            for key, choice in entry.items():
+                group = str(key).split()[-1].lstrip("/")
+                adds = group in SEVERAL_AT_ONCE and group in choices and not str(key).startswith("override ")
+                choices[group] = [*_listed(choices[group]), *_listed(choice)] if adds else choice
         elif entry not in ("_self_", _PRIMARY, f"/{_PRIMARY}"):
             raise RequestError(
                 f"The defaults list of {file} may only choose groups, as in `- algo: sac`, unlike {entry}."
             )
     if isinstance(values.get("algo"), dict) and "name" in values["algo"]:
         choices["algo"] = values["algo"].pop("name")
+    return [f"{group}={_written(choice)}" for group, choice in choices.items() if choice is not None]
 
-    def written(choice: Any) -> str:
-        return f"[{','.join(map(written, choice))}]" if isinstance(choice, list) else quoted(str(choice))
 
-    return [f"{group}={written(choice)}" for group, choice in choices.items() if choice is not None]
+def _written(choice: Any) -> str:
+    return f"[{','.join(map(_written, choice))}]" if isinstance(choice, list) else quoted(str(choice))
 
 
 def _defaults_list(library: Library, overrides: list[Override], primary: str = _PRIMARY) -> DefaultsList:
@@ -205,7 +255,8 @@ def _defaults_list(library: Library, overrides: list[Override], primary: str = _
             return create_defaults_list(library.repository, primary, spelled, prepend_hydra=False, skip_missing=False)
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        raise RequestError(f"{str(error).splitlines()[0]}.{suggest(name, library.options(group))}") from error
+        hint = f" {hydra_keys.USE_SEARCH}" if group == "hydra/sweeper" else suggest(name, library.options(group))
+        raise RequestError(f"{str(error).splitlines()[0]}.{hint}") from error
     except (HydraException, ValueError) as error:
         raise RequestError(" ".join(str(error).splitlines()[:2])) from error
     except RecursionError:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Any, Self
 from rlexp.config import runs
 from rlexp.config.composition import Composed, compose
 from rlexp.config.construct import Keys
+from rlexp.config.hydra_keys import in_folder
 from rlexp.config.library import Config, Library
 from rlexp.config.merging import apply_override
 from rlexp.config.overrides import parse, quoted
@@ -20,6 +22,7 @@ from rlexp.core.checks import whole
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
 from rlexp.study.launchers import Launcher, Local, Task
+from rlexp.study.launchers.local import count_cores
 from rlexp.study.launchers.slurm_queue import SlurmQueue
 
 
@@ -54,9 +57,11 @@ class Origin:
         present = [source.path for source in request.library.sources[:-1]]
         folders = [folder for folder in dict.fromkeys([*origin.config_dirs, *present]) if os.path.isdir(folder)]
         config = {"jobs": origin.at_once, "hydra": {"launcher": origin.launcher}}
-        for override in parse(filter(is_about_launching, request.words)):
+        overrides = parse(filter(is_about_launching, request.words))
+        for override in sorted(overrides, key=lambda override: override.key_or_group != "hydra/launcher"):
             if override.key_or_group == "hydra/launcher":
                 config["hydra"] = compose(Library(folders), [str(override.input_line)], complete=False).hydra
+                config["jobs"] = origin.at_once if config["hydra"]["jobs"] == 1 else config["hydra"]["jobs"]
             else:
                 apply_override(config, override)
         working_folder = origin.working_folder if os.path.isdir(origin.working_folder) else os.getcwd()
@@ -84,9 +89,9 @@ class Origin:
         keys = Keys(config, "hydra.launcher", config["hydra"]["launcher"])
         launcher = keys.build(keys.target(base=Launcher)) if self.launcher else Local()
         try:
-            at_once = whole(1)(self.at_once)
+            at_once = count_cores() if self.at_once == -1 else whole(1)(self.at_once)
         except ValueError as error:
-            raise RequestError(f"jobs must be {error}, not {self.at_once}.") from None
+            raise RequestError(f"jobs must be {error}, or -1 for one on each core, not {self.at_once}.") from None
         SlurmQueue(root).refuse_a_second_job(tasks, can_follow=launcher.outlives_the_session)
         launcher.open(root, at_once)
         with contextlib.closing(launcher):
@@ -104,7 +109,8 @@ def _run_job(origin: Origin, folder: Path, words: Sequence[str], changes: Sequen
 def check_config(config: Config) -> None:
     from rlexp.config.plans import make_plan
 
-    make_plan(config, "", "")
+    with tempfile.TemporaryDirectory() as folder:
+        make_plan(in_folder(config, Path(folder)), "", "")
 
 
 def steps_of(config: Config) -> int:

@@ -73,6 +73,8 @@ class _Folder(FileConfigSource):
         path = self.file(config_path)
         text = read_text(path)
         header = self._get_header_dict(text.lstrip().removeprefix("---"))
+        if config_path.startswith("experiment/") and header["package"] in (None, "experiment"):
+            header["package"] = "_global_"  # which is all that an experiment could mean
         return ConfigResult(config=parse_yaml(text, path), path=str(path), provider=self.provider, header=header)
 
     def file(self, config_path: str) -> Path:

@@ -1,7 +1,11 @@
 """Parsing `key=value` words with Hydra's grammar."""
 
+import ast
+import os
 import re
+import shlex
 from collections.abc import Iterable
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -11,7 +15,9 @@ from rlexp.config.separators import refuse_ambiguous_count, separator_hint
 from rlexp.core.errors import RequestError
 
 _PATH_KEYS = ("out", "init_from")
-_SAME_AS_OUT = ("hydra.run.dir", "hydra.sweep.dir")
+_OTHER_NAMES = {"hydra.run.dir": "out", "hydra.sweep.dir": "out", "hydra.launcher.n_jobs": "jobs"}
+_MEANT_AS_SYNTAX = re.compile(r"""\s*([\[{('"].*|.*\$\{[^}]*|\w+\(.*\)\s*|\w+\([^)]*)""", re.DOTALL)
+"""A list, a mapping, a tuple, quoted text, an open interpolation, or a call such as `range(5)`, closed or not."""
 
 
 def quoted(text: str) -> str:
@@ -38,21 +44,45 @@ def _parse_one(parser: OverridesParser, word: str, sweeping: bool) -> Override:
         raise RequestError(f"{word!r} is not of the form key=value. `rlexp --help` shows the commands.")
     for choice in value.split(","):
         refuse_ambiguous_count(key, choice)
-    key = "out" if key.lstrip("+") in _SAME_AS_OUT else key
+    key = _OTHER_NAMES.get(key.lstrip("+"), key)
+    value = _from_an_agent(value) if "WANDB_SWEEP_ID" in os.environ and key != "out" else value
     if key in _PATH_KEYS and not value:
         raise RequestError(f"{key}= is empty. Give a path, or leave the key out.")
     is_path = key == "out" or (key in _PATH_KEYS and not sweeping)
     if is_path and value != "null" and not value.startswith(("'", '"')):
         value = quoted(value)  # a path is text even if it looks like a number, a list or a sweep
-    # Hydra refuses accents and some signs outside quotes, though their meaning is plain.
-    attempts = [value]
-    if not re.search(r"""[\[\]{}()'"]""", value):
-        attempts.append(",".join(map(quoted, value.split(","))) if sweeping else quoted(value))
+    # Hydra refuses accents, brackets and some signs outside quotes, though in `prices (1).csv` their meaning is plain.
+    attempts, texts = [value], re.split(r",(?![^(\[{]*[)\]}])", value) if sweeping else [value]
+    if not any(map(_MEANT_AS_SYNTAX.fullmatch, texts)):
+        attempts.append(",".join(map(quoted, texts)))
     for attempt in attempts:
         try:
             return parser.parse_overrides([key + equals + attempt])[0]
         except (HydraException, RecursionError) as error:
             problem = str(error).splitlines()[0]
     raise RequestError(
-        f"Cannot read {word}: {problem}. Write lists as [1,2] and mappings as {{a:1}}, and put other text in quotes."
+        f"Cannot read {word}: {problem}. Write lists as [1,2] and mappings as {{a:1}}. Text with brackets needs "
+        f"quotes of its own inside the shell's, in a list too. If the whole value is text: {_as_text(key, value)}"
     )
+
+
+def _as_text(key: str, value: str) -> str:
+    """The word to type into a shell."""
+    return shlex.quote(f"{key}={quoted(value)}" if '"' in value or "\\" in value else f'{key}="{value}"')
+
+
+def _from_an_agent(value: str) -> str:
+    """`wandb agent` writes values as Python prints them, such as `None` and `{'pi': [64]}`."""
+
+    def written(item: Any) -> str:
+        if isinstance(item, dict):
+            return "{" + ",".join(f"{name}:{written(inner)}" for name, inner in item.items()) + "}"
+        if isinstance(item, list):
+            return f"[{','.join(map(written, item))}]"
+        return "null" if item is None else quoted(item) if isinstance(item, str) else str(item)
+
+    try:
+        item = ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return value
+    return written(item) if item is None or isinstance(item, dict | list) else value

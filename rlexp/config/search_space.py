@@ -6,7 +6,7 @@ from rlexp.config import runs
 from rlexp.config.library import Config
 from rlexp.config.merging import flatten
 from rlexp.config.overrides import parse
-from rlexp.config.sweeps import choices
+from rlexp.config.sweeps import choices, is_addition
 from rlexp.core.errors import RequestError, suggest
 from rlexp.study.search.space import Dimension
 
@@ -15,7 +15,11 @@ def search_space(request: runs.Request, name: str | None, config: Config) -> dic
     """A key with several values on the command line is searched, and one with a single value is held there."""
     start = dict(flatten(config))
     space = {o.key_or_group: o for o in _declared(request, name, config) if name or o.key_or_group in start}
-    space |= {override.key_or_group: override for override in parse(request.words, sweeping=True)}
+    given = parse(request.words, sweeping=True)
+    for group in {override.key_or_group for override in given if is_addition(override.get_key_element())}:
+        if len(own := [o for o in given if o.key_or_group == group]) > 1 and any(o.is_sweep_override() for o in own):
+            raise RequestError(f"To search over {group} and add another, give whole lists: '{group}=[a,c],[b,c]'.")
+    space |= {override.key_or_group: override for override in given}
     space = {key: override for key, override in space.items() if override.is_sweep_override()}
     for key in space.keys() & {"seed", "algo", "env", "out", "jobs", "resume"}:
         remedy = "Set search.seeds." if key == "seed" else "Give it one value."

@@ -11,6 +11,7 @@ from typing import Any
 
 from rlexp.config import runs
 from rlexp.config.construct import Keys
+from rlexp.config.hydra_keys import SWEEP_DIR, without_the_other_folder
 from rlexp.config.jobs import Origin, check_config, is_about_launching, pair_name, wandb_group
 from rlexp.config.library import Config
 from rlexp.config.merging import apply_override
@@ -31,10 +32,13 @@ _MAY_CHANGE = ("search.trials=", "search.confirm_seeds=", "search.prune=")
 
 def search(request: runs.Request) -> None:
     own = [word for word in request.words if word.lstrip("+").startswith("search.")]
-    request = replace(request, words=[word for word in request.words if word not in own])
+    others = [word for word in request.words if word not in own]
+    request = replace(request, words=without_the_other_folder(others, SWEEP_DIR))
     fixed = [str(o.input_line) for o in parse(request.words, sweeping=True) if not o.is_sweep_override()]
     composed = replace(request, words=fixed).compose()
-    config, values = resolve(composed.config), _with(request.library.load("base/search"), own)
+    if composed.is_numbered:
+        raise RequestError("A search has no ${hydra:job.num}. For a path, use ${hydra:runtime.output_dir}.")
+    config, values = composed.resolved().config, _with(request.library.load("base/search"), own)
     space = search_space(request, _settings(values).space, config)
     if not config["test"].get("episodes"):
         raise RequestError("A trial's score is its runs' final test, so test.episodes cannot be 0.")
@@ -52,7 +56,7 @@ def search(request: runs.Request) -> None:
     root = (
         files.new_folder_name(f"search_{pair_name(config)}")
         if config["out"] is None
-        else Path(config["out"]).expanduser()
+        else Path(str(config["out"])).expanduser()
     )
     if config["resume"] == "auto" and (root / FILE_NAME).exists():
         earlier = _read(root)

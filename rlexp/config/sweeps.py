@@ -4,13 +4,14 @@ import hashlib
 import shlex
 import sys
 from dataclasses import replace
-from itertools import islice, product
+from itertools import count, islice, product
 from pathlib import Path
 
 from hydra.core.override_parser.types import Override
 
 from rlexp.config import runs
-from rlexp.config.composition import Composed
+from rlexp.config.composition import SEVERAL_AT_ONCE, Composed
+from rlexp.config.hydra_keys import JOB_NUMBER, SWEEP_DIR, without_the_other_folder
 from rlexp.config.jobs import Origin, check_config, is_about_launching, wandb_group
 from rlexp.config.library import Config, read_config
 from rlexp.config.merging import flatten
@@ -24,15 +25,19 @@ MOST_JOBS = 10_000
 
 
 def sweep(request: runs.Request) -> list[Job]:
-    overrides = {override.get_key_element(): override for override in _with_declared(request)}  # the last of a key wins
-    shared = [
+    request = replace(request, words=without_the_other_folder(request.words, SWEEP_DIR))
+    overrides = _last_of_each_key(_with_declared(request))
+    of_the_sweep = [
         overrides.pop(key) for key in list(overrides) if key in ("out", "resume") or is_about_launching(f"{key}=")
     ]
-    if swept := [override.key_or_group for override in shared if override.is_sweep_override()]:
-        raise RequestError(f"{swept[0]} belongs to the whole sweep, and takes one value.")
-    variants = _variants(request, overrides, [str(override.input_line) for override in shared])
+    if several := [override.key_or_group for override in of_the_sweep if override.is_sweep_override()]:
+        raise RequestError(f"{several[0]} belongs to the whole sweep, and takes one value.")
+    shared = [str(override.input_line) for override in of_the_sweep]
+    values = {key: choices(request, override) for key, override in overrides.items()}
+    swept = {word for key, override in overrides.items() if override.is_sweep_override() for word in values[key]}
+    variants = _variants(request, values, shared)
     composed = next(variant for variant in variants.values() if not isinstance(variant, RequestError))
-    config, origin = resolve(composed.config), Origin.of(request, composed)
+    config, origin = composed.config, Origin.of(request, composed)
     root = files.new_folder_name("sweep") if config["out"] is None else Path(str(config["out"])).expanduser()
 
     def earlier_jobs() -> list[Job]:
@@ -41,18 +46,23 @@ def sweep(request: runs.Request) -> list[Job]:
         files.refuse_if_taken(root)
         return []
 
-    earlier_jobs()
-    seeds = choices(request, overrides["seed"]) if "seed" in overrides else []
+    earlier = earlier_jobs()
+    is_numbered = any(isinstance(variant, Composed) and variant.is_numbered for variant in variants.values())
+    numbers = _numbers(values, swept, earlier) if is_numbered else {}
     jobs, tasks, configs = {}, {}, {}
     for words, variant in variants.items():
-        label = _label(words, overrides)
+        label = _label(words, swept)
         if not isinstance(variant, RequestError):
             configs[label] = variant.config
-        for seed in seeds or [f"seed={configs.get(label, config)['seed']}"]:
+        for given in [[seed] for seed in values.get("seed", [])] or [[]]:
+            own, number = configs.get(label, {}), []
+            if is_numbered and own:
+                number = [f"{JOB_NUMBER}={numbers[frozenset([*words, *given])]}"]
+                own = resolve(replace(request, words=[*words, *given, *number]).compose().config)
+            seed = given[0] if given and not number else f"seed={(own or config)['seed']}"
             name = _safe(f"{label}_{seed.replace('=', '-')}".lstrip("_"))
-            group = wandb_group(configs[label], _safe(label)) if label in configs else []
-            jobs[name] = Job(name, [*words, seed, *group])
-            tasks[name] = origin.task(root, name, jobs[name].overrides, configs.get(label, {}), None)
+            jobs[name] = Job(name, [*words, seed, *number, *(wandb_group(own, _safe(label)) if own else [])])
+            tasks[name] = origin.task(root, name, jobs[name].overrides, own, None)
 
     with origin.launching(root, tasks.values()) as launcher:
         _require_a_sound_job(list(configs.values()))
@@ -104,6 +114,33 @@ def _with_declared(request: runs.Request) -> list[Override]:
     return [*parse([f"{key}={values}" for key, values in declared.items()], sweeping=True), *overrides]
 
 
+def _last_of_each_key(overrides: list[Override]) -> dict[str, Override]:
+    """But every `+experiment=` and `+logger=` counts."""
+    keys = [override.get_key_element() for override in overrides]
+    keys = [f"{key} {place}" if is_addition(key) else key for place, key in enumerate(keys)]
+    return dict(zip(keys, overrides, strict=True))
+
+
+def is_addition(key: str) -> bool:
+    return key.startswith("+") and key.lstrip("+") in SEVERAL_AT_ONCE
+
+
+def _numbers(values: dict[str, list[str]], swept: set[str], earlier: list[Job]) -> dict[frozenset[str], int]:
+    """Each job's `hydra.job.num`, by its overrides. They count in Hydra's order, but a job keeps the one it has."""
+    taken = {
+        int(word.partition("=")[2]): set(job.overrides)
+        for job in earlier
+        for word in job.overrides
+        if word.startswith(f"{JOB_NUMBER}=")
+    }
+    unused, numbers = count(max(taken, default=-1) + 1), {}
+    for words in map(frozenset, product(*values.values())):
+        telling = {word for word in words if word in swept or (word.startswith("seed=") and "${" not in word)}
+        kept = [number for number, overrides in taken.items() if telling <= overrides]
+        numbers[words] = kept[0] if kept else next(unused)
+    return numbers
+
+
 def choices(request: runs.Request, override: Override) -> list[str]:
     """`key=value` for each of its values."""
     if not override.is_sweep_override():
@@ -119,18 +156,17 @@ def choices(request: runs.Request, override: Override) -> list[str]:
 
 
 def _variants(
-    request: runs.Request, overrides: dict[str, Override], shared: list[str]
+    request: runs.Request, values: dict[str, list[str]], shared: list[str]
 ) -> dict[tuple[str, ...], Composed | RequestError]:
     """Each combination of values but for the seed, with its config or what is wrong with it."""
-    values = {key: choices(request, override) for key, override in overrides.items()}
     if next(islice(product(*values.values()), MOST_JOBS, None), None) is not None:
         raise RequestError(f"This sweep has more than {MOST_JOBS:,} runs, which is the limit. Split it.")
-    seed = values.pop("seed", [])[:1]
+    seed = values.get("seed", [])[:1]
     variants: dict[tuple[str, ...], Composed | RequestError] = {}
-    for words in product(*values.values()):
+    for words in product(*(words for key, words in values.items() if key != "seed")):
         try:
             composed = replace(request, words=[*words, *seed, *shared]).compose()
-            variants[words] = replace(composed, config=resolve(composed.config))
+            variants[words] = composed.resolved()
         except RequestError as error:
             variants[words] = error
     if len(errors := [error for error in variants.values() if isinstance(error, RequestError)]) == len(variants):
@@ -169,9 +205,9 @@ def _point_out_presets(variants: list[Composed]) -> None:
             )
 
 
-def _label(words: tuple[str, ...], overrides: dict[str, Override]) -> str:
+def _label(words: tuple[str, ...], swept: set[str]) -> str:
     """From the swept values and not their order, so that a sweep given more seeds finds its earlier runs."""
-    varied = sorted(word for word in words if overrides[word.partition("=")[0]].is_sweep_override())
+    varied = sorted((word for word in words if word in swept), key=lambda word: word.partition("=")[0] + "=")
     return "_".join(word.lstrip("+").removeprefix("algo.").replace("=", "-") for word in varied)
 
 

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,53 @@ def test_hydras_syntax():
 @pytest.mark.parametrize("path", ["résumé/run 1", "1e3", "a,b", "x=1", "[x]", "it's", "back\\"])
 def test_a_path_is_taken_as_typed(path):
     assert compose(Library(), ["algo=sac", "env=Pendulum", f"out={path}"]).config["out"] == path
+
+
+@pytest.mark.parametrize(
+    "text", ["prices (1).csv", "prices(1).csv", "a (b, c)", "AAPL[2024].csv", "O'Neil.csv", "a{b}"]
+)
+def test_text_with_brackets_needs_only_the_shells_quotes(text):
+    assert parse([f"env.kwargs.prices={text}"])[0].value() == text
+    swept = parse([f"env.kwargs.prices={text},other.csv"], sweeping=True)[0]
+    assert [parse([f"key={value}"])[0].value() for value in swept.sweep_string_iterator()] == [text, "other.csv"]
+
+
+@pytest.mark.parametrize(
+    "text", ["[2024] prices.csv", "rang(5)", "range(5", "(1, 2)", "[a (1).csv]", '"a" it\'s', "${a"]
+)
+def test_what_may_be_mistyped_syntax_is_refused_with_the_word_that_makes_it_text(text):
+    with pytest.raises(RequestError, match="Cannot read") as error:
+        parse([f"key={text}"], sweeping=True)
+    assert parse(shlex.split(str(error.value).partition("is text: ")[2]))[0].value() == text
+
+
+@pytest.mark.parametrize("value", [None, [None, "None", "a b", True, 1e-5], {"pi": [8], "name": "it's"}, "plain", 3])
+def test_a_wandb_agents_values_arrive_as_they_were_chosen(value, monkeypatch):
+    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep")
+    assert parse([f"key={value}"])[0].value() == value
+
+
+def test_experiments_and_loggers_that_are_added_all_count():
+    write("conf/experiment/a.yaml", "defaults: [override /logger: wandb]\nsteps: 1\nseed: 1\n")
+    write("conf/experiment/b.yaml", "seed: 2\n")
+    for words in ("+experiment=a +experiment=b", "experiment=a +experiment=b", "experiment=[a,b]"):
+        config = config_of(f"algo=sac env=Pendulum {words}")
+        assert (config["steps"], config["seed"]) == (1, 2)
+    assert config_of("algo=sac env=Pendulum +experiment=b +experiment=a")["seed"] == 1
+    assert config_of("algo=sac env=Pendulum preset=none +experiment=a experiment=b")["steps"] == 100_000
+    assert (
+        config_of("", write("two.yaml", "defaults: [algo: sac, env: Pendulum, experiment: a, experiment: b]")) == config
+    )
+
+    for words in ("+logger=wandb", "logger=wandb", "experiment=a", "+logger=tensorboard +logger=wandb"):
+        assert set(config_of(f"algo=sac env=Pendulum {words} +logger=tensorboard")["logger"]) == {
+            "wandb",
+            "tensorboard",
+        }
+    assert list(config_of("algo=sac env=Pendulum experiment=a logger=tensorboard")["logger"]) == ["tensorboard"]
+    saved = write("saved.yaml", config_text(config_of("algo=sac env=Pendulum logger=wandb logger.wandb.project=mine")))
+    loggers = config_of("+logger=tensorboard +logger=wandb", saved)["logger"]
+    assert (set(loggers), loggers["wandb"]["project"]) == ({"wandb", "tensorboard"}, "mine")
 
 
 @given(st.text("a '\"\\=,${}é1e.#:", max_size=8))

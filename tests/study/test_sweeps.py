@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 from rlexp.cli.main import main
 from rlexp.core.errors import RequestError
@@ -157,6 +158,31 @@ def test_an_experiment_may_declare_its_sweep():
     Path("conf/experiment/mine.yaml").write_text(f"# @package _global_\n{declared}\n")
     assert main([*SWEEP[1:], "experiment=mine", "steps=2", "algo.gamma=0.7"]) == 0
     assert list(jobs()) == ["seed-3", "seed-4"]
+
+
+def test_jobs_are_numbered_as_hydra_numbers_them_and_keep_their_numbers():
+    Path("conf/experiment").mkdir(parents=True)
+    hydra = "hydra: {run: {dir: single}, sweep: {dir: 'ro${oc.select:nothing,ot}'}}"
+    Path("conf/experiment/numbered.yaml").write_text(f"test: {{episodes: '${{hydra:job.num}}'}}\n{hydra}\n")
+    Path("conf/experiment/short.yaml").write_text("max_episodes: 1\n")
+    words = ["-m", "algo=q_table", "env=Taxi", "+experiment=numbered", "+experiment=short", "hydra/launcher=joblib"]
+    words += ["eval.every_steps=0", "env.max_episode_steps=5"]
+
+    def numbers():
+        configs = {name: yaml.safe_load(Path("root", name, "config.yaml").read_text()) for name in jobs()}
+        assert {config["max_episodes"] for config in configs.values()} == {1}
+        return {name.removeprefix("gamma-"): config["test"]["episodes"] for name, config in configs.items()}
+
+    assert main([*words, "seed=5,6", "algo.gamma=0.1,0.2"]) == 0
+    assert numbers() == (first := {"0.1_seed-5": 0, "0.2_seed-5": 1, "0.1_seed-6": 2, "0.2_seed-6": 3})
+    assert main([*words, "seed=6", "algo.gamma=0.3,0.2", "resume=auto"]) == 0
+    assert numbers() == first | {"0.3_seed-6": 4}
+
+
+def test_a_jobs_number_can_be_its_seed_and_the_sweeps_folder_wins_over_a_runs():
+    words = [*SWEEP[:-1], "steps=2", "algo.gamma=0.1,0.2", "seed=${hydra:job.num}", "hydra.launcher.n_jobs=2"]
+    assert main([*words, "hydra.sweep.dir=root", "hydra.run.dir=single"]) == 0
+    assert {name: summary(name)["seed"] for name in jobs()} == {"gamma-0.1_seed-0": 0, "gamma-0.2_seed-1": 1}
 
 
 def test_settings_that_only_presets_make_differ_are_pointed_out(capsys):
