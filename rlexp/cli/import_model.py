@@ -9,6 +9,7 @@ Turns a Stable-Baselines3 SAC, TD3, DDPG, PPO, A2C, DQN or QR-DQN model into a f
 export and fine-tune. No code in the zip is run.
 
   env=NAME                 the environment that it was trained in; also +env.kwargs.KEY=, env.wrappers=
+  env.frame_stack=4        if it was trained under VecFrameStack; with env.frame_style=repeat, FrameStackObservation
   out=FOLDER               by default a new folder under outputs/
   normalization=FILE.pkl   its VecNormalize statistics; none if it scaled only the rewards
   algo.activation=         module.Class, for an activation that rlexp has no name for

@@ -13,6 +13,7 @@ import gymnasium
 import numpy as np
 
 from rlexp.agents.acting import Policy
+from rlexp.config.env_words import env_words, written
 from rlexp.config.scoring import playing_options
 from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.errors import RequestError, RunError
@@ -21,6 +22,7 @@ from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed, stream
 from rlexp.core.task import Spaces
 from rlexp.envs import EnvRecipe
 from rlexp.envs.player import BadEnvValueError, Env, Player, episode_seed
+from rlexp.interop.dataset_origin import ORIGIN, describe
 from rlexp.interop.minari_files import Recording, require_minari, write_minari
 from rlexp.loggers.terminal import Terminal
 from rlexp.run import folder as files
@@ -80,7 +82,7 @@ def collect(location: str, words: Sequence[str], config_dir: str | None) -> None
             raise RequestError(f"No action is uniform in {env.action_space}. Leave random_episodes out.")
         if not (out.is_dir() and not any(out.iterdir())):
             files.require_new_file(out)
-        about = f"rlexp {saved.about.get('algo', {}).get('name')}"
+        about = {"algorithm_name": f"rlexp {saved.about.get('algo', {}).get('name')}", ORIGIN: describe(options.env)}
         try:
             with replacing(out.absolute()) as partial, closing(terminal):
                 partial.mkdir()
@@ -94,7 +96,8 @@ def collect(location: str, words: Sequence[str], config_dir: str | None) -> None
     print(
         f"Recorded {len(returns):,} episodes of {options.env.id}, return {fmean(returns):,.1f} ± {pstdev(returns):,.1f}"
     )
-    print(f"To learn from them: rlexp algo=bc env={shlex.quote(options.env.id)} dataset={shlex.quote(str(out))}")
+    cloning = ["rlexp", "algo=bc", *env_words(options.env, "bc"), f"dataset={written(str(out))}"]
+    print(f"To learn from them: {shlex.join(cloning)}")
 
 
 def _episodes(

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from rlexp.config.composition import compose
@@ -16,6 +16,7 @@ from rlexp.core.files import write_json, write_text
 from rlexp.core.task import Spaces
 from rlexp.interop.sb3_import import imported_policy, require_same_spaces, was_normalised
 from rlexp.interop.sb3_saved_settings import SavedSettings
+from rlexp.interop.sb3_stacks import likely_style
 from rlexp.interop.sb3_statistics import Statistics
 from rlexp.interop.sb3_weights import ON_POLICY
 from rlexp.interop.sb3_zip import SavedModel
@@ -27,6 +28,11 @@ from rlexp.run.summary import versions
 
 _OWN_KEYS = ("out", "normalization", "algo.activation")
 _FROM_STATISTICS = ("env.normalize_obs", "env.normalize_reward")
+_STYLE_NOTES = {
+    "sb3": "Its frames are stacked as by VecFrameStack, after zeros. If it was trained under Gymnasium's "
+    "FrameStackObservation, import it with env.frame_style=repeat.",
+    "repeat": "Its frames are stacked as by Gymnasium's FrameStackObservation, with the first frame repeated.",
+}
 
 
 def import_model(location: str, words: Sequence[str], config_dir: str | None) -> Path:
@@ -46,7 +52,13 @@ def import_model(location: str, words: Sequence[str], config_dir: str | None) ->
     config["env"]["normalize_obs"] = bool(statistics and statistics.observations)
     config["env"]["normalize_reward"] = bool(statistics and statistics.scales_rewards)
     config["init_from"] = str(folder.absolute() / files.FINAL_POLICY)
-    plan = make_plan(config, "", shlex.join(["rlexp", "import", location, *words]))
+    command = shlex.join(["rlexp", "import", location, *words])
+    plan = make_plan(config, "", command)
+    guesses_style = plan.env.frames > 1 and not any("env.frame_style=" in word for word in env_words)
+    if guesses_style:
+        with closing(replace(plan.env, frame_stack=1).make()) as env:
+            config["env"]["frame_style"] = likely_style(model, env.observation_space)
+        plan = make_plan(config, "", command)
 
     with closing(plan.env.make()) as env:
         spaces = Spaces(env.observation_space, env.action_space)
@@ -58,6 +70,8 @@ def import_model(location: str, words: Sequence[str], config_dir: str | None) ->
     _write(folder, plan, PolicyFile.of(learner, policy, about))
 
     print(f"Imported {model.path} ({model.kind}, {steps:,} steps) into {folder}")
+    if guesses_style and model.exported_frame_style is None:
+        print(_STYLE_NOTES[plan.env.frame_style])
     if settings.unread:
         print(f"Fine-tuning will use rlexp's defaults in place of its {', '.join(settings.unread)}.")
     if "normalization" not in options and model.kind not in ON_POLICY:

@@ -34,14 +34,15 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
     make_agent = partial(agent_type, **algo.arguments(agent_type, given=2))
     algo.finish()
 
+    env = Keys(config, "env", config["env"]).build(EnvRecipe)
     return Plan(
         settings=settings,
-        env=Keys(config, "env", config["env"]).build(EnvRecipe),
+        env=env,
         eval_env=eval_recipe(config),
         make_learner=make_learner,
         make_agent=make_agent,
         make_buffer=_buffer_factory(config, agent_type),
-        load_dataset=_dataset_loader(config, settings, learner_type, agent_type),
+        load_dataset=_dataset_loader(config, settings, env, learner_type, agent_type),
         outputs=[_part(config, f"logger.{name}", values, Output) for name, values in config["logger"].items()],
         callbacks=_callbacks(config),
         host_only=learner_type.host_only,
@@ -57,7 +58,9 @@ def _evaluates(settings: Settings) -> bool:
     return settings.eval.every_steps != 0 or any(others)
 
 
-def _dataset_loader(config: Config, settings: Settings, learner_type: type[Learner], agent_type: type[Agent]) -> Any:
+def _dataset_loader(
+    config: Config, settings: Settings, env: EnvRecipe, learner_type: type[Learner], agent_type: type[Agent]
+) -> Any:
     algo = f"algo={config['algo']['name']}"
     if not agent_type.collects and settings.limits.steps:
         raise RequestError(
@@ -72,7 +75,7 @@ def _dataset_loader(config: Config, settings: Settings, learner_type: type[Learn
         raise RequestError(f"{algo} cannot learn from dataset=. Use algo=bc, awac or sac.")
     if settings.backend != "rlexp":
         raise RequestError("Stable-Baselines3 cannot learn from dataset=. Use backend=rlexp.")
-    return partial(read_dataset, settings.dataset, actions_only=learner_type.dataset_use == "actions")
+    return partial(read_dataset, settings.dataset, actions_only=learner_type.dataset_use == "actions", env=env)
 
 
 def eval_recipe(config: Config) -> EnvRecipe:

@@ -31,15 +31,15 @@ def as_yaml(value: Any) -> str:
 
 def config_text(config: Config) -> str:
     """The folder is left out, so that the run can be moved and the file can start another."""
-    return as_yaml(_escaped({"format": FORMAT} | config | {"out": None, "resume": "never"}))
+    return as_yaml(escaped({"format": FORMAT} | config | {"out": None, "resume": "never"}))
 
 
-def _escaped(node: Any) -> Any:
+def escaped(node: Any) -> Any:
     """Text that merely looks like an interpolation must stay text when it is read again."""
     if isinstance(node, dict):
-        return {key: _escaped(value) for key, value in node.items()}
+        return {key: escaped(value) for key, value in node.items()}
     if isinstance(node, list):
-        return [_escaped(value) for value in node]
+        return [escaped(value) for value in node]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", node) if isinstance(node, str) else node
 
 

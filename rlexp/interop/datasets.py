@@ -1,19 +1,34 @@
 """`dataset=`: finding demonstrations, and reading them as rows."""
 
+import logging
 import os
 from pathlib import Path
 
 from rlexp.core.errors import RequestError
 from rlexp.core.task import Spaces
 from rlexp.core.transitions import Transitions
+from rlexp.envs import EnvRecipe
+from rlexp.interop.dataset_origin import differences
 from rlexp.interop.dataset_rows import UnfitDataError
 from rlexp.interop.minari_files import METADATA, read_minari
 from rlexp.interop.npz_files import read_npz
 
+log = logging.getLogger(__name__)
 
-def read_dataset(location: str, spaces: Spaces, actions_only: bool = False) -> Transitions:
-    """Actions are in the environment's units. With `actions_only`, a file need not say what came of them."""
+
+def read_dataset(
+    location: str, spaces: Spaces, actions_only: bool = False, env: EnvRecipe | None = None
+) -> Transitions:
+    """Actions are in the environment's units. With `actions_only`, a file need not say what came of them.
+
+    `env` is the run's, to compare with the one that the data was recorded in.
+    """
     path = _find(location)
+    if env is not None and (found := list(differences(path / METADATA, env))):
+        log.warning(
+            f"dataset={location} was recorded in another environment than this run's: {'; '.join(found)}. "
+            "Set those keys as recorded, unless you mean to transfer."
+        )
     try:
         return read_minari(path, spaces) if path.is_dir() else read_npz(path, spaces, actions_only)
     except UnfitDataError as error:

@@ -24,6 +24,7 @@ def export_sb3(saved: PolicyFile, out: Path, trust: bool) -> str:
     _require_no_memory(saved, "sb3")
     exported = to_sb3(saved, trust)
     contents, lines = {out: exported.model}, [f"Wrote {out}. Load it with {exported.class_name}.load({str(out)!r})"]
+    lines += exported.stacking
     if exported.statistics is not None:
         companion = out.parent / f"{out.stem}.vecnormalize.pkl"
         contents[companion] = exported.statistics

@@ -100,9 +100,9 @@ def _rows(episode: dict[str, Any], spaces: Spaces) -> Transitions:
 
 
 def write_minari(
-    folder: Path, name: str, spaces: Spaces, spec: EnvSpec | None, about: str, episodes: Iterable[Recording]
+    folder: Path, name: str, spaces: Spaces, spec: EnvSpec | None, about: dict[str, Any], episodes: Iterable[Recording]
 ) -> None:
-    """Each episode is written as it comes, so memory holds only one. `name` gives the data set its id."""
+    """Each episode is written as it comes, so memory holds only one. `name` gives its id, and `about` more metadata."""
     minari = require_minari()
     from minari.data_collector import EpisodeBuffer
     from minari.dataset.minari_storage import MinariStorage
@@ -111,7 +111,7 @@ def write_minari(
     storage = MinariStorage.new(folder / "data", observation_space, action_space, spec, jpeg_encoding=False)
     name = re.sub(r"[^-\w]+", "-", name)
     dataset_id = name if re.search(r".-v\d+$", name) else f"{name}-v0"
-    storage.update_metadata({"dataset_id": dataset_id, "minari_version": minari.__version__, "algorithm_name": about})
+    storage.update_metadata({"dataset_id": dataset_id, "minari_version": minari.__version__} | about)
 
     def buffer(episode: Recording) -> EpisodeBuffer:
         last = np.arange(len(episode.rewards)) == len(episode.rewards) - 1

@@ -3,6 +3,7 @@
 import io
 import pickle
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +16,14 @@ from rlexp.core.schedules import Constant, Linear, schedule
 from rlexp.core.streams import GLOBAL_GENERATORS
 from rlexp.core.task import Spaces
 from rlexp.engines import Engine
+from rlexp.envs import EnvRecipe
 from rlexp.interop import sb3_model
 from rlexp.interop.sb3_envs import SpacesOnly
 from rlexp.interop.sb3_settings import SCHEDULE_KEYS, Algo, kind_of, lacking, model_arguments
 from rlexp.interop.sb3_spaces import unfit_spaces, unlike_its_own
+from rlexp.interop.sb3_stacks import stacking_advice
 from rlexp.interop.sb3_weights import ON_POLICY
-from rlexp.interop.sb3_zip import NEEDS_STATISTICS
+from rlexp.interop.sb3_zip import FRAME_STYLE, NEEDS_STATISTICS
 from rlexp.nets import Architecture
 from rlexp.run.policy_file import PolicyFile
 
@@ -34,6 +37,7 @@ class Exported:
     model: bytes
     statistics: bytes | None  # a `VecNormalize` file, if the policy needs one
     left_out: list[str]  # settings of training alone that the model does not carry
+    stacking: list[str]  # how to stack its frames, if it takes several
 
 
 def to_sb3(saved: PolicyFile, trust: bool) -> Exported:
@@ -65,9 +69,21 @@ def to_sb3(saved: PolicyFile, trust: bool) -> Exported:
         sb3_model.give_statistics(wrapper, policy.normalizer, spaces.observation)
         statistics = pickle.dumps(wrapper, protocol=4)
         setattr(model, NEEDS_STATISTICS, True)
+    frames, style = _frames(saved), saved.about["env"].get("frame_style", "repeat")
+    setattr(model, FRAME_STYLE, style)
+    stacking = stacking_advice(spaces.observation.space, frames, style) if frames > 1 else []
     file = io.BytesIO()
     model.save(file)
-    return Exported(type(model).__name__, file.getvalue(), statistics, [*missing.values(), *left_out])
+    return Exported(type(model).__name__, file.getvalue(), statistics, [*missing.values(), *left_out], stacking)
+
+
+def _frames(saved: PolicyFile) -> int:
+    """Only Atari's games stack by default. The module in front of an id is a stranger's, and is never imported."""
+    env = saved.about["env"]
+    with suppress(RequestError):  # the environment is not registered here
+        name, atari = env["id"].rpartition(":")[2], False if env.get("atari") is False else None
+        return EnvRecipe(name, frame_stack=env.get("frame_stack"), atari=atari).frames
+    return 1
 
 
 def _unfit(spaces: Spaces, normalised: bool) -> Iterator[str]:

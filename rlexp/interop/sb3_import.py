@@ -14,6 +14,7 @@ from rlexp.core.task import Spaces
 from rlexp.engines import Engine
 from rlexp.interop.sb3_model import set_statistics
 from rlexp.interop.sb3_spaces import unlike_its_own
+from rlexp.interop.sb3_stacks import frames_in
 from rlexp.interop.sb3_statistics import Statistics
 from rlexp.interop.sb3_weights import ON_POLICY, Arrays, Translation
 from rlexp.interop.sb3_zip import NEEDS_STATISTICS, SavedModel, class_name, printed_numbers
@@ -37,8 +38,11 @@ def require_same_spaces(model: SavedModel, spaces: Spaces, env_id: str) -> None:
     for role, space in (("observation", spaces.observation.space), ("action", spaces.action.space)):
         theirs = model.entry(f"{role}_space")
         if (difference := _difference(theirs, space, role == "action", spaces.observation.has_image)) is not None:
+            frames = frames_in(model, space) if role == "observation" else 1
+            hint = f" If it was trained on stacked frames, add env.frame_stack={frames}." if frames > 1 else ""
             raise RequestError(
-                f"{model.path} is for {role}s with {ascii(difference)[1:-1]}, and {env_id} has {space}. {_RIGHT_ENV}"
+                f"{model.path} is for {role}s with {ascii(difference)[1:-1]}, and {env_id} has {space}. "
+                f"{_RIGHT_ENV}{hint}"
             )
 
 
@@ -108,7 +112,8 @@ def _normalizer(statistics: Statistics, spaces: Spaces) -> ObservationNormalizer
     if theirs != ours:
         raise RequestError(
             f"The VecNormalize file covers {_sizes(theirs)}, and rlexp would normalise {_sizes(ours)}. "
-            "Name the file that was saved with this model. One with norm_obs_keys must cover every continuous key."
+            "Name the file that was saved with this model. One with norm_obs_keys must cover every continuous key, "
+            "and with stacked frames, VecNormalize must have been outside VecFrameStack."
         )
     set_statistics(normalizer, [(field, statistics.observations[key]) for key, field in fields.items()])
     return normalizer

@@ -18,10 +18,11 @@ import numpy as np
 import torch
 
 from rlexp.core.errors import RequestError
+from rlexp.envs.frames import FrameStyle
 from rlexp.interop.sb3_weights import TEMPERATURE, Arrays, Kind
 
-NEEDS_STATISTICS = "rlexp_needs_vecnormalize"
-"""An entry of `data` in the zips that we write."""
+NEEDS_STATISTICS, FRAME_STYLE = "rlexp_needs_vecnormalize", "rlexp_frame_style"
+"""Entries of `data` in the zips that we write."""
 
 _LARGEST_MEMBER = 2**31
 _POLICY_MODULES: dict[str, Kind] = {
@@ -49,8 +50,8 @@ class SavedModel:
             with zipfile.ZipFile(path) as archive:
                 data = json.loads(_member(archive, "data"))
                 arrays = _arrays(_member(archive, "policy.pth"))
-                if "pytorch_variables.pth" in archive.namelist():
-                    variables = _arrays(_member(archive, "pytorch_variables.pth"))
+                for name in {"pytorch_variables.pth", "tensors.pth"} & set(archive.namelist()):  # the second before 0.9
+                    variables = _arrays(_member(archive, name))
                     arrays |= {TEMPERATURE: variables[TEMPERATURE].reshape(())} if TEMPERATURE in variables else {}
                 return cls(path, dict(data), arrays)
         except Exception as error:  # what a damaged archive makes zipfile or torch raise has no common base
@@ -72,6 +73,20 @@ class SavedModel:
             return "ddpg"
         return "a2c" if kind == "ppo" and "clip_range" not in data else kind
 
+    @property
+    def observation_shape(self) -> list[int]:
+        """Empty for a Dict."""
+        space = self.entry("observation_space")
+        shape = space.get("_shape", space.get("shape"))
+        return shape if isinstance(shape, list) and all(type(length) is int for length in shape) else []
+
+    @property
+    def exported_frame_style(self) -> FrameStyle | None:
+        """None unless rlexp wrote the zip. Its first exports are known by having steps, and no call of `learn`."""
+        if FRAME_STYLE in self.data:
+            return "sb3" if self.data[FRAME_STYLE] == "sb3" else "repeat"
+        return "repeat" if self.data.get("num_timesteps") and self.data.get("_total_timesteps") == 0 else None
+
     def entry(self, name: str) -> dict[str, Any]:
         """An object's printed attributes, or a dictionary's items."""
         value = self.data.get(name)
@@ -79,6 +94,8 @@ class SavedModel:
 
     def train_freq(self) -> tuple[int, str] | None:
         """A named tuple has no printed attributes, so its pickle is listed as a disassembler would."""
+        if type(count := self.data.get("train_freq")) is int and count > 0:  # before 1.0
+            return count, "step"
         try:
             listing = pickletools.genops(base64.b64decode(self.data["train_freq"][":serialized:"]))
             literals = [value for code, value, _ in listing if re.search("INT|UNICODE", code.name)]

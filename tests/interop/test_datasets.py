@@ -1,6 +1,7 @@
 """`rlexp collect`, and what `dataset=` reads and refuses."""
 
 import json
+import shlex
 from pathlib import Path
 
 import gymnasium
@@ -15,6 +16,7 @@ from rlexp.core.errors import RequestError
 from rlexp.core.task import Spaces
 from rlexp.envs import EnvRecipe
 from rlexp.interop.datasets import read_dataset
+from rlexp.run.policy_file import PolicyFile
 from tests.support.datasets import random_steps
 from tests.support.running import small, train
 
@@ -158,3 +160,41 @@ def test_an_unfit_or_damaged_minari_data_set_is_refused():
         path.write_text(json.dumps(metadata))
         with pytest.raises(RequestError, match=message):
             read_dataset("data", spaces)
+
+
+class Anything(gymnasium.Wrapper):
+    def __init__(self, env, **notes):
+        super().__init__(env)
+
+
+def test_the_printed_command_clones_in_the_very_environment_that_was_recorded(capsys):
+    Path("conf/env").mkdir(parents=True)
+    Path("conf/env/Pendulum.yaml").write_text("id: Pendulum-v1\nkwargs: {render_mode: null}\nframe_stack: 3\n")
+    notes = r"""a:'1',b:'it\'s (1), é',c:'\${x}',d:[1e-7,null,true,'null'],e:{f\ g:{_tuple_:[1]}}"""
+    words = [f"env.wrappers=[{{_target_:{__name__}.Anything,{notes}}}]", "env.kwargs.g=2", "~env.kwargs.render_mode"]
+    words += ["env.frame_stack=2", "env.frame_style=sb3", "env.normalize_obs=true"]
+    train(*small("sac"), *words, "steps=0", "engine=eager", "out=run")
+    assert main(["collect", "run", "episodes=1", "out=2024, [a] ${b}"]) == 0
+    printed = shlex.split(capsys.readouterr().out.partition("To learn from them: rlexp ")[2])
+    train(*printed, "algo.n_epochs=1", "engine=eager", "out=clone")
+    teacher, clone = (PolicyFile.read(name).about["env"] for name in ("run", "clone"))
+    assert clone == teacher | {"n_envs": clone["n_envs"]} and clone["wrappers"][0]["c"] == "${x}"
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("recorded_by", ["rlexp", "minari"])
+def test_a_run_warns_if_its_environment_is_not_the_recorded_one(recorded_by, capsys):
+    train(*small("sac"), "env.kwargs.g=2", "steps=0", "engine=eager", "out=run")
+    assert main(["collect", "run", "episodes=1", "out=light"]) == 0
+    assert main(["collect", "run", "episodes=1", "env.kwargs.g=10", "out=usual"]) == 0
+    for path in Path().glob("*/data/metadata.json") if recorded_by == "minari" else ():
+        path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "rlexp_env"}))
+
+    def warning(*words):
+        train("algo=bc", "env=Pendulum", "algo.n_epochs=1", "engine=eager", "env.max_episode_steps=25", *words)
+        return capsys.readouterr().err
+
+    assert "run's: env.kwargs.g=2 (here 10.0). Set" in warning("dataset=light")
+    assert warning("dataset=light", "env.kwargs.g=2.0") == warning("dataset=usual") == ""
+    assert "env.wrappers=[] (here [{" in warning("dataset=usual", f"env.wrappers=[{__name__}.Anything]")
+    assert "env.max_episode_steps=25 (here 200)" in warning("dataset=usual", "env.max_episode_steps=null")
