@@ -113,8 +113,8 @@ class OnPolicyAgent(Agent):
         updater = self.updater
         if not updater.can_halt:
             for phase, passes in groupby(phases):
-                batches = (draws for _ in passes for draws in table.minibatches(batch_size, self._shuffle))
-                updater.run_many(phase, table, batches)
+                in_all = (draws for _ in passes for draws in table.minibatches(batch_size, self._shuffle))
+                updater.run_many(phase, table, in_all)
             return
         for done, phase in enumerate(phases):
             if done and updater.halted:

@@ -10,6 +10,7 @@ from rlexp.buffers.placement import place, require_host_memory
 from rlexp.buffers.table import Draws, Layout, Table, row_by_row
 from rlexp.core.arrays import Array, namespace, take, to_float32, to_host, write, write_later, zeros
 from rlexp.core.checks import PositiveCount
+from rlexp.core.device_queue import DEVICE_QUEUE
 from rlexp.core.errors import RequestError, RunError
 from rlexp.core.state import Stateful, Tree
 
@@ -36,7 +37,7 @@ class Replay(Stateful):
     ) -> None:
         self.capacity, self.n_step, self.sampler = capacity, n_step, sampler
         self._table = _table(capacity, layout, device)
-        self.device, self.columns = self._table.device, self._table.columns
+        self.device, self._stored = self._table.device, self._table.columns
         self.added = 0  # rows ever added; the next goes to `added % capacity`
         self._gamma, self._rng, self._extras = layout.gamma, layout.rng, list(layout.extras)
         self._next_action = layout.next_action
@@ -46,6 +47,12 @@ class Replay(Stateful):
         self._n_drawable = 0
         self._open_episodes: dict[str, int] = {}  # episode id → the value of `added` at its newest row
         self._cursor = 0
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """With every row added so far, though some may have been waiting for a GPU."""
+        DEVICE_QUEUE.flush()
+        return self._stored
 
     @property
     def size(self) -> int:

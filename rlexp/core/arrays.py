@@ -64,4 +64,4 @@ def to_host(array: Array) -> np.ndarray:
     if isinstance(array, np.ndarray):
         return array
     DEVICE_QUEUE.flush()
-    return array.detach().cpu().numpy()  # type: ignore[no-any-return]
+    return array.detach().cpu().numpy()

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import torch
 
 from rlexp.agents import updater
 from rlexp.cli.completion import suggestions
@@ -17,6 +18,7 @@ from rlexp.engines.cuda_graph import CudaGraph
 @pytest.mark.gpu
 def test_it_checks_and_times_each_device_and_leaves_no_file(capsys, monkeypatch):
     monkeypatch.setenv("RLEXP_CACHE_DIR", str(Path("cache").absolute()))
+    torch.zeros(1, device="cuda")  # the simulation's first use makes PyTorch create a folder for its compiler
     monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
     assert main(["doctor"]) == 0
     output = capsys.readouterr().out
@@ -27,7 +29,7 @@ def test_it_checks_and_times_each_device_and_leaves_no_file(capsys, monkeypatch)
         line = re.search(rf"{network} network: cpu ([\d,]+), cuda:0 ([\d,]+).*; device=(\S+) is faster", output)
         on_cpu, on_gpu = (int(speed.replace(",", "")) for speed in line.groups()[:2])
         assert on_cpu >= on_gpu if line[3] == "cpu" else on_gpu >= on_cpu
-    assert not [path for path in Path().iterdir() if not path.name.startswith("torchinductor")]
+    assert not list(Path().iterdir())
     assert os.environ["RLEXP_CACHE_DIR"] == str(Path("cache").absolute())
 
 

@@ -92,6 +92,12 @@ def test_reads_and_writes_keep_their_order():
     assert to_host(column).tolist() == [3, 5, 6]
 
 
+def test_a_buffers_columns_hold_the_rows_just_added():
+    loop = loop_of(*small("dqn"), device="cuda")
+    (step,) = advance(loop, 1)
+    assert loop.agent.buffer.columns["next_obs"][:2].tolist() == step.next_obs.tolist()
+
+
 @pytest.mark.parametrize(("limit", "value"), [("_MOST_BYTES", 1024), ("_MOST_JOBS", 4)])
 def test_a_full_queue_goes_without_being_asked(limit, value, monkeypatch):
     monkeypatch.setattr(device_queue, limit, value)
