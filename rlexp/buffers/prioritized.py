@@ -48,7 +48,7 @@ class PrioritizedReplay(Replay):
 
     def reset(self) -> None:
         super().reset()
-        DEVICE_QUEUE.flush()
+        self._settle()
         self._waiting.clear()
         self._largest[:] = 1.0
         for level in self._tree.levels:
@@ -79,7 +79,7 @@ class PrioritizedReplay(Replay):
         return {"uniform": self._rng.random(batch_size), "beta": np.array(self._beta(remaining))}
 
     def sample(self, draws: Draws) -> dict[str, Array]:
-        DEVICE_QUEUE.flush()
+        self._settle()
         index = self._tree.find(draws["uniform"])
         priority = take(self._tree.leaves, index).clip(1e-300)  # an update is captured on an empty buffer
         weight = to_float32((priority.min() / priority) ** draws["beta"])
@@ -87,7 +87,7 @@ class PrioritizedReplay(Replay):
 
     def reprioritise(self, index: Array, errors: Array) -> None:
         """Set each drawn row's priority to |error| + ε."""
-        DEVICE_QUEUE.flush()
+        self._settle()
         xp = namespace(errors)
         # A NaN stops the run at the next check, and must not break the tree before then.
         sizes = xp.fmin(abs(xp.asarray(errors, dtype=xp.float64)), xp.full_like(self._largest, _LARGEST_PRIORITY))

@@ -50,9 +50,13 @@ class Replay(Stateful):
 
     @property
     def columns(self) -> dict[str, Array]:
-        """With every row added so far, though some may have been waiting for a GPU."""
-        DEVICE_QUEUE.flush()
+        self._settle()
         return self._stored
+
+    def _settle(self) -> None:
+        """Launch the writes that wait for a GPU. A buffer on the host has none, and lets the updates go on waiting."""
+        if self.device is not None:
+            DEVICE_QUEUE.flush()
 
     @property
     def size(self) -> int:
