@@ -84,7 +84,7 @@ def imported_policy(model: SavedModel, learner: Learner, spaces: Spaces, statist
         isinstance(spaces.action.space, gym.MultiBinary),
     )
     order = None if keys is None else _key_order(model.entry("observation_space"))
-    arrays = _in_present_form(model.arrays, spaces.action.width)
+    arrays = _with_full_std(model.arrays, spaces.action.width)
     weights = translation.from_sb3(arrays, save_parts(learner.networks, state), order)
     if extra := sorted(set(arrays) - set(translation.to_sb3(weights))):
         raise RequestError(
@@ -96,11 +96,10 @@ def imported_policy(model: SavedModel, learner: Learner, spaces: Spaces, statist
     return Policy(network, state, Engine("eager", device), spaces, normalizer)
 
 
-def _in_present_form(arrays: Arrays, action_width: int) -> Arrays:
-    """Versions before 1.7 name an actor-critic's encoder once, and `full_std=False` keeps one column of σ."""
-    arrays = {f"pi_{name}": array for name, array in arrays.items() if name.startswith("features_extractor.")} | arrays
+def _with_full_std(arrays: Arrays, action_width: int) -> Arrays:
+    """gSDE with `full_std=False` keeps one column of σ."""
     if "log_std" in arrays and arrays["log_std"].shape[1:] == (1,):
-        arrays["log_std"] = arrays["log_std"].repeat(action_width, axis=1)
+        return arrays | {"log_std": arrays["log_std"].repeat(action_width, axis=1)}
     return arrays
 
 

@@ -49,7 +49,7 @@ class SavedModel:
         try:
             with zipfile.ZipFile(path) as archive:
                 data = json.loads(_member(archive, "data"))
-                arrays = _arrays(_member(archive, "policy.pth"))
+                arrays = _in_present_layout(_arrays(_member(archive, "policy.pth")))
                 for name in {"pytorch_variables.pth", "tensors.pth"} & set(archive.namelist()):  # the second before 0.9
                     variables = _arrays(_member(archive, name))
                     arrays |= {TEMPERATURE: variables[TEMPERATURE].reshape(())} if TEMPERATURE in variables else {}
@@ -124,6 +124,23 @@ def printed_numbers(printed: Any) -> np.ndarray | None:
         return np.array(re.sub(r"[\[\],]", " ", str(printed)).split(), np.float64)
     except ValueError:
         return None
+
+
+def _in_present_layout(arrays: Arrays) -> Arrays:
+    """An actor-critic from before 1.7 names its encoder once, and one from before 1.8 may share its first layers.
+
+    The policy and the value each get a copy of those layers, in front of their own.
+    """
+    found = {name: re.fullmatch(r"mlp_extractor\.(\w+)_net\.(\d+)\.(\w+)", name) for name in arrays}
+    shared = max((int(match[2]) + 2 for match in found.values() if match and match[1] == "shared"), default=0)
+    present = {f"pi_{name}": array for name, array in arrays.items() if name.startswith("features_extractor.")}
+    for name, match in found.items():
+        if match is None:
+            present[name] = arrays[name]
+            continue
+        owners, offset = (("policy", "value"), 0) if match[1] == "shared" else ((match[1],), shared)
+        present |= {f"mlp_extractor.{owner}_net.{int(match[2]) + offset}.{match[3]}": arrays[name] for owner in owners}
+    return present
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

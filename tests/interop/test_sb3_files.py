@@ -1,8 +1,10 @@
 """`rlexp export format=sb3` and `rlexp import`, checked in Stable-Baselines3 itself."""
 
 import base64
+import io
 import json
 import pickle
+import re
 import shlex
 import zipfile
 from pathlib import Path
@@ -223,3 +225,35 @@ def test_an_activation_is_imported_if_the_user_names_it(capsys):
 def test_a_wrong_request_is_explained(words, named, capsys):
     Path("text.zip").write_text("no zip")
     assert named in refusal(capsys, "import", *words)
+
+
+def rewrite_zip(member, change, new_name=None):
+    with zipfile.ZipFile("model.zip") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    torch.save(change(torch.load(io.BytesIO(members.pop(member)))), changed := io.BytesIO())
+    with zipfile.ZipFile("model.zip", "w") as archive:
+        for name, content in (members | {new_name or member: changed.getvalue()}).items():
+            archive.writestr(name, content)
+
+
+def test_the_layout_with_one_encoder_and_shared_first_layers_from_before_version_1_7(capsys):
+    model = save_model("ppo", "image")
+    model.policy.mlp_extractor.value_net[0].load_state_dict(model.policy.mlp_extractor.policy_net[0].state_dict())
+    model.save("model.zip")
+    succeeds(capsys, *import_words("image")[:-1], "out=present")
+
+    def old_name(name):
+        return re.sub(r"(policy|value)_net\.0", "shared_net.0", name).replace("_net.2", "_net.0")
+
+    rewrite_zip("policy.pth", lambda new: {old_name(k): v for k, v in new.items() if not k.startswith(("pi_", "vf_"))})
+    succeeds(capsys, *import_words("image"))
+    assert_same_actions(load("imported"), model)
+    assert same_weights("present", "imported")
+
+
+def test_the_temperature_is_found_under_its_files_old_name(capsys):
+    save_model("sac", ent_coef="auto_0.25")
+    rewrite_zip("pytorch_variables.pth", dict, "tensors.pth")
+    succeeds(capsys, *import_words())
+    (temperature,) = (array for name, array in weights("imported").items() if name.startswith("temperature"))
+    assert np.exp(temperature) == pytest.approx(0.25)
