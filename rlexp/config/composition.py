@@ -197,8 +197,8 @@ def _check_choice(library: Library, override: Override) -> None:
         and isinstance(value, str)
     ):
         raise RequestError(f"{key} is a part, which is chosen with a slash: {as_group}={value}.")
-    if key == "hydra/sweeper" and value not in (None, "basic"):
-        raise RequestError(f"There is no {key}={value}. {hydra_keys.USE_SEARCH}")
+    if key in hydra_keys.OTHER_GROUPS or (key == "hydra/sweeper" and value not in (None, "basic")):
+        raise hydra_keys.not_offered(key)
     if "/" in key and not library.repository.group_exists(key):
         groups = ["hydra/launcher", *(f"algo/{name}" for name in library.subgroups("algo"))]
         raise RequestError(f"There is no group {key}.{suggest(key, groups)} Keys are written with dots.")

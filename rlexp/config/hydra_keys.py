@@ -17,11 +17,15 @@ OUTPUT_DIR = "${hydra:runtime.output_dir}"
 """It stays in a resolved config as text. So a run can be moved, or started again elsewhere, and seeds still match."""
 
 _REFERENCE = re.compile(r"(?<!\\)\$\{hydra[:.]([\w./]+)\}")
+OTHER_GROUPS = ("hydra/job_logging", "hydra/hydra_logging", "hydra/output", "hydra/callbacks", "hydra/sweeper/sampler")
 _TAKEN = ("launcher", "mode", "sweeper.params", "sweeper.max_batch_size", "run.dir", "sweep.dir", "job.name", "job.num")
 _ALWAYS = {"job.chdir": False, "output_subdir": None}
 _INSTEAD = {
     "job.chdir": "rlexp never changes the working folder. Use " + OUTPUT_DIR + " for a path in the run's.",
     "sweep.subdir": "a sweep names each run's folder after its values. Leave the key out.",
+    "job.env_set": "set the variables in the shell, whose jobs inherit them.",
+    "searchpath": "add a config folder with --config-dir.",
+    "callbacks": "use rlexp's own key, callbacks.",
     "sweeper": USE_SEARCH,
 }
 
@@ -47,9 +51,15 @@ def require_known(hydra: Any) -> None:
     for key, value in flatten(hydra):
         is_taken = any(key == taken or key.startswith(f"{taken}.") for taken in _TAKEN)
         if not (is_taken or value is None or value == {} or _ALWAYS.get(key, ...) is value):
-            instead = _INSTEAD.get(key) or _INSTEAD.get(key.partition(".")[0])
-            instead = instead or "rlexp makes its own folders and logs. Use out= or log.*."
-            raise RequestError(f"hydra.{key} has no effect here: {instead}")
+            raise not_offered(f"hydra.{key}")
+
+
+def not_offered(name: str) -> RequestError:
+    """For one of Hydra's keys or groups."""
+    path = name.replace("/", ".") + "."
+    hints = [hint for key, hint in _INSTEAD.items() if path.startswith(f"hydra.{key}.")]
+    instead = hints[0] if hints else "rlexp makes its own folders and logs. Use out= or log.*."
+    return RequestError(f"{name} has no effect here: {instead}")
 
 
 def references(config: Config) -> set[str]:

@@ -59,7 +59,8 @@ def unknown_key(path: str, config: Config, origin: str = "") -> RequestError:
     else:
         hint = suggest(last, siblings).replace("mean ", f"mean {parent}." if parent else "mean ")
     owner = f" for algo={config['algo']['name']}" if parent == "algo" and "name" in config["algo"] else ""
-    return RequestError(f"Unknown key {path}{owner}{origin}.{hint} `--cfg job` shows every key.")
+    part = "hydra" if path.startswith("hydra.") else "job"
+    return RequestError(f"Unknown key {path}{owner}{origin}.{hint} `--cfg {part}` shows every key.")
 
 
 def merge(config: Config, layer: Config, new_keys: NewKeys, origin: str = "") -> None:

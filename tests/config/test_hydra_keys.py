@@ -91,6 +91,8 @@ def test_joblib_means_jobs(words, jobs):
         ("hydra.sweeper.n_trials=5", "`rlexp search`"),
         ("hydra.job.chdir=true", "never changes the working folder"),
         ("hydra.sweep.subdir=${hydra.job.num}", "after its values"),
+        ("hydra/job_logging=disabled", "makes its own folders and logs"),
+        ("hydra.searchpath=[mine]", "--config-dir"),
         ("hydra.verbose=true", "hydra.verbose has no effect"),
         ("seed=${hydra:job.id}", "not offered.*job.num"),
         ("out=${hydra:runtime.output_dir}/x", "which is itself"),

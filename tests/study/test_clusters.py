@@ -14,7 +14,8 @@ import pytest
 from rlexp.cli.main import main
 from rlexp.config.jobs import Origin
 from rlexp.study.launchers.ray_cluster import count_fitting
-from tests.support.running import COMMAND, command, same_weights, train
+from tests.support import real_slurm
+from tests.support.running import COMMAND, ROOT, command, same_weights, train
 from tests.support.sweeping import FAULTY, SWEEP, is_training, jobs, summary, wait_until
 
 
@@ -139,3 +140,14 @@ def test_slurm_is_asked_for_one_array_with_the_users_settings(tmp_path, monkeypa
     assert "Slurm refused the jobs: invalid partition" in capsys.readouterr().err
     asked = {line.removeprefix("#SBATCH --") for line in Path("script.sh").read_text().splitlines()}
     assert {"array=0-2%3", "partition=gpu", "qos=long", "gpus-per-node=1", "time=240", "signal=USR2@120"} <= asked
+
+
+@pytest.mark.slow
+def test_the_slurm_launcher_under_a_real_slurm():
+    if not real_slurm.is_available():
+        pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2")
+    under_slurm = [*real_slurm.ISOLATED, sys.executable, "-m", real_slurm.__name__]
+    assert (
+        subprocess.run([*under_slurm, sys.executable, "-m", "pytest", "tests/study/test_slurm.py"], cwd=ROOT).returncode
+        == 0
+    )

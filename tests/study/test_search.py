@@ -85,7 +85,8 @@ def test_evaluations_form_one_series_whichever_seed_is_ahead(tmp_path):
     assert study.trials[0].intermediate_values == {0: 1, 1: 2, 10: 7, 11: 12}
 
 
-def test_a_stopped_search_continues_its_trials_and_can_be_extended():
+@pytest.mark.filterwarnings("error:The reported value is ignored")
+def test_a_stopped_search_continues_its_trials_and_can_be_extended(monkeypatch):
     Path("my_ending.py").write_text(
         "import os\nfrom rlexp.run.callbacks import Callback\n"
         "class EndIfTold(Callback):\n"
@@ -98,6 +99,10 @@ def test_a_stopped_search_continues_its_trials_and_can_be_extended():
         search.send_signal(signal.SIGTERM)
     assert search.returncode == 143 and [trial.state.name for trial in trials()] == ["RUNNING"] * 2
     Path("end").touch()
+    # As if it had been stopped after its first evaluation, which it must not report a second time.
+    study = optuna.load_study(study_name=None, storage="sqlite:///root/study.db")
+    optuna.Trial(study, trials()[0]._trial_id).report(0.0, 0)
+    monkeypatch.setattr(Trial, "_evaluations", lambda trial, task: {0: 0.0})
     assert main(["resume", "root", "steps=5"]) == 2
     assert main(["resume", "root", "search.trials=4"]) == 0
     assert [trial.state.name for trial in trials()] == ["COMPLETE"] * 4

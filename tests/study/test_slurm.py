@@ -1,9 +1,8 @@
-"""The Slurm launcher against stand-in commands. The slow test runs this file again under a real Slurm."""
+"""The Slurm launcher against stand-in commands. A slow test in test_clusters.py runs this under a real Slurm."""
 
 import os
 import signal
 import subprocess
-import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,7 @@ from rlexp.study.launchers import Submitit, Task
 from rlexp.study.launchers.slurm_queue import job_states
 from rlexp.study.sweep import Job, Sweep
 from tests.support import pre_empted, real_slurm, slurm_stand_in
-from tests.support.running import COMMAND, ROOT, same_weights, train
+from tests.support.running import COMMAND, same_weights, train
 from tests.support.sweeping import SWEEP, is_training, jobs, summary, wait_until
 
 ON_SLURM = [*SWEEP, "hydra/launcher=submitit_slurm", "hydra.launcher.array_parallelism=1", "log.every_steps=100"]
@@ -122,11 +121,3 @@ if IS_REAL:
             wait_until(lambda: is_training("seed-0"))
             subprocess.run(["scancel", *in_the_queue()], check=True)
         assert (sweep.returncode, jobs()["seed-0"]["status"]) == (1, "interrupted")
-
-
-@pytest.mark.slow
-def test_all_of_these_under_a_real_slurm():
-    if not real_slurm.is_available():
-        pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2")
-    under_slurm = [*real_slurm.ISOLATED, sys.executable, "-m", real_slurm.__name__]
-    assert subprocess.run([*under_slurm, sys.executable, "-m", "pytest", __file__], cwd=ROOT).returncode == 0

@@ -27,6 +27,6 @@ def work(folder, moment):
         for number in during:
             signal.raise_signal(number)
         summary = {"format": 1, "status": "interrupted" if during else "finished", "steps": 0}
-        (folder / "summary.json").write_text(json.dumps(summary | {"threads": os.environ["OMP_NUM_THREADS"]}))
+        (folder / "summary.json").write_text(json.dumps(summary | {"threads": os.getenv("OMP_NUM_THREADS")}))
         if signals.received:
             raise Interrupted(signals.received)

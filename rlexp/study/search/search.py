@@ -1,7 +1,7 @@
 """Asking Optuna for values, training them, pruning the hopeless, and checking the winner on fresh seeds."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -90,7 +90,7 @@ class Search:
         with Dispatcher(launcher, self._root, board) as dispatcher:
             for stopped in self._trials(TrialState.RUNNING):
                 if stopped.user_attrs.get("owner") == self._owner:
-                    self._begin(optuna.Trial(self.study, stopped._trial_id), dispatcher)
+                    self._begin(optuna.Trial(self.study, stopped._trial_id), dispatcher, stopped.intermediate_values)
             while True:
                 # New values are asked for as late as can be, so that they are chosen with all that is known.
                 while dispatcher.load < (launcher.parallelism or launcher.slots) and self._wants_more(dispatcher):
@@ -118,11 +118,11 @@ class Search:
             return False
         return not dispatcher.stopping and sum(counts.values()) < self._settings.trials
 
-    def _begin(self, trial: Any, dispatcher: Dispatcher) -> None:
+    def _begin(self, trial: Any, dispatcher: Dispatcher, reported: Iterable[int] = ()) -> None:
         words, first = overrides(self._space, trial.params), self._settings.first_seed
         seeds = range(first, first + self._settings.seeds)
         tasks = [self._make_task(f"trials/{trial.number:04d}/seed-{seed}", [*words, f"seed={seed}"]) for seed in seeds]
-        self._active.append(Trial(trial, words, tasks, self._metric))
+        self._active.append(Trial(trial, words, tasks, self._metric, reported=set(reported)))
         dispatcher.submit(tasks)
 
     def _note(self, outcome: Outcome, dispatcher: Dispatcher) -> None:

@@ -18,7 +18,7 @@ class Trial:
     tasks: list[Task]
     metric: str  # the column of timed evaluation's mean return
     scores: dict[Task, float] = field(default_factory=dict)
-    _reported: set[int] = field(default_factory=set)
+    reported: set[int] = field(default_factory=set)  # the steps of the series that Optuna has
 
     def report_progress(self) -> bool:
         """Pass new evaluations to Optuna, and say whether there were any.
@@ -26,19 +26,19 @@ class Trial:
         They form one series: the first seed's, then the second's, and so on, each averaged with the final scores
         of the seeds before it. So trials are compared like with like, however many seeds run at once.
         """
-        before = len(self._reported)
+        before = len(self.reported)
         earlier: list[float] = []
         for number, task in enumerate(self.tasks):
             for mark, value in (
-                self._evaluations(task).items() if number >= max(self._reported, default=0) // MARKS else ()
+                self._evaluations(task).items() if number >= max(self.reported, default=0) // MARKS else ()
             ):
-                if (step := number * MARKS + mark) not in self._reported:
-                    self._reported.add(step)
+                if (step := number * MARKS + mark) not in self.reported:
+                    self.reported.add(step)
                     self.optuna.report(fmean([*earlier, value]), step)
             if task not in self.scores:
                 break
             earlier.append(self.scores[task])
-        return len(self._reported) > before
+        return len(self.reported) > before
 
     def _evaluations(self, task: Task) -> dict[int, float]:
         """The first evaluation at or after each mark, counted from 0."""
