@@ -1,5 +1,6 @@
 """Scoring a saved policy, for `rlexp eval`."""
 
+import logging
 import re
 import secrets
 from collections.abc import Sequence
@@ -25,9 +26,12 @@ from rlexp.run.messages import Messages
 from rlexp.run.policy_file import PolicyFile, locate_policy, named_code
 from rlexp.run.surprises import point_out_pitfalls
 
+log = logging.getLogger(__name__)
+
 OptionsT = TypeVar("OptionsT")
 
 _BUILT_IN = re.compile(r"rlexp\.tasks\.[a-z]\w*|rlexp\.envs\.(Locomotion|FrameStack)")
+_TRAINING_ONLY = ("env.n_envs", "env.vector", "env.normalize_obs", "env.normalize_reward", "env.clip_reward")
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,8 @@ def _options(
         if (key := override.key_or_group).partition(".")[0] not in config:
             hint = suggest(key.rpartition(".")[2], config)
             raise RequestError(f"Unknown key {key}.{hint} `rlexp {kind.command} --help` lists the keys.")
+        if key in _TRAINING_ONLY:
+            log.warning(f"{key} is for training, and has no effect on a saved policy or its episodes.")
         if key != "env":
             apply_override(config, override)
 

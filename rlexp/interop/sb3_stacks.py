@@ -20,14 +20,15 @@ def likely_style(model: SavedModel, frame: gym.Space[Any]) -> FrameStyle:
     parts = frame.values() if isinstance(frame, gym.Dict) else [frame]
     if not all(isinstance(part, gym.Box) for part in parts):
         return "repeat"
-    return "repeat" if len(model.observation_shape) > len(frame.shape or model.observation_shape) else "sb3"
+    gains_axes = sum(map(len, model.observation_shapes)) > sum(len(part.shape or ()) for part in parts)
+    return "repeat" if gains_axes else "sb3"
 
 
 def frames_in(model: SavedModel, frame: gym.Space[Any]) -> int:
     """How many such observations the model's own would hold, or 1 if that is no whole number."""
-    if not (frame.shape and model.observation_shape):
+    if not frame.shape:
         return 1
-    count, rest = divmod(math.prod(model.observation_shape), math.prod(frame.shape))
+    count, rest = divmod(math.prod(model.observation_shapes[0]), math.prod(frame.shape))
     return 1 if rest or not count else count
 
 

@@ -74,11 +74,12 @@ class SavedModel:
         return "a2c" if kind == "ppo" and "clip_range" not in data else kind
 
     @property
-    def observation_shape(self) -> list[int]:
-        """Empty for a Dict."""
+    def observation_shapes(self) -> list[list[int]]:
+        """One for each Box of a Dict, and otherwise the one of the whole space."""
         space = self.entry("observation_space")
-        shape = space.get("_shape", space.get("shape"))
-        return shape if isinstance(shape, list) and all(type(length) is int for length in shape) else []
+        printed = re.findall(r"\(([\d, ]*)\), \w+\)", str(space.get("spaces")))  # as in Box(…, (2, 3), float32)
+        shapes = printed or [str(space.get("_shape", space.get("shape")))]
+        return [[int(length) for length in re.findall(r"\d{1,9}", shape)] for shape in shapes]
 
     @property
     def exported_frame_style(self) -> FrameStyle | None:

@@ -20,6 +20,7 @@ OBSERVATIONS = {
     "nested": lambda: gym.Dict(
         arm=gym.Tuple([gym.Box(0.0, 9.0, (2,)), gym.MultiBinary(2)]), mode=gym.Discrete(3, start=4)
     ),
+    "arm": lambda: gym.Dict(angles=gym.Box(-1.0, 1.0, (2, 2)), grip=gym.Box(0.0, 1.0, (1,))),
     "image": lambda: gym.Box(0, 255, (36, 40, 3), np.uint8),
     "planes": lambda: gym.Box(0, 255, (2, 36, 36), np.uint8),
     "icon": lambda: gym.Box(0, 255, (8, 8, 1), np.uint8),

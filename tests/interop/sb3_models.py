@@ -27,7 +27,7 @@ def assert_same_actions(policy, model, normalizer=None):
 
 
 def save_model(algo, seen="vector", actions="box", env=None, learn=0, **arguments):
-    kind = {"image": "Cnn", "planes": "Cnn", "camera": "MultiInput", "unsorted": "MultiInput"}.get(seen, "Mlp")
+    kind = "Cnn" if seen in ("image", "planes") else "MultiInput" if seen in ("camera", "unsorted", "arm") else "Mlp"
     arguments["policy_kwargs"] = {"net_arch": [12, 10]} | arguments.get("policy_kwargs", {})
     arguments |= {"n_steps": 8} if algo in ("ppo", "a2c", "trpo") else {"buffer_size": 50}
     model = model_class(algo)(f"{kind}Policy", env or vector_env(seen, actions), seed=0, device="cpu", **arguments)

@@ -31,7 +31,7 @@ def assert_same_episode(location, model, their_env):
         assert not ended
 
 
-@pytest.mark.parametrize("seen", ["vector", "matrix", "image", "planes", "camera"])
+@pytest.mark.parametrize("seen", ["vector", "matrix", "image", "planes", "camera", "arm"])
 def test_a_model_from_under_vec_frame_stack_comes_in_and_goes_out_again(seen, capsys):
     their_env = VecFrameStack(vector_env(seen, "box"), 3)
     model = save_model("td3", seen, env=their_env)
@@ -50,10 +50,11 @@ def test_the_stack_is_asked_for_and_kept_by_eval_and_fine_tuning(capsys):
     assert rlexp.load_env("tuned").observation_space.shape == (12,) and not same_weights("imported", "tuned")
 
 
-def test_a_model_from_under_gymnasiums_stack_is_known_by_its_shape(capsys):
-    their_env = DummyVecEnv([lambda: gymnasium.wrappers.FrameStackObservation(Odd(), 3)])
-    model = save_model("td3", env=their_env)
-    assert "first frame repeated" in succeeds(capsys, *import_words(), STACK)
+@pytest.mark.parametrize("seen", ["vector", "arm"])
+def test_a_model_from_under_gymnasiums_stack_is_known_by_its_shape(seen, capsys):
+    their_env = DummyVecEnv([lambda: gymnasium.wrappers.FrameStackObservation(Odd(seen), 3)])
+    model = save_model("td3", seen, env=their_env)
+    assert "first frame repeated" in succeeds(capsys, *import_words(seen), STACK)
     assert_same_episode("imported", model, their_env)
 
 

@@ -52,3 +52,9 @@ def test_load_env_takes_overrides_and_text_is_never_taken_for_trust():
     for load in (lambda: rlexp.load_policy("run", "device=cpu"), lambda: rlexp.load_env("run", trust="false")):
         with pytest.raises(RequestError, match="trust must be True or False"):
             load()
+
+
+def test_a_key_of_training_is_not_taken_in_silence(caplog):
+    train(*small("sac"), "steps=0", "engine=eager", "out=run")
+    rlexp.load_env("run", "env.normalize_obs=true")
+    assert "env.normalize_obs is for training" in caplog.text
