@@ -11,7 +11,7 @@ from rlexp.core.errors import RequestError, suggest
 
 NewKeys = Literal["add", "refuse", "skip"]
 
-_OPEN = {"kwargs", "optimizer_kwargs", "encoder", "net_arch", "callbacks", "hydra", "atari", "curriculum"}
+_OPEN = {"kwargs", "optimizer_kwargs", "encoder", "net_arch", "callbacks", "hydra", "atari", "curriculum", "info_keys"}
 """Mappings whose keys are the user's to choose. What takes them checks them."""
 
 _ELSEWHERE = {

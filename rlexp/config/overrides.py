@@ -61,8 +61,9 @@ def _parse_one(parser: OverridesParser, word: str, sweeping: bool) -> Override:
         except (HydraException, RecursionError) as error:
             problem = str(error).splitlines()[0]
     raise RequestError(
-        f"Cannot read {word}: {problem}. Write lists as [1,2] and mappings as {{a:1}}. Text with brackets needs "
-        f"quotes of its own inside the shell's, in a list too. If the whole value is text: {_as_text(key, value)}"
+        f"Cannot read {word}: {problem}. Write lists as [1,2], mappings as {{a:1}} and tuples as {{_tuple_:[1,2]}}. "
+        "Text with brackets needs quotes of its own inside the shell's, in a list too. "
+        f"If the whole value is text: {_as_text(key, value)}"
     )
 
 

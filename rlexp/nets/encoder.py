@@ -8,7 +8,7 @@ from gymnasium import spaces as gym
 from torch import Tensor, nn
 
 from rlexp.core.errors import RequestError, suggest
-from rlexp.core.imports import Blueprint, check_arguments, locate
+from rlexp.core.imports import Blueprint, check_arguments, locate, with_tuples
 from rlexp.core.observations import Field, ImageLayout, ObservationCodec
 from rlexp.core.spaces import assemble, choices_and_starts
 
@@ -114,7 +114,7 @@ def _shaped(field: Field, values: Tensor) -> Tensor:
 def _build(blueprint: Blueprint, space: gym.Space[Any]) -> nn.Module:
     if not isinstance(blueprint, dict) or "_target_" not in blueprint:
         raise RequestError(f"Each encoder in algo.encoder needs a _target_, unlike {blueprint}.")
-    arguments = dict(blueprint)
+    arguments = with_tuples(blueprint)
     name = arguments.pop("_target_")
     kind = locate(name)
     check_arguments(kind, f"the encoder {name}, after the space", arguments, given=1)

@@ -195,6 +195,7 @@ def test_other_values_are_not_counts(key, value):
         ("algo.net_arch=64,64", "write a list as 'algo.net_arch=[64,64]'"),
         ("algo.net_arch.pi=[8]", "Replace it whole"),
         ("algo.net_arch=[64", "Cannot read algo.net_arch=[64"),
+        ("env.kwargs.size=(8,8)", "tuples as {_tuple_:[1,2]}"),
         ("algo.activation=rel", "one of relu, tanh"),
         ("algo.ent_coef=auto_x", "auto_0.1"),
         ("algo.noise.type=pink", "one of none, gaussian, ornstein_uhlenbeck"),
@@ -304,3 +305,10 @@ def test_a_saved_config_repeats_its_run_in_a_new_folder():
     assert (changed.folder / "tensorboard").is_dir()
     with pytest.raises(RequestError, match="fixes its algo"):
         rlexp.train("first/config.yaml", "algo=dqn")
+
+
+@pytest.mark.parametrize("word", ["env.info_keys.speed=max", "env.info_keys={speed:max}"])
+def test_a_figure_can_be_added_to_those_of_a_file(word):
+    write("conf/env/Mine.yaml", "id: Pendulum-v1\ninfo_keys: {profit: last, cost: sum}\n")
+    config = compose(Library(), ["algo=sac", "env=Mine", word, "~env.info_keys.cost"]).config
+    assert config["env"]["info_keys"] == {"profit": "last", "speed": "max"}

@@ -75,3 +75,18 @@ def test_an_encoder_of_a_whole_dict_gets_each_part_in_its_shape():
 def test_mistakes(words, message):
     with pytest.raises(RequestError, match=message):
         train(*small("ppo"), EVERYTHING, *words.split())
+
+
+class Shaped(torch.nn.Flatten):
+    def __init__(self, space, kernel, widths):
+        super().__init__()
+        Shaped.given = kernel, widths
+
+
+def test_an_encoder_takes_a_tuple_in_training_and_when_it_is_loaded():
+    encoder = f"algo.encoder={{_target_:{__name__}.Shaped,kernel:{{_tuple_:[3,3]}},widths:[8]}}"
+    train(*small("a2c"), "engine=eager", "steps=24", encoder, "out=run")
+    assert Shaped.given == ((3, 3), [8])
+    del Shaped.given
+    rlexp.load_policy("run", trust=True)
+    assert Shaped.given == ((3, 3), [8])
