@@ -340,11 +340,25 @@ class Run(Stateful):
                 named[next(name for name in names if name not in named)] = callback
         return named
 
+    def _callback_states(self) -> Tree:
+        """A callback may have no state until a later hook, which is no reason to lose the run's."""
+        states = {}
+        for name, callback in self._stateful_callbacks().items():
+            try:
+                states[name] = callback.state_dict()
+            except Exception as error:
+                log.warning(
+                    f"{type(callback).__name__}.state_dict raised {error!r} at step {self.progress.steps:,}. While it "
+                    "does, checkpoints leave that callback out, and a resume starts it afresh. Give it its state in "
+                    "__init__ or on_training_start."
+                )
+        return states
+
     def state_dict(self) -> Tree:
         state = super().state_dict()
         if not self._settings.checkpoint.buffer:
             state["trainer"]["agent"].pop("replay", None)
-        callbacks = {name: callback.state_dict() for name, callback in self._stateful_callbacks().items()}
+        callbacks = self._callback_states()
         return state | {"callbacks": callbacks, "config": self.config, "policy": self._policy_file().to_tree()}
 
     def load_state_dict(self, state: Tree) -> None:

@@ -178,6 +178,32 @@ def test_whatever_would_stop_a_save_stops_the_run_before_its_first_step(word, na
     assert ("no load_state_dict" in capsys.readouterr().err) == ("callbacks" in named)
 
 
+class LazyCounter(Callback):
+    def __init__(self, after):
+        self.after = after
+
+    def on_step(self, run, step):
+        if run.progress.steps > self.after:
+            LazyCounter.latest = self.count = getattr(self, "count", 0) + 1
+
+    def state_dict(self):
+        return {"count": self.count}
+
+    def load_state_dict(self, state):
+        self.count = state["count"]
+
+
+@pytest.mark.parametrize(("after", "warned_at"), [(0, [0]), (8, [0, 8])])
+def test_a_callback_with_no_state_yet_stops_no_run_and_is_saved_once_it_has_one(after, warned_at, capsys):
+    counter = callbacks(f"{{_target_:{__name__}.LazyCounter,after:{after}}}")
+    train(*QUIET, *small("a2c"), "env.n_envs=1", "steps=16", "checkpoint.every_steps=8", counter, "out=run")
+    warnings = [line for line in capsys.readouterr().err.splitlines() if "LazyCounter.state_dict raised" in line]
+    assert len(warnings) == len(warned_at) and checkpoint_steps("run") == [8, 16]
+    assert all(f"at step {step}. " in line for step, line in zip(warned_at, warnings, strict=True))
+    rlexp.resume("run", "steps=24")
+    assert LazyCounter.latest == 24 - after
+
+
 HANGS = [*QUIET, *small("a2c"), AWKWARD, "checkpoint.grace_seconds=0.1", "checkpoint.every_steps=4", "out=run"]
 
 
