@@ -27,14 +27,16 @@ def train(*arguments: str, config_dir: str | Path | None = None) -> Result:
     """Train as the command line would: `train("algo=sac", "env=Pendulum")`."""
     from rlexp.config import runs
 
-    return runs.train(runs.Request.of(["rlexp"], arguments, config_dir))
+    return runs.train(runs.Request.of(["rlexp"], arguments, [config_dir] if config_dir else []))
 
 
 def resume(run: str | Path, *overrides: str, config_dir: str | Path | None = None) -> Result:
     """Continue a stopped run, or extend a finished one with `"steps=…"`."""
     from rlexp.config import runs
 
-    return runs.resume(run, runs.Request.of(["rlexp", "resume", str(run)], overrides, config_dir))
+    return runs.resume(
+        run, runs.Request.of(["rlexp", "resume", str(run)], overrides, [config_dir] if config_dir else [])
+    )
 
 
 def load_policy(location: str | Path, trust: bool = False) -> Policy:

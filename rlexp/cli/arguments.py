@@ -7,31 +7,26 @@ from typing import Any, NoReturn
 from rlexp.core.errors import RequestError, suggest
 
 
-class _Once(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, value: Any, option_string: str | None = None) -> None:
-        if (earlier := getattr(namespace, self.dest)) not in (None, value):
-            raise RequestError(f"Give one config folder, not {earlier} and {value}. ./conf is read as well.")
-        setattr(namespace, self.dest, value)
-
-
 class Parser(argparse.ArgumentParser):
     """Flags may stand anywhere among the other words."""
 
     def __init__(self) -> None:
         super().__init__(prog="rlexp", add_help=False, allow_abbrev=False)
         self.add_argument("words", nargs="*")
-        self.add_argument("--config-dir", "-cd", "--config-path", "-cp", action=_Once)
+        self.add_argument(
+            "--config-dir", "-cd", "--config-path", "-cp", action="append", dest="config_dirs", default=[]
+        )
 
     def error(self, message: str) -> NoReturn:
         raise RequestError(f"{message[0].upper()}{message[1:]}. `rlexp --help` shows the flags.")
 
 
-def location_and_keys(command: str, arguments: Sequence[str], what: str) -> tuple[str, list[str], str | None]:
-    """The first word, the key=value words after it, and the config folder."""
+def location_and_keys(command: str, arguments: Sequence[str], what: str) -> tuple[str, list[str], list[str]]:
+    """The first word, the key=value words after it, and the config folders."""
     parsed = Parser().parse_intermixed_args(arguments)
     if not parsed.words:
         raise RequestError(f"Name {what}. `rlexp {command} --help` shows how.")
-    return parsed.words[0], parsed.words[1:], parsed.config_dir
+    return parsed.words[0], parsed.words[1:], parsed.config_dirs
 
 
 def read_keys(command: str, words: Sequence[str], defaults: Mapping[str, Any]) -> dict[str, Any]:

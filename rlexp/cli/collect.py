@@ -16,8 +16,8 @@ Records a policy's episodes as a Minari data set, which dataset=FOLDER reads.
 
 
 def main(arguments: list[str]) -> int:
-    location, words, config_dir = location_and_keys("collect", arguments, "a run's folder, a policy file, or `latest`")
+    location, words, config_dirs = location_and_keys("collect", arguments, "a run's folder, a policy file, or `latest`")
     from rlexp.config.collecting import collect
 
-    collect(location, words, config_dir)
+    collect(location, words, config_dirs)
     return 0

@@ -47,7 +47,7 @@ def main(words: list[str]) -> int:
 def suggestions(line: str) -> list[str]:
     *earlier, word = [*line.split()[1:], *([""] if line.endswith(" ") or len(line.split()) < 2 else [])]
     folders = [folder for flag, folder in pairwise(earlier) if flag in ("--config-dir", "-cd")]
-    library = Library(folders)
+    library = Library.of(folders)
     key, equals, value = word.partition("=")
     if earlier[:1] == ["list"]:
         choices = ["algos", "envs", "buffers", "loggers", "presets", "experiments", "parts"]

@@ -19,8 +19,8 @@ Scores a run's final policy, a policy file or a checkpoint, in the environment t
 
 
 def main(arguments: list[str]) -> int:
-    location, words, config_dir = location_and_keys("eval", arguments, "a run's folder, a policy file, or `latest`")
+    location, words, config_dirs = location_and_keys("eval", arguments, "a run's folder, a policy file, or `latest`")
     from rlexp.config.scoring import score
 
-    score(location, words, config_dir)
+    score(location, words, config_dirs)
     return 0

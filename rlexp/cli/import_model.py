@@ -17,8 +17,8 @@ export and fine-tune. No code in the zip is run.
 
 
 def main(arguments: list[str]) -> int:
-    location, words, config_dir = location_and_keys("import", arguments, "a Stable-Baselines3 zip")
+    location, words, config_dirs = location_and_keys("import", arguments, "a Stable-Baselines3 zip")
     from rlexp.config.importing import import_model
 
-    import_model(location, words, config_dir)
+    import_model(location, words, config_dirs)
     return 0

@@ -16,7 +16,7 @@ _KINDS = ("algos", "envs", "buffers", "loggers", "presets", "experiments", "part
 
 def main(arguments: list[str]) -> int:
     flags = Parser().parse_intermixed_args(arguments)
-    library = Library([flags.config_dir] if flags.config_dir else [])
+    library = Library.of(flags.config_dirs)
     kinds = [word if word in _KINDS else f"{word}s" for word in flags.words] or list(_KINDS)
     for word, kind in zip(flags.words, kinds, strict=False):
         if kind not in _KINDS:

@@ -54,7 +54,7 @@ Common keys:
 Flags:
   --cfg job           show every key of the composed config (--resolve, --package KEY)
   --info              show which files it is composed from
-  --config-dir DIR    add your own config folder; ./conf is always read
+  --config-dir DIR    add your own config folder, or several; ./conf is always read
   --version
 
 Tab completion: eval "$(rlexp -sc install=bash)", or zsh; for fish, rlexp -sc install=fish | source

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,7 +53,7 @@ def main(arguments: list[str]) -> int:
     from rlexp.study.report.tables import terminal_text
     from rlexp.study.report.wording import printable
 
-    options, baselines = _options(keys), _baselines(parsed.config_dir)
+    options, baselines = _options(keys), _baselines(parsed.config_dirs)
     destination = Destination.of(roots[0] if keys["out"] is None else Path(str(keys["out"])).expanduser())
     comparison = compare(roots, options, baselines)
     warnings = cautions(comparison, baselines, bool(options.reference))
@@ -115,7 +116,7 @@ def _reference(given: Any, lower_is_better: bool) -> dict[str, tuple[float, floa
     return {str(env): (float(pair[0]), float(pair[1])) for env, pair in scores.items()}
 
 
-def _baselines(config_dir: str | None) -> Baselines:
+def _baselines(config_dirs: Sequence[str]) -> Baselines:
     """Composing takes a tenth of a second, so each algorithm is composed once and its presets are only read."""
     from rlexp.config.composition import compose
     from rlexp.config.library import Library
@@ -124,7 +125,7 @@ def _baselines(config_dir: str | None) -> Baselines:
     from rlexp.config.saved import resolve
     from rlexp.study.report.settings import Baseline, flat
 
-    library = Library([config_dir] if config_dir else [])
+    library = Library.of(config_dirs)
 
     @cache
     def defaults(algo: str) -> dict[str, Any] | None:

@@ -24,8 +24,8 @@ def main(arguments: list[str]) -> int:
     from rlexp.config import runs
     from rlexp.run.folder import find_run
 
-    location, words, config_dir = location_and_keys("resume", arguments, "a run's folder, or `latest`")
-    request = replace(runs.Request.of(["rlexp", "resume", location], words, config_dir), began=IMPORTED_AT)
+    location, words, config_dirs = location_and_keys("resume", arguments, "a run's folder, or `latest`")
+    request = replace(runs.Request.of(["rlexp", "resume", location], words, config_dirs), began=IMPORTED_AT)
     # If the latest run was one of many, `latest` means them all.
     is_latest = location == "latest" and not Path(location).exists()
     for root in find_run(location).parents[:3] if is_latest else [Path(location).expanduser()]:

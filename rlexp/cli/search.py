@@ -24,5 +24,5 @@ def main(arguments: list[str]) -> int:
     from rlexp.config import runs, searches
 
     flags = Parser().parse_intermixed_args(arguments)
-    searches.search(runs.Request.of(["rlexp", "search"], flags.words, flags.config_dir))
+    searches.search(runs.Request.of(["rlexp", "search"], flags.words, flags.config_dirs))
     return 0

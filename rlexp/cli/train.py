@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
 
     words = flags.words + ([flags.info] if flags.info and "=" in flags.info else [])
     request = replace(
-        runs.Request.of([], words, flags.config_dir), command=shlex.join(["rlexp", *arguments]), began=IMPORTED_AT
+        runs.Request.of([], words, flags.config_dirs), command=shlex.join(["rlexp", *arguments]), began=IMPORTED_AT
     )
     if flags.config_name:
         request = replace(request, file=_named_config(request, flags.config_name))

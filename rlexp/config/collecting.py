@@ -61,9 +61,9 @@ class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         return outcome
 
 
-def collect(location: str, words: Sequence[str], config_dir: str | None) -> None:
+def collect(location: str, words: Sequence[str], config_dirs: Sequence[str]) -> None:
     path = locate_policy(location)
-    options = playing_options(Options, path, words, config_dir)
+    options = playing_options(Options, path, words, config_dirs)
     if options.out is None:
         raise RequestError("Name a new folder for the data set with out=FOLDER.")
     if options.random_episodes > options.episodes:

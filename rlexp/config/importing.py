@@ -35,7 +35,7 @@ _STYLE_NOTES = {
 }
 
 
-def import_model(location: str, words: Sequence[str], config_dir: str | None) -> Path:
+def import_model(location: str, words: Sequence[str], config_dirs: Sequence[str]) -> Path:
     options, env_words = _options(words)
     model = SavedModel.read(Path(location).expanduser())
     folder = Path(options.get("out") or files.new_folder_name(f"imported_{model.path.stem}")).expanduser()
@@ -45,7 +45,7 @@ def import_model(location: str, words: Sequence[str], config_dir: str | None) ->
 
     n_envs = model.data.get("n_envs")
     start = [f"algo={model.kind}", "preset=none", f"env.n_envs={n_envs if type(n_envs) is int else 1}"]
-    config = resolve(compose(Library([config_dir] if config_dir else []), [*start, *env_words]).config)
+    config = resolve(compose(Library.of(config_dirs), [*start, *env_words]).config)
     noise = {"noise": config["algo"]["noise"] | settings.algo["noise"]} if "noise" in settings.algo else {}
     config["algo"] |= settings.algo | noise
     config["buffer"] |= settings.buffer

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository
@@ -100,6 +100,11 @@ class Library:
         repository = ConfigRepository(ConfigSearchPathImpl())
         repository.sources = list(self.sources)
         self.repository = CachingConfigRepository(repository)  # a sweep composes the same files many times
+
+    @classmethod
+    def of(cls, given: Sequence[str | Path]) -> Self:
+        """From the folders in the order of the command line, where the later wins."""
+        return cls([folder for folder in reversed(given) if folder])
 
     def file(self, config_path: str) -> Path | None:
         return next((source.file(config_path) for source in self.sources if source.is_config(config_path)), None)

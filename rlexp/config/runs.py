@@ -27,7 +27,7 @@ class Request:
     began: float = field(default_factory=perf_counter)
 
     @classmethod
-    def of(cls, start: Sequence[str], arguments: Iterable[object], config_dir: str | Path | None = None) -> Self:
+    def of(cls, start: Sequence[str], arguments: Iterable[object], config_dirs: Sequence[str | Path] = ()) -> Self:
         """`start` is the beginning of the command that would do the same."""
         began, words = perf_counter(), [str(argument) for argument in arguments]
         named = [
@@ -37,8 +37,9 @@ class Request:
         ]
         if len(named) > 1:
             raise RequestError(f"Give one config file, not {' and '.join(named)}.")
-        command = shlex.join([*start, *words, *(["--config-dir", str(config_dir)] if config_dir else [])])
-        library = Library([config_dir] if config_dir else [])
+        flags = [word for folder in config_dirs for word in ("--config-dir", str(folder))]
+        command = shlex.join([*start, *words, *flags])
+        library = Library.of(config_dirs)
         return cls(
             library, [word for word in words if word not in named], Path(named[0]) if named else None, command, began
         )

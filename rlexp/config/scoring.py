@@ -51,11 +51,11 @@ class Options:
     command = "eval"
 
 
-def score(location: str, words: Sequence[str], config_dir: str | None) -> dict[str, float]:
+def score(location: str, words: Sequence[str], config_dirs: Sequence[str]) -> dict[str, float]:
     path = locate_policy(location)
     saved = PolicyFile.read(path)
     run_folder = _run_folder(path)
-    options: Options = _options(saved, run_folder, words, Library([config_dir] if config_dir else []))
+    options: Options = _options(saved, run_folder, words, Library.of(config_dirs))
     video = _video_path(options, run_folder or path.parent, path)
     out = None if options.out is None else files.require_new_file(Path(options.out))
     with Messages(Terminal(0, verbose=1)):
@@ -99,15 +99,15 @@ def saved_env(location: str | Path, words: Sequence[str], trust: bool, render_mo
     """The environment that a policy was evaluated in, but for what the words change."""
     if others := [word for word in words if not re.match(r"[+~]*env[.=]", word)]:
         raise RequestError(f"load_env takes env and env.* keys, unlike {others[0]}. Pass render_mode= by name.")
-    options = playing_options(Options, locate_policy(location), [*words, f"trust={trust}"], None)
+    options = playing_options(Options, locate_policy(location), [*words, f"trust={trust}"], ())
     env = options.env.make(render_mode)
     point_out_pitfalls(options.env.pitfalls(env))
     return env
 
 
-def playing_options(kind: type[OptionsT], path: Path, words: Sequence[str], config_dir: str | None) -> OptionsT:
+def playing_options(kind: type[OptionsT], path: Path, words: Sequence[str], config_dirs: Sequence[str]) -> OptionsT:
     """For another command that plays a policy: a dataclass whose first field is `env`, and which has `trust`."""
-    return _options(PolicyFile.read(path), _run_folder(path), words, Library([config_dir] if config_dir else []), kind)
+    return _options(PolicyFile.read(path), _run_folder(path), words, Library.of(config_dirs), kind)
 
 
 def _run_folder(policy: Path) -> Path | None:

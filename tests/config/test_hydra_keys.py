@@ -9,7 +9,7 @@ import pytest
 import rlexp
 from rlexp.cli.main import main
 from rlexp.config.composition import compose
-from rlexp.config.library import Library
+from rlexp.config.library import Library, read_config
 from rlexp.core.errors import RequestError
 from rlexp.run.callbacks import Callback
 from tests.config.test_composition import config_of, write
@@ -110,9 +110,18 @@ def test_what_is_not_offered_is_named(word, message):
     [
         ("search eval.seed=${hydra:job.num}", "A search has no ${hydra:job.num}"),
         ("search +logger=wandb,tensorboard +logger=wandb", "give whole lists"),
-        ("--config-path . --config-dir ..", "Give one config folder"),
     ],
 )
 def test_what_would_be_dropped_is_refused(words, message, capsys):
     assert main([*words.split(), *PAIR.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_every_config_folder_is_read_and_the_later_wins():
+    write("first/experiment/only.yaml", "algo: {gamma: 0.5}\n")
+    for seed, folder in enumerate(["conf", "first", "second"]):
+        write(f"{folder}/experiment/each.yaml", f"seed: {seed}\n")
+    words = [*QUIET, *small("a2c"), "engine=eager", "steps=24", "experiment=[only,each]", "out=sweep"]
+    assert main(["-m", "--config-path", "first", "--config-dir", "second", *words]) == 0
+    config = read_config(Path("sweep/seed-2/config.yaml"))
+    assert (config["seed"], config["algo"]["gamma"]) == (2, 0.5)
