@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 import shlex
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
@@ -28,6 +29,9 @@ from rlexp.study.search.space import Dimension
 FILE_NAME, BEST = "search.json", "best.yaml"
 FORMAT = 1
 _MAY_CHANGE = ("search.trials=", "search.confirm_seeds=", "search.prune=")
+_NOT_COMPARED = ("device", "threads", "logger", "seed")
+_USERS_OWN = ("kwargs", "optimizer_kwargs", "encoder", "info_keys")
+"""Mappings to which no release adds a key."""
 
 
 def search(request: runs.Request) -> None:
@@ -60,6 +64,10 @@ def search(request: runs.Request) -> None:
     )
     if config["resume"] == "auto" and (root / FILE_NAME).exists():
         earlier = _read(root)
+        if _fingerprint(earlier) != _fingerprint(record) and _is_repeated(earlier, record | origin.as_saved()):
+            # A later release has more keys. Whether the files give the same values is checked as for any resume.
+            start = earlier["start"] | {key: record["start"][key] for key in _NOT_COMPARED}
+            record |= {"start": start, "overrides": earlier["overrides"]}
         if _fingerprint(earlier) != _fingerprint(record):
             raise RequestError(f"{root} holds a different search, which resume=auto leaves alone. Choose another out.")
         record["owner"] = earlier["owner"]
@@ -93,10 +101,8 @@ def _run(root: Path, record: Config, origin: Origin) -> None:
     study = Search(settings, space, root, record["owner"], make_task, f"{start['eval']['prefix']}/mean_reward")
     opening = (settings.name or pair_name(start), start["seed"], _fingerprint(record))
     with origin.launching(root) as launcher:
-        present = config_with([]) | {"out": None, "resume": "never"}
-        if _fingerprint(record | {"start": _keys_of(start, present)}) != opening[2]:
-            raise RequestError(f"The config files have changed since {root} began, so it cannot go on. Put them back.")
-        check_config(present)
+        record = record | {"overrides": _overrides_of_its_start(root, record, origin)}
+        check_config(config_with([]) | {"out": None, "resume": "never"})
         for key, dimension in space.items():
             _require_a_sound_value([f"{key}={value}" for value in dimension.extremes()], config_with)
         if settings.storage:
@@ -117,11 +123,38 @@ def _run(root: Path, record: Config, origin: Origin) -> None:
     print(_closing_lines(root, record))
 
 
+def _is_repeated(earlier: Config, record: Config) -> bool:
+    """Whether both have the same command. `_overrides_of_its_start` may have taken a `+` from the earlier."""
+    first, second = ([word.lstrip("+") for word in each.get("overrides", [])] for each in (earlier, record))
+    return first == second and earlier.get("file") == record["file"]
+
+
+def _overrides_of_its_start(root: Path, record: Config, origin: Origin) -> list[str]:
+    """In a search from an earlier release, `+experiment=` replaced the experiments before it, and must still do so."""
+    typed = list(record["overrides"])
+    replacing = [word.lstrip("+") if word.lstrip("+").startswith("experiment=") else word for word in typed]
+    for words in (typed, replacing):
+        present = resolve(origin.request(words).compose().config) | {"out": None, "resume": "never"}
+        if _fingerprint(record | {"start": _keys_of(record["start"], present)}) == _fingerprint(record):
+            if words != typed:
+                print(
+                    f"Warning: {root} began with only the last of its experiments, and goes on so. "
+                    "To apply them all, start a new search.",
+                    file=sys.stderr,
+                )
+            return words
+    raise RequestError(f"The config files have changed since {root} began, so it cannot go on. Put them back.")
+
+
 def _keys_of(saved: Any, present: Any) -> Any:
     """`present` without the keys that a later release has added."""
     if not (isinstance(saved, dict) and isinstance(present, dict)):
         return present
-    return {key: _keys_of(saved[key], value) for key, value in present.items() if key in saved}
+    return {
+        key: value if key in _USERS_OWN else _keys_of(saved[key], value)
+        for key, value in present.items()
+        if key in saved
+    }
 
 
 def _require_a_sound_value(words: list[str], config_with: Any) -> None:
@@ -167,7 +200,7 @@ def _settings(record: Config) -> Settings:
 
 def _fingerprint(record: Config) -> str:
     """Of all that makes two trials' scores comparable."""
-    start = {key: value for key, value in record["start"].items() if key not in ("device", "threads", "logger", "seed")}
+    start = {key: value for key, value in record["start"].items() if key not in _NOT_COMPARED}
     seeds = [record["search"][key] for key in ("seeds", "first_seed")]
     return hashlib.sha256(json.dumps([start, record["space"], seeds], sort_keys=True).encode()).hexdigest()
 

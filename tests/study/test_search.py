@@ -8,10 +8,13 @@ import pytest
 
 import rlexp
 from rlexp.cli.main import main
+from rlexp.config.composition import Composed
+from rlexp.config.library import read_config
 from rlexp.config.runs import Request
 from rlexp.config.search_space import search_space
 from rlexp.study.launchers import Task
 from rlexp.study.search.trial import Trial
+from tests.config.test_composition import write
 from tests.support.parts import plan_of
 from tests.support.probes import probe
 from tests.support.running import ALGOS, COMMAND, same_weights, small
@@ -166,3 +169,51 @@ def test_the_user_may_hold_change_add_and_replace_dimensions():
     space = space_of("algo=ppo", "env=CartPole", name="mine")
     assert space["algo.n_steps"].distribution() == optuna.distributions.IntDistribution(8, 64, log=True)
     assert space["algo.target_kl"].choices == ("null", "0.1")
+
+
+ONE_TRIAL = [*SEARCH, "jobs=1", "algo.learning_rate=interval(0.1,0.9)", "search.trials=1", "resume=auto"]
+
+
+def test_the_same_command_takes_up_a_search_of_a_release_with_fewer_keys(monkeypatch, capsys):
+    resolved = Composed.resolved
+
+    def with_fewer_keys(composed):
+        composed = resolved(composed)
+        del composed.config["env"]["frame_style"]
+        return composed
+
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(Composed, "resolved", with_fewer_keys)
+        assert main(ONE_TRIAL) == 0
+    assert "frame_style" not in record()["start"]["env"]
+    for other in ("env.frame_style=sb3", "search.seeds=2"):
+        assert main([*ONE_TRIAL, other]) == 2
+        assert "holds a different search" in capsys.readouterr().err
+    assert main([*ONE_TRIAL, "search.trials=2"]) == 0
+    assert record()["trials"]["complete"] == 2
+
+
+@pytest.mark.parametrize("automatic", [False, True])
+def test_a_search_that_began_with_only_its_last_experiment_goes_on_so(automatic, capsys):
+    write("conf/experiment/a.yaml", "algo: {gamma: 0.5}\n")
+    write("conf/experiment/b.yaml", "log: {window: 7}\n")
+    assert main([*ONE_TRIAL, "+experiment=b"]) == 0
+    earlier = record()
+    earlier["overrides"].insert(-1, "+experiment=a")
+    Path("root/search.json").write_text(json.dumps(earlier))
+    command = [*ONE_TRIAL, "+experiment=a", "+experiment=b"] if automatic else ["resume", "root"]
+    for count in (2, 3):
+        assert main([*command, f"search.trials={count}"]) == 0
+        config = read_config(Path(f"root/trials/000{count - 1}/seed-1000/config.yaml"))
+        assert (config["algo"]["gamma"], config["log"]["window"]) == (earlier["start"]["algo"]["gamma"], 7)
+    assert "began with only the last of its experiments" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("changed", ["algo: {gamma: 0.6}", "{algo: {gamma: 0.5}, env: {kwargs: {more: 1}}}"])
+def test_a_search_whose_files_have_changed_does_not_go_on(changed, capsys):
+    write("conf/experiment/a.yaml", "algo: {gamma: 0.5}\n")
+    assert main([*ONE_TRIAL, "+experiment=a"]) == 0
+    write("conf/experiment/a.yaml", changed)
+    for command in (["resume", "root"], [*ONE_TRIAL, "+experiment=a"]):
+        assert main(command) == 2
+        assert "The config files have changed" in capsys.readouterr().err
