@@ -133,6 +133,7 @@ class WandbOutput(Output):
         if mode != "disabled":  # what the client took, since under an agent it ignores what it is given
             taken = {"WANDB_PROJECT": started.project, "WANDB_ENTITY": started.entity}
             with contextlib.suppress(OSError):
+                write_text(id_file, started.id)
                 write_json(
                     self._folder / _ENVIRONMENT_FILE, given | {name: text for name, text in taken.items() if text}
                 )

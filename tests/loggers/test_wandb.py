@@ -139,6 +139,17 @@ def test_a_sweep_has_a_run_for_each_job_and_a_resume_continues_one(monkeypatch):
     assert metrics(second) == [row for row in rows("sweep/seed-0") if row["time/total_timesteps"] > 130]
 
 
+def test_a_resume_continues_a_run_whose_id_the_client_chose(monkeypatch):
+    import wandb
+
+    init = wandb.init
+    with monkeypatch.context() as agent:  # under which the client ignores the id that it is given
+        agent.setattr(wandb, "init", lambda **given: init(**given | {"id": "theirs"}))
+        folder = train(*small("q_table"), "logger=wandb", "steps=100").folder
+    rlexp.resume(folder, "steps=120")
+    assert [attempt.run.run_id for attempt in attempts(folder)] == ["theirs", "theirs"]
+
+
 def test_what_the_environment_says_of_a_run_is_used_and_outlasts_that_shell(monkeypatch):
     given = {"PROJECT": "theirs", "ENTITY": "team", "RUN_GROUP": "trials", "NAME": "first try", "TAGS": "b,c"}
     with monkeypatch.context() as shell:
