@@ -38,6 +38,8 @@ test-gpu-simulated: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(if $(wildcard .venv-sbx/bin),--sbx .venv-sbx/bin/python) \
 		$(if $(wildcard .venv-rltools/bin),--rltools .venv-rltools/bin/python)
+	$(BIN)/python benchmarks/layers.py
+	$(BIN)/python benchmarks/shared_cores.py
 	$(BIN)/python benchmarks/first_minute.py
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/report.py

@@ -27,7 +27,8 @@ def rlexp_run(workload: Workload, device: str) -> Figures:
     import rlexp
 
     result = rlexp.train(*workload.overrides(), f"device={device}")
-    return {"speed": result.steps / result.seconds["train"], "setup": result.seconds["setup"]}
+    audits = result.get("audits", {"seconds": 0})["seconds"] / result.seconds["train"]  # releases before 0.3 have none
+    return {"speed": result.steps / result.seconds["train"], "setup": result.seconds["setup"], "audits": audits}
 
 
 def _model(library: Any, workload: Workload, device: str) -> Any:
@@ -98,6 +99,7 @@ def floor_run(workload: Workload, device: str) -> Figures:
 
 CONTENDERS = {
     "rlexp": rlexp_run,
+    "earlier": rlexp_run,
     "sb3": partial(sb3_run, 1),
     "sb3-threads": partial(sb3_run, os.cpu_count() or 1),
     "sbx": sbx_run,

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 from time import perf_counter
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -29,9 +30,12 @@ def _count_operations(workload: Workload) -> tuple[int, Any]:
             copies = {name: tensor.clone() for name, tensor in state.items()}
             function(copies, {name: torch.tensor(array) for name, array in inputs.items()})
         program = compile_program(engine, label, function, state, inputs, *rest, **keys)
-        run, operations = program.run, counter.get_total_flops()
-        program.run = lambda: (totals.update({label: operations}), run())[1]
-        return program
+        operations = counter.get_total_flops()
+        return SimpleNamespace(
+            inputs=program.inputs,
+            run=lambda: (totals.update({label: operations}), program.run())[1],
+            repeat=lambda count, rows: (totals.update({label: count * operations}), program.repeat(count, rows))[1],
+        )
 
     with mock.patch.object(Engine, "compile", counting):
         folder = rlexp.train(*workload.overrides(), "device=cpu").folder

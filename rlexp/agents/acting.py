@@ -16,19 +16,29 @@ class Actor:
     """Chooses actions for `n_envs` rows of observations, with whatever weights the state holds now."""
 
     def __init__(
-        self, network: Network, state: State, engine: Engine, spaces: Spaces, n_envs: int, explore: bool
+        self,
+        network: Network,
+        state: State,
+        engine: Engine,
+        spaces: Spaces,
+        n_envs: int,
+        explore: bool,
+        evaluating: bool = False,
     ) -> None:
+        """When `evaluating`, a module that changes its buffers as it acts does so in vain."""
         self._noise = network.module.exploration_noise(n_envs) if explore else None
         self.holds_noise: bool = self._noise is not None and network.module.holds_noise
 
         def act(state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+            state = network.with_spare_buffers(state) if evaluating else state
             with torch.no_grad():
                 if "noise" in inputs:
-                    return {}, {"action": network.explore(state, inputs["obs"], inputs["noise"])}
-                return {}, {"action": network(state, inputs["obs"])}
+                    return {}, {"action": network.eval.explore(state, inputs["obs"], inputs["noise"])}
+                return {}, {"action": network.eval(state, inputs["obs"])}
 
         inputs = {"obs": spaces.observation.rows(n_envs)} | ({"noise": self._noise.zeros()} if self._noise else {})
-        self._program = engine.compile("the policy", act, state, inputs, light=True)
+        label = "the policy in evaluation" if evaluating else "the policy"
+        self._program = engine.compile(label, act, state, inputs, light=True)
         self._obs = self._program.inputs["obs"]
         self.noise = self._program.inputs.get("noise", np.zeros(0, np.float32))
 
@@ -49,6 +59,7 @@ class Policy:
     ) -> None:
         self.network, self.state, self.spaces, self.normalizer = network, state, spaces, normalizer
         self._engine = engine
+        engine.roots.append(network)
         self._actors: dict[tuple[int, bool], Actor] = {}
 
     def __call__(self, observation: object) -> object:
@@ -70,7 +81,9 @@ class Policy:
 
     def actor(self, n_envs: int, explore: bool) -> Actor:
         if (n_envs, explore) not in self._actors:
-            self._actors[n_envs, explore] = Actor(self.network, self.state, self._engine, self.spaces, n_envs, explore)
+            self._actors[n_envs, explore] = Actor(
+                self.network, self.state, self._engine, self.spaces, n_envs, explore, evaluating=True
+            )
         return self._actors[n_envs, explore]
 
     def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:

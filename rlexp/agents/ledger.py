@@ -30,6 +30,12 @@ class Ledger:
             self._names[phase] = list(metrics)
             self._state[f"ledger.{phase}"] = torch.zeros(len(metrics) + 2, dtype=torch.float64, device=self._device)
 
+    def sections(self) -> dict[str, dict[str, int]]:
+        return {
+            f"ledger.{phase}": {f"train/{name} ({phase})": 1 for name in (*names, "summed", "applied")}
+            for phase, names in self._names.items()
+        }
+
     def enter(
         self,
         state: State,

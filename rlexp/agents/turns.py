@@ -73,7 +73,11 @@ class HierarchicalPolicy(Policy):
     def prepare(self, n_envs: int, explore: bool = False) -> None:
         def choose(level: int, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
             with torch.no_grad():
-                return {}, {"choice": self.network.choose(state, level, inputs["obs"], inputs["aim"])}
+                return {}, {
+                    "choice": self.network.eval.choose(
+                        self.network.with_spare_buffers(state), level, inputs["obs"], inputs["aim"]
+                    )
+                }
 
         if n_envs not in self._programs:
             blank = np.zeros((n_envs, self._hierarchy.goals.width), np.float32)

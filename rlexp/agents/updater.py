@@ -20,7 +20,7 @@ from rlexp.core.streams import Noise
 from rlexp.core.transitions import Batch
 from rlexp.engines import Engine, Program, Tensors
 from rlexp.engines.program import EagerProgram
-from rlexp.learners import Learner, State, Update
+from rlexp.learners import Learner, Network, State, Update
 from rlexp.learners.weights import load_parts, save_parts
 
 _HALTED = "updater.halted"
@@ -42,6 +42,10 @@ class Updater(Stateful):
     ) -> None:
         self.learner, self._engine, self._progress, self._rng = learner, engine, progress, rng
         self._batch_type = batch_type
+        self._buffers = [
+            key for part in learner.parts.values() if isinstance(part, Network) for key in part.buffer_keys
+        ]
+        engine.roots.append(learner)
         self._state = learner.initial_state(engine.device)
         self._ledger = Ledger(self._state, engine.device)
         self._programs: dict[tuple[str, int], _Prepared] = {}
@@ -64,10 +68,15 @@ class Updater(Stateful):
         inputs |= {name: np.array(value, np.float32) for name, value in self.extra_inputs().items()}
         inputs["environment_steps"] = np.zeros(())
 
-        # One trial on a copy shows which metrics there are, and raises a learner's own errors plainly.
-        tensors = {name: torch.from_numpy(value).to(self._engine.device) for name, value in inputs.items()}
+        # A trial shows which metrics there are, and raises a learner's own errors plainly.
+        trials: list[Update] = []
+
+        def attempt(state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+            trials.append(self._learn(phase, source, state, inputs)[0])
+            return {}, {}
+
         try:
-            trial = self._learn(phase, source, {name: value.clone() for name, value in self.state.items()}, tensors)[0]
+            self._engine.rehearse(attempt, self.state, inputs)
         except ValueError as error:
             if size > 1 or "more than 1 value per channel" not in str(error):
                 raise
@@ -75,6 +84,7 @@ class Updater(Stateful):
                 "The encoder's batch normalisation needs two rows, and a minibatch here has one. "
                 "Choose an algo.batch_size above 1 that leaves no single row of a rollout over."
             ) from error
+        trial = trials[-1]
         self._ledger.open(phase, trial.metrics)
         if trial.halt is not None:
             self.state.setdefault(_HALTED, torch.zeros((), dtype=torch.bool, device=self._engine.device))
@@ -87,7 +97,11 @@ class Updater(Stateful):
             program: Program = EagerProgram(function, self.state, inputs, self._engine.device)
         else:
             written = source.written_by_updates if isinstance(source, PrioritizedReplay) else []
-            program = self._engine.compile("the update", function, self.state, inputs, written)
+            label = "the update" if self.learner.phases == (phase,) else f"the update ({phase})"
+            sections = self._ledger.sections()
+            for part in self.learner.parts.values():
+                sections |= part.sections()
+            program = self._engine.compile(label, function, self.state, inputs, written, sections=sections)
         # Prioritised replay on the host is not row by row: each of its draws needs the errors of the update before.
         together = source.device is not None or samples_row_by_row(source)
         changing = sum(value.nbytes for name, value in inputs.items() if name.startswith(_BATCH) or name in noise)
@@ -153,12 +167,15 @@ class Updater(Stateful):
         index = columns.pop("index", None)
         batch = self._batch_type.from_columns(self.preprocess(columns, inputs))
         before = state | {name: state[name].detach().requires_grad_() for name in self.learner.networks}
+        before |= {key: state[key].clone() for key in self._buffers}  # modules change them in place
         with torch.enable_grad():
             return self.learner.update(dict(before), batch, inputs, phase), before, index
 
     def _update(self, phase: str, source: Source, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
         update, before, index = self._learn(phase, source, state, inputs)
-        changed = {name: value.detach() for name, value in update.state.items() if value is not before[name]}
+        changed = {
+            name: x.detach() for name, x in update.state.items() if x is not before[name] or name in self._buffers
+        }
         skipped = halted = None
         if update.halt is not None:
             skipped = state[_HALTED]

@@ -2,5 +2,5 @@
 
 import time
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 IMPORTED_AT = time.perf_counter()

@@ -7,61 +7,71 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlexp.core.errors import RunError
 from rlexp.engines.capture.graph import Graph, Key
-from rlexp.engines.capture.tracer import trace
+from rlexp.engines.capture.tracer import FAULT, trace
 from rlexp.engines.native.machine import MachineCode
 from rlexp.engines.native.schedule import UnsupportedError
-from rlexp.engines.program import CaptureError, Function, Tensors, repeat_in_python
+from rlexp.engines.program import CaptureError, Function, Replay, Tensors, repeat_in_python
 
-_MOST_NATIVE_WORK = {"Gemm": 1_500_000_000, "MatMul": 60_000_000}
-"""Multiply-adds beyond which ONNX Runtime is faster: for plain products, whose factors then outgrow the caches, and for
-batched ones, which machine code does not tile."""
-_NOT_IN_ONNX = {
-    "ConvFilterGradient": "a convolution's gradient",
-    "ConvImageGradient": "a convolution's gradient",
-    "Reinterpret": "viewing a tensor as another type",
-}
+_MOST_NATIVE_WORK = 1_500_000_000
+"""Multiply-adds beyond which ONNX Runtime is faster, since the factors of products then outgrow the caches."""
 
 
 class CpuGraph:
     def __init__(self, function: Function, state: Tensors, inputs: Mapping[str, np.ndarray], threads: int) -> None:
         self.inputs = {name: np.array(example, order="C") for name, example in inputs.items()}
-        graph = trace(function, state, {name: torch.from_numpy(array) for name, array in self.inputs.items()})
+        tensors = {name: torch.from_numpy(array) for name, array in self.inputs.items()}
+        graph, self._checks = trace(function, state, tensors)
+        self._fault = np.zeros((), np.int64)
         memory = {("state", name): tensor.numpy() for name, tensor in state.items()}
-        memory |= {("input", name): array for name, array in self.inputs.items()}
+        memory |= {("input", name): array for name, array in self.inputs.items()} | {FAULT: self._fault}
         outputs = {key: np.zeros(node.shape, node.dtype) for key, node in graph.results.items() if key[0] == "output"}
         self._outputs = {name: array for (_, name), array in outputs.items()}
-        self.replayer = _replayer(graph, memory, outputs, threads)
-        self._replay = self.replayer.run
+        self.replayer, self.replay = _replayer(graph, memory, outputs, threads)
+        self._run = self.replayer.run
+        self._addresses = {name: array.ctypes.data for name, array in self.inputs.items()}
 
     def run(self) -> Mapping[str, np.ndarray]:
-        self._replay()
+        self._run()
+        if self._checks:
+            self._raise_any_fault()
         return self._outputs
 
     def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
-        repeat_in_python(self, count, rows)
+        if getattr(self.replayer, "repeat", None) is None:
+            repeat_in_python(self, count, rows)
+        elif count:
+            dense = {name: np.ascontiguousarray(rows[name][:count], self.inputs[name].dtype) for name in rows}
+            assert all(values.size == count * self.inputs[name].size for name, values in dense.items())
+            copies = [(self._addresses[name], x.ctypes.data, x.nbytes // count) for name, x in dense.items()]
+            self.replayer.repeat(count, np.array(copies, np.int64).tobytes(), len(copies))
+            self._raise_any_fault()
+
+    def _raise_any_fault(self) -> None:
+        if number := self._fault.item():
+            self._fault[...] = 0
+            raise RunError(f"Your code failed: {self._checks[number - 1]}. engine=eager gives the whole traceback.")
 
 
-def _replayer(graph: Graph, memory: dict[Key, np.ndarray], outputs: dict[Key, np.ndarray], threads: int) -> Any:
+def _replayer(
+    graph: Graph, memory: dict[Key, np.ndarray], outputs: dict[Key, np.ndarray], threads: int
+) -> tuple[Any, Replay]:
     """The choice depends on the graph alone, so the number of threads changes no bit of a result."""
-    obstacle = "RLEXP_MACHINE_CODE=0"
-    if _suits_machine_code(graph) and os.environ.get("RLEXP_MACHINE_CODE") != "0":
+    work = sum(node.inputs[0].size * node.shape[-1] for node in graph.nodes if node.op in ("Gemm", "MatMul"))
+    # Convolutions always suit machine code, whose kernels take a few images at a time however many there are.
+    if work > _MOST_NATIVE_WORK and not any(node.op in ("Conv", "Reinterpret") for node in graph.nodes):
+        obstacle = f"its products take {work / 1e9:.1f} billion multiply-adds, where ONNX Runtime is faster"
+    elif os.environ.get("RLEXP_MACHINE_CODE") == "0":
+        obstacle = "RLEXP_MACHINE_CODE=0"
+    else:
         try:
-            return MachineCode(graph, memory, outputs, threads)
+            return MachineCode(graph, memory, outputs, threads), Replay("machine code")
         except UnsupportedError as error:
-            obstacle = str(error)
-    if lacking := next((_NOT_IN_ONNX[node.op] for node in graph.nodes if node.op in _NOT_IN_ONNX), None):
-        raise CaptureError(f"{lacking} needs machine code, which is ruled out by {obstacle}")
+            obstacle = f"machine code lacks {error}"
     from rlexp.engines.capture.session import Session
 
-    return Session(graph, memory, outputs, threads)
-
-
-def _suits_machine_code(graph: Graph) -> bool:
-    """Convolutions always do, since their kernels take a few images at a time however many there are."""
-    if any(node.op == "Conv" or node.op in _NOT_IN_ONNX for node in graph.nodes):
-        return True
-    return all(
-        sum(node.inputs[0].size * node.shape[-1] for node in graph.nodes if node.op == op) <= most
-        for op, most in _MOST_NATIVE_WORK.items()
-    )
+    try:
+        return Session(graph, memory, outputs, threads), Replay("ONNX Runtime", obstacle)
+    except CaptureError as error:
+        raise CaptureError(f"{obstacle}, and {error}") from error

@@ -1,9 +1,8 @@
 """The GPU engine: record a function's kernels once, and replay them with one call."""
 
-import gc
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -11,7 +10,8 @@ from torch import Tensor
 
 from rlexp.core.device_queue import DEVICE_QUEUE, lay_out
 from rlexp.core.streams import GLOBAL_GENERATORS
-from rlexp.engines.capture.host_reads import forbidding_host_reads
+from rlexp.engines.guards.host_reads import without_needless_reads
+from rlexp.engines.guards.user_code import at, garbage_collection_paused, is_users_frame, place_in
 from rlexp.engines.program import CaptureError, Function, Tensors, store
 
 _WARM_UP_RUNS = 3  # cuBLAS and the allocator set themselves up lazily, which a capture may not contain
@@ -69,7 +69,7 @@ class CudaGraph:
             GLOBAL_GENERATORS.load_state_dict(generators)
 
     def _step(self) -> Tensors:
-        with forbidding_host_reads():
+        with without_needless_reads():
             changed, outputs = self._function(dict(self._state), dict(self._inputs.tensors))
             for name, tensor in self._outputs.tensors.items():
                 tensor.copy_(outputs[name].detach())
@@ -97,13 +97,11 @@ class CudaGraph:
 
 
 def _cause(error: RuntimeError) -> str:
-    """The error's first line, and the last place on its way that is neither in PyTorch nor in an engine."""
+    """The error's first line, and the user's last line on its way."""
     places = [
-        f", at {frame.f_code.co_filename}:{line}"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not f"{frame.f_globals.get('__name__')}.".startswith(("torch.", "rlexp.engines."))
+        place_in(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__) if is_users_frame(frame)
     ]
-    return str(error).strip().partition("\n")[0].rstrip(".") + "".join(places[-1:])
+    return at(str(error).strip().partition("\n")[0].rstrip(".") + "," * bool(places), "".join(places[-1:]))
 
 
 def _captured(step: Callable[[], object], device: torch.device) -> torch.cuda.CUDAGraph:
@@ -115,7 +113,7 @@ def _captured(step: Callable[[], object], device: torch.device) -> torch.cuda.CU
     torch.cuda.synchronize(device)
     torch.cuda.empty_cache()  # a graph has a memory pool of its own, and nothing can be freed during a capture
     graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
-    with _garbage_collection_paused():
+    with garbage_collection_paused():  # it could destroy an earlier run's graph, which voids a capture
         graph.capture_begin(pool)
         try:
             step()
@@ -140,15 +138,3 @@ def _end_capture(graph: torch.cuda.CUDAGraph, pool: tuple[int, int], device: tor
         torch.zeros(1, device=device)
         harmless.capture_end()
         raise
-
-
-@contextmanager
-def _garbage_collection_paused() -> Iterator[None]:
-    """A collection could destroy the graph of an earlier run, and CUDA then voids the capture that is under way."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()

@@ -1,7 +1,7 @@
 """What every engine returns, and the engine that does nothing but call the function."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -16,6 +16,13 @@ Function = Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
 
 class CaptureError(Exception):
     """The function does something that this engine cannot record. The message says what."""
+
+
+class Replay(NamedTuple):
+    """How a function really runs."""
+
+    way: str  # machine code, ONNX Runtime, a CUDA graph or eager
+    reason: str | None = None  # why not in a faster way
 
 
 class Program(Protocol):
@@ -60,9 +67,14 @@ class EagerProgram:
     """The reference: plain PyTorch, which a debugger can step through."""
 
     def __init__(
-        self, function: Function, state: Tensors, inputs: Mapping[str, np.ndarray], device: torch.device
+        self,
+        function: Function,
+        state: Tensors,
+        inputs: Mapping[str, np.ndarray],
+        device: torch.device,
+        shares_inputs: bool = False,
     ) -> None:
-        self.inputs = {name: np.array(example) for name, example in inputs.items()}
+        self.inputs = {name: example if shares_inputs else np.array(example) for name, example in inputs.items()}
         self._host_inputs = {name: torch.from_numpy(array) for name, array in self.inputs.items()}
         self._function, self._state, self._device = function, state, device
 

@@ -38,11 +38,11 @@ class A2C(OnPolicyLearner):
         self.normalize_advantage, self.ent_coef, self.vf_coef = normalize_advantage, ent_coef, vf_coef
 
     def assess(self, state: State, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        distribution, value = self.actor.distribution_and_value(state, obs)
+        distribution, value = self.actor.eval.distribution_and_value(state, obs)
         return value, distribution.log_prob(action)
 
     def update(self, state: State, batch: RolloutBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
-        distribution, value = self.actor.distribution_and_value(state, batch.obs)
+        distribution, value = self.actor.train.distribution_and_value(state, batch.obs)
         advantage = normalise(batch.advantage) if self.normalize_advantage else batch.advantage
 
         policy_loss = -(advantage * distribution.log_prob(batch.action)).mean()
@@ -55,4 +55,4 @@ class A2C(OnPolicyLearner):
         return Update(state, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy_loss": entropy_loss})
 
     def report(self, state: State) -> Mapping[str, Tensor]:
-        return self.actor.spread(state)
+        return self.actor.eval.spread(state)

@@ -62,17 +62,23 @@ class AWAC(Learner):
             return clone(self.actor, self.actor_optimizer, state, batch, rate)
 
         with torch.no_grad():
-            next_action = self.actor.explore(state, batch.next_obs, inputs["next_noise"])
-            target = batch.reward + batch.discount * smallest(self.critic_target(state, batch.next_obs, next_action))
-        errors = torch.stack([error(q, target) for q in self.critic(state, batch.obs, batch.action)])
+            next_action = self.actor.eval.explore(state, batch.next_obs, inputs["next_noise"])
+            target = batch.reward + batch.discount * smallest(
+                self.critic_target.eval(state, batch.next_obs, next_action)
+            )
+        errors = torch.stack([error(q, target) for q in self.critic.train(state, batch.obs, batch.action)])
         critic_loss = 0.5 * batch.mean(errors.square().sum(0))
         state = self.critic_optimizer.step(state, critic_loss, inputs.get("critic_learning_rate", rate))
 
         with torch.no_grad():
             sampled = self.samples_baseline
-            own = self.actor.explore(state, batch.obs, inputs["noise"]) if sampled else self.actor(state, batch.obs)
-            stored_q, own_q = (smallest(self.critic(state, batch.obs, action)) for action in (batch.action, own))
-        log_prob, _ = self.actor.score(state, batch.obs, batch.action)
+            own = (
+                self.actor.eval.explore(state, batch.obs, inputs["noise"])
+                if sampled
+                else self.actor.eval(state, batch.obs)
+            )
+            stored_q, own_q = (smallest(self.critic.eval(state, batch.obs, action)) for action in (batch.action, own))
+        log_prob, _ = self.actor.train.score(state, batch.obs, batch.action)
         actor_loss = -(advantage_weights(stored_q - own_q, self.beta) * log_prob).mean()
         state = self.actor_optimizer.step(state, actor_loss, rate)
 

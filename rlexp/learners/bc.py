@@ -40,7 +40,7 @@ class BehaviourCloning(Learner):
         self.ent_coef, self.l2_coef = ent_coef, l2_coef
 
     def update(self, state: State, batch: Batch, inputs: Mapping[str, Tensor], phase: str) -> Update:
-        distribution = self.actor.distribution(state, batch.obs)
+        distribution = self.actor.train.distribution(state, batch.obs)
         log_prob, entropy = distribution.log_prob(batch.action), distribution.entropy().mean()
         l2_norm = 0.5 * state[self.actor.name].square().sum()
 

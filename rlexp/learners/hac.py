@@ -52,13 +52,15 @@ class HAC(Learner):
         """Every tensor of the batch is (levels, B, …)."""
         rate, aim, next_aim = inputs["learning_rate"], batch.extras["aim"], batch.extras["next_aim"]
         with torch.no_grad():
-            next_action = self.actor.choose_all(state, batch.next_obs, next_aim)
-            next_value = self.critic(state, batch.next_obs, next_aim, next_action)
+            next_action = self.actor.eval.choose_all(state, batch.next_obs, next_aim)
+            next_value = self.critic.eval(state, batch.next_obs, next_aim, next_action)
             target = (batch.reward + batch.discount * next_value).clamp(-self.attempts, 0.0)
-        critic_loss = error(self.critic(state, batch.obs, aim, batch.action), target).square().mean(1)
+        critic_loss = error(self.critic.train(state, batch.obs, aim, batch.action), target).square().mean(1)
         state = self.critic_optimizer.step(state, critic_loss.sum(), inputs.get("critic_learning_rate", rate))
 
-        actor_loss = -self.critic(state, batch.obs, aim, self.actor.choose_all(state, batch.obs, aim)).mean(1)
+        actor_loss = -self.critic.train(state, batch.obs, aim, self.actor.train.choose_all(state, batch.obs, aim)).mean(
+            1
+        )
         state = self.actor_optimizer.step(state, actor_loss.sum(), rate)
 
         metrics = {}

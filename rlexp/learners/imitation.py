@@ -12,7 +12,7 @@ CLONE = "clone"
 
 def clone(actor: Network, optimizer: Optimizer, state: State, batch: Batch, rate: Tensor) -> Update:
     """One step of the actor alone, towards the demonstrated actions."""
-    log_prob, own_action = actor.score(state, batch.obs, batch.action)
+    log_prob, own_action = actor.train.score(state, batch.obs, batch.action)
     loss = -log_prob.mean()
     metrics = {"actor_loss": loss, "actor_mse_loss": (own_action - batch.action).square().mean()}
     return Update(optimizer.step(state, loss, rate), metrics)

@@ -24,8 +24,8 @@ class Update(NamedTuple):
 class Learner:
     """A set of parts, held as attributes, and `update`: a function of tensors with fixed shapes.
 
-    `update` may not read a tensor's value, branch on one, or draw random numbers. It is captured once, so
-    whatever changes between updates must come from the state, the batch or the inputs.
+    `update` is captured once if it reads no tensor's value, and if whatever changes between updates comes from the
+    state, the batch, the inputs or PyTorch's random functions. Otherwise it runs eagerly.
     """
 
     acts_with: ClassVar[str] = "actor"

@@ -76,6 +76,16 @@ class Optimizer(Part):
             for layer, view in network.split(state[self._key(moment, network)]).items()
         }
 
+    def sections(self) -> dict[str, dict[str, int]]:
+        return {
+            self._key(moment, network): {
+                f"the gradient of {layer} (its running {moment})": length
+                for layer, length in network.sections()[network.name].items()
+            }
+            for moment in self._moments
+            for network in self.networks
+        }
+
     def _key(self, moment: str, network: Network) -> str:
         return f"{self.name}.{moment}.{network.name}"
 

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from rlexp.core.errors import RequestError
+
 State = dict[str, Tensor]
 
 
@@ -28,6 +30,10 @@ class Part:
     def views(self, state: State) -> State:
         """The part's tensors as files name them. They share the state's memory."""
         return {key.removeprefix(f"{self.name}."): state[key] for key in self.keys}
+
+    def sections(self) -> dict[str, dict[str, int]]:
+        """For each of its entries that is a flat vector: the names and lengths of the layers in it."""
+        return {}
 
 
 class Scalar(Part):
@@ -54,22 +60,59 @@ class _MethodCaller(nn.Module):
         return getattr(self.module, method)(*arguments)
 
 
+class InMode:
+    """A network in one mode: call it with the state, or call a method of its module so."""
+
+    def __init__(self, network: "Network", training: bool | None) -> None:
+        self._network, self._training = network, training
+
+    def __call__(self, state: State, *arguments: Any) -> Any:
+        return self._network._run("forward", self._training, state, *arguments)
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        if method.startswith("_") or not callable(getattr(self._network.module, method, None)):
+            raise AttributeError(f"{type(self._network.module).__name__} has no method {method}")
+        return partial(self._network._run, method, self._training)
+
+
 class Network(Part):
-    """A module whose weights come from the state: `network(state, obs)`, or `network.method(state, …)`.
+    """A module whose weights come from the state: `network.train(state, obs)`, or `network.eval.method(state, …)`.
+
+    `train` and `eval` are the module's mode, which has nothing to do with whether gradients are on. With neither, as
+    in `network(state, obs)`, it is in training mode exactly when gradients reach its weights.
 
     Its trainable weights are one flat vector, so that an optimiser step or a blend is a few operations
-    however many layers there are. Frozen weights and buffers are entries of their own. The module is in
-    training mode when gradients are on, and in inference mode under `torch.no_grad()`.
+    however many layers there are. Frozen weights and buffers are entries of their own.
     """
 
     def __init__(self, module: nn.Module) -> None:
-        self.module: Any = module.eval()  # all of it in one mode, since `_call` looks only at the root's
+        self.module: Any = module.eval()  # all of it in one mode, since `_run` looks only at the root's
         self._caller = _MethodCaller(module)
-        self._shapes = {name: weight.shape for name, weight in module.named_parameters() if weight.requires_grad}
-        distinct = dict(module.named_parameters()) | dict(module.named_buffers())
+        self._trained = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
+        self._shapes = {name: weight.shape for name, weight in self._trained.items()}
+        buffers = dict(module.named_buffers())
+        distinct = dict(module.named_parameters()) | buffers
         self._others = [name for name in module.state_dict() if name in distinct and name not in self._shapes]
+        self._buffers = [name for name in self._others if name in buffers]
         self.size = sum(shape.numel() for shape in self._shapes.values())
         self._last_split: tuple[Tensor, State] | None = None
+
+    @property
+    def train(self) -> InMode:
+        return InMode(self, True)
+
+    @property
+    def eval(self) -> InMode:
+        return InMode(self, False)
+
+    @property
+    def buffer_keys(self) -> list[str]:
+        """The entries of the state that a call may change in place."""
+        return [f"{self.name}.{name}" for name in self._buffers]
+
+    def with_spare_buffers(self, state: State) -> State:
+        """The state for a call that must change nothing else."""
+        return state | {key: state[key].clone() for key in self.buffer_keys}
 
     def initial_state(self) -> State:
         tensors = self.module.state_dict()
@@ -84,33 +127,57 @@ class Network(Part):
     def views(self, state: State) -> State:
         return self.split(state[self.name]) | {name: state[f"{self.name}.{name}"] for name in self._others}
 
+    def sections(self) -> dict[str, dict[str, int]]:
+        return {self.name: {f"{self.name}.{name}": shape.numel() for name, shape in self._shapes.items()}}
+
     def __call__(self, state: State, *arguments: Any) -> Any:
-        return self._call("forward", state, *arguments)
+        return InMode(self, None)(state, *arguments)
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        if method.startswith("_") or not callable(getattr(self.module, method, None)):
-            raise AttributeError(f"{type(self.module).__name__} has no method {method}")
-        return partial(self._call, method)
+        if method.startswith("_"):
+            raise AttributeError(method)
+        return getattr(InMode(self, None), method)
 
-    def _call(self, method: str, state: State, *arguments: Any) -> Any:
-        flat, training = state[self.name], torch.is_grad_enabled()
-        if not (training and flat.requires_grad):
-            weights = self.split(flat)
-        else:  # calls with the same weights share one split, so that their gradients are gathered once
-            if self._last_split is None or self._last_split[0] is not flat:
-                self._last_split = flat, self.split(flat)
-            weights = self._last_split[1]
+    def _run(self, method: str, training: bool | None, state: State, *arguments: Any) -> Any:
+        flat = state[self.name]
+        learning = torch.is_grad_enabled() and flat.requires_grad
+        weights = self._hooked_split(flat) if learning else self.split(flat)
         weights = weights | {name: state[f"{self.name}.{name}"] for name in self._others}
-        if self.module.training != (training and flat.requires_grad):
-            self.module.train(training and flat.requires_grad)
+        # The module gets copies of its buffers, which it may change or replace while autograd holds on to them.
+        weights |= {name: weights[name].clone() for name in self._buffers}
+        if self.module.training != (training := learning if training is None else training):
+            self.module.train(training)
         named = {f"module.{name}": weight for name, weight in weights.items()}
-        return functional_call(self._caller, named, (method, *arguments))
+        result = functional_call(self._caller, named, (method, *arguments))  # it puts what was assigned in `named`
+        for name in self._buffers:
+            self._keep_buffer(name, state[f"{self.name}.{name}"], named[f"module.{name}"])
+        return result
+
+    def _hooked_split(self, flat: Tensor) -> State:
+        """Calls with the same weights share one split, so that their gradients are gathered, and hooked, once."""
+        if self._last_split is None or self._last_split[0] is not flat:
+            self._last_split = flat, self.split(flat)
+            for name, weight in self._trained.items():
+                if weight._post_accumulate_grad_hooks:
+                    raise RequestError(f"No .grad is ever set, so the hook on {name} would not run. Use register_hook.")
+                for hook in (weight._backward_hooks or {}).values():
+                    self._last_split[1][name].register_hook(hook)
+        return self._last_split[1]
+
+    def _keep_buffer(self, name: str, kept: Tensor, new: Tensor | None) -> None:
+        if new is None or new.shape != kept.shape or not torch.can_cast(new.dtype, kept.dtype):
+            found = None if new is None else f"{new.dtype} {tuple(new.shape)}"
+            raise RequestError(
+                f"The buffer {name} was registered as {kept.dtype} {tuple(kept.shape)}, and is assigned {found}. "
+                "Register it with the type and shape that it keeps."
+            )
+        kept.copy_(new.detach())
 
     def borrow(self, state: State, lender: "Network", prefix: str) -> State:
         """Copy the lender's weights under `prefix`, such as a shared encoder's, over this network's frozen ones."""
         theirs = lender.views(state)
         names = [name for name in self._others if name.startswith(prefix)]
-        return state | {f"{self.name}.{name}": theirs[name].detach() for name in names}
+        return self.with_spare_buffers(state | {f"{self.name}.{name}": theirs[name].detach() for name in names})
 
 
 class Target(Network):
@@ -125,7 +192,7 @@ class Target(Network):
         trained = state[self.trained.name].detach()
         blended = trained if tau == 1 else (1 - tau) * state[self.name] + tau * trained
         copied = {f"{self.name}.{name}": state[f"{self.trained.name}.{name}"] for name in self._others}
-        return state | {self.name: blended} | copied
+        return self.with_spare_buffers(state | {self.name: blended} | copied)
 
 
 def sharing_encoder(actor: nn.Module, critic: nn.Module) -> nn.Module:

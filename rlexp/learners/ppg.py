@@ -63,11 +63,11 @@ class PPG(OnPolicyLearner):
         return "n_aux_updates" if phase == "auxiliary" else "n_updates"
 
     def assess(self, state: State, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        return self.critic(state, obs), self.actor.distribution(state, obs).log_prob(action)
+        return self.critic.eval(state, obs), self.actor.eval.distribution(state, obs).log_prob(action)
 
     def snapshot(self, state: State, obs: Tensor) -> Tensor:
         """The policy's whole distribution, taken between the two phases."""
-        return self.actor.distribution(state, obs).snapshot()
+        return self.actor.eval.distribution(state, obs).snapshot()
 
     def update(self, state: State, batch: RolloutBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
         if phase == "auxiliary":
@@ -75,7 +75,7 @@ class PPG(OnPolicyLearner):
         metrics: dict[str, Tensor] = {}
         losses, halt = [], None
         if phase != "value":
-            distribution = self.actor.distribution(state, batch.obs)
+            distribution = self.actor.train.distribution(state, batch.obs)
             advantage = normalise(batch.advantage) if self.normalize_advantage else batch.advantage
             log_ratio = distribution.log_prob(batch.action) - batch.log_prob
             policy_loss, metrics = clipped_surrogate(log_ratio, advantage, inputs["clip_range"])
@@ -84,7 +84,7 @@ class PPG(OnPolicyLearner):
             state = self.actor_optimizer.step(state, losses[-1], inputs["learning_rate"])
             halt = None if self.target_kl is None else metrics["approx_kl"] > 1.5 * self.target_kl
         if phase != "policy":
-            value = self.critic(state, batch.obs)
+            value = self.critic.train(state, batch.obs)
             metrics["value_loss"] = clipped_value_loss(value, batch.value, batch.returns, inputs.get("clip_range_vf"))
             losses.append(self.vf_coef * metrics["value_loss"])
             state = self.critic_optimizer.step(state, losses[-1], inputs["learning_rate"])
@@ -94,13 +94,13 @@ class PPG(OnPolicyLearner):
 
     def _distil(self, state: State, batch: RolloutBatch, rate: Tensor) -> Update:
         """Teach the policy's features the value, while holding the policy itself where it was."""
-        distribution, auxiliary_value = self.actor.distribution_and_value(state, batch.obs)
+        distribution, auxiliary_value = self.actor.train.distribution_and_value(state, batch.obs)
         value_loss = 0.5 * error(auxiliary_value, batch.returns).square().mean()
         kl_loss = distribution.kl_from(batch.extras["snapshot"]).mean()
-        true_value_loss = 0.5 * error(self.critic(state, batch.obs), batch.returns).square().mean()
+        true_value_loss = 0.5 * error(self.critic.train(state, batch.obs), batch.returns).square().mean()
         loss = value_loss + self.clone_coef * kl_loss + self.aux_vf_coef * true_value_loss
         metrics = {"aux_value_loss": value_loss, "aux_kl_loss": kl_loss, "aux_true_value_loss": true_value_loss}
         return Update(self.aux_optimizer.step(state, loss, rate), metrics)
 
     def report(self, state: State) -> Mapping[str, Tensor]:
-        return self.actor.spread(state)
+        return self.actor.eval.spread(state)

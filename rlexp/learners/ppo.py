@@ -47,11 +47,11 @@ class PPO(OnPolicyLearner):
         self.ent_coef, self.vf_coef = ent_coef, vf_coef
 
     def assess(self, state: State, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        distribution, value = self.actor.distribution_and_value(state, obs)
+        distribution, value = self.actor.eval.distribution_and_value(state, obs)
         return value, distribution.log_prob(action)
 
     def update(self, state: State, batch: RolloutBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
-        distribution, value = self.actor.distribution_and_value(state, batch.obs)
+        distribution, value = self.actor.train.distribution_and_value(state, batch.obs)
         advantage = normalise(batch.advantage) if self.normalize_advantage else batch.advantage
         log_ratio = distribution.log_prob(batch.action) - batch.log_prob
 
@@ -73,4 +73,4 @@ class PPO(OnPolicyLearner):
         return Update(state, metrics, halt=halt)
 
     def report(self, state: State) -> Mapping[str, Tensor]:
-        return self.actor.spread(state)
+        return self.actor.eval.spread(state)

@@ -50,13 +50,13 @@ class Reinforce(OnPolicyLearner):
         self.baseline, self.normalize_advantage, self.ent_coef = baseline, normalize_advantage, ent_coef
 
     def assess(self, state: State, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        log_prob = self.actor.distribution(state, obs).log_prob(action)
+        log_prob = self.actor.eval.distribution(state, obs).log_prob(action)
         # With V = 0 and λ = 1, the advantage is the reward to go.
-        return self.critic(state, obs) if self.baseline else torch.zeros_like(log_prob), log_prob
+        return self.critic.eval(state, obs) if self.baseline else torch.zeros_like(log_prob), log_prob
 
     def update(self, state: State, batch: RolloutBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
         rate = inputs["learning_rate"]
-        distribution = self.actor.distribution(state, batch.obs)
+        distribution = self.actor.train.distribution(state, batch.obs)
         weight = normalise(batch.advantage) if self.normalize_advantage else batch.advantage
 
         policy_loss = -(weight * distribution.log_prob(batch.action)).mean()
@@ -64,9 +64,9 @@ class Reinforce(OnPolicyLearner):
         state = self.actor_optimizer.step(state, policy_loss + self.ent_coef * entropy_loss, rate)
         metrics = {"policy_loss": policy_loss, "entropy_loss": entropy_loss}
         if self.baseline:
-            metrics["value_loss"] = huber(error(self.critic(state, batch.obs), batch.returns)).mean()
+            metrics["value_loss"] = huber(error(self.critic.train(state, batch.obs), batch.returns)).mean()
             state = self.critic_optimizer.step(state, metrics["value_loss"], inputs.get("critic_learning_rate", rate))
         return Update(state, metrics)
 
     def report(self, state: State) -> Mapping[str, Tensor]:
-        return self.actor.spread(state)
+        return self.actor.eval.spread(state)

@@ -104,11 +104,11 @@ class SAC(Learner):
         rate = inputs["learning_rate"]
         if phase == CLONE:
             return clone(self.actor, self.actor_optimizer, state, batch, rate)
-        action, log_prob = self.actor.sample(state, batch.obs, inputs["noise"])
+        action, log_prob = self.actor.train.sample(state, batch.obs, inputs["noise"])
 
         metrics: dict[str, Tensor] = {}
         if self.fixed_alpha is None:
-            log_alpha = self.temperature(state)
+            log_alpha = self.temperature.train(state)
             alpha = log_alpha.detach().exp()  # its value from before this update
             metrics["ent_coef_loss"] = -log_alpha * (log_prob.detach().mean() + self.target_entropy)
             state = self.temperature_optimizer.step(state, metrics["ent_coef_loss"], rate)
@@ -116,16 +116,16 @@ class SAC(Learner):
             alpha = torch.full_like(rate, self.fixed_alpha)
 
         with torch.no_grad():
-            next_action, next_log_prob = self.actor.sample(
+            next_action, next_log_prob = self.actor.eval.sample(
                 state, batch.next_obs, inputs.get("next_noise", inputs["noise"])
             )
-            next_q = smallest(self.critic_target(state, batch.next_obs, next_action))
+            next_q = smallest(self.critic_target.eval(state, batch.next_obs, next_action))
             target = soft_target(batch.reward, batch.discount, next_q, next_log_prob, alpha)
-        errors = torch.stack([error(q, target) for q in self.critic(state, batch.obs, batch.action)])
+        errors = torch.stack([error(q, target) for q in self.critic.train(state, batch.obs, batch.action)])
         critic_loss = 0.5 * batch.mean(errors.square().sum(0))
         state = self.critic_optimizer.step(state, critic_loss, inputs.get("critic_learning_rate", rate))
 
-        actor_loss = (alpha * log_prob - smallest(self.critic(state, batch.obs, action))).mean()
+        actor_loss = (alpha * log_prob - smallest(self.critic.train(state, batch.obs, action))).mean()
         state = self.actor_optimizer.step(state, actor_loss, rate)
 
         if self.share_encoder:

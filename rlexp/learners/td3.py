@@ -62,12 +62,14 @@ class TD3(Learner):
     def update(self, state: State, batch: ReplayBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
         rate = inputs["learning_rate"]
         with torch.no_grad():
-            next_action = self.actor_target(state, batch.next_obs)
+            next_action = self.actor_target.eval(state, batch.next_obs)
             if self.noise_std:
                 smoothing = (self.noise_std * inputs["noise"]).clamp(-self.noise_clip, self.noise_clip)
                 next_action = (next_action + smoothing).clamp(-1.0, 1.0)
-            target = batch.reward + batch.discount * smallest(self.critic_target(state, batch.next_obs, next_action))
-        values = self.critic(state, batch.obs, batch.action)
+            target = batch.reward + batch.discount * smallest(
+                self.critic_target.eval(state, batch.next_obs, next_action)
+            )
+        values = self.critic.train(state, batch.obs, batch.action)
         errors = torch.stack([error(q, target) for q in values])
         critic_loss = batch.mean(errors.square().sum(0))
         state = self.critic_optimizer.step(state, critic_loss, inputs.get("critic_learning_rate", rate))
@@ -80,7 +82,9 @@ class TD3(Learner):
         }
 
         if phase == "critic_and_actor":
-            metrics["actor_loss"] = -self.critic.first(state, batch.obs, self.actor(state, batch.obs)).mean()
+            metrics["actor_loss"] = -self.critic.train.first(
+                state, batch.obs, self.actor.train(state, batch.obs)
+            ).mean()
             state = self.actor_optimizer.step(state, metrics["actor_loss"], rate)
             state = self.critic_target.blend(state, self.value_tau)
             state = self.actor_target.blend(state, self.tau)

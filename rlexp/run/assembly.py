@@ -51,6 +51,7 @@ def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: Exit
         frame_stack=plan.env.frames,
     )
     agent = plan.make_agent(learner, context)
+    engine.watch_everything = bool(plan.callbacks) or not type(agent).__module__.startswith("rlexp.")
     progress.offline_total = sum(stage.updates for stage in agent.stages)
     if settings.init_from is not None and not resuming:
         take_saved_weights(settings.init_from, learner, agent.policy, plan.env)

@@ -217,5 +217,16 @@ def _opening_lines(run: Run, continuing: bool) -> str:
         f"{plan.preset_note}\n"
         f"{facts['engine']} on {facts['device']}, {threads}"
         + ("" if ratio is None else f", {ratio:.3g} updates per environment step")
+        + "".join(f"\n{line}" for line in _ways_of_running(facts.get("graphs", {})))
         + f"\n{where}"
     )
+
+
+def _ways_of_running(graphs: dict[str, dict[str, Any]]) -> list[str]:
+    labels: dict[tuple[str, str | None], list[str]] = {}
+    for label, replay in graphs.items():
+        labels.setdefault((replay["way"], replay["reason"]), []).append(label)
+    return [
+        f"{way[0].upper()}{way[1:]} runs {', '.join(names)}" + (f", because {reason}" if reason else "")
+        for (way, reason), names in labels.items()
+    ]

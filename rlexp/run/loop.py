@@ -33,7 +33,8 @@ class Trainer(Protocol):
     def warming_up(self) -> bool: ...
 
     def facts(self) -> Tree:
-        """`updates`, `engine`, `device` and `threads` for the summary, and `updates_per_step` if known."""
+        """`updates`, `engine`, `device` and `threads` for the summary, and what it knows of `updates_per_step`,
+        `graphs` and `audits`."""
 
     def metrics(self) -> dict[str, float]: ...
 
@@ -46,7 +47,8 @@ class Trainer(Protocol):
 
 
 class Loop(Stateful):
-    saved = ("agent", "envs")
+    newer = ("_engine",)
+    saved = ("agent", "envs", *newer)
 
     def __init__(self, envs: Envs, agent: Agent) -> None:
         self.envs, self.agent, self.learner = envs, agent, agent.learner
@@ -113,6 +115,8 @@ class Loop(Stateful):
             "updates": self.agent.updater.counters().get("n_updates", 0),
             "updates_per_step": self.agent.updates_per_step,
             "engine": engine.name,
+            "graphs": {label: replay._asdict() for label, replay in engine.replays.items()},
+            "audits": {"count": engine.audits.count, "seconds": engine.audits.seconds},
             "device": str(engine.device),
             "threads": engine.threads,
         }

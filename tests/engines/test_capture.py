@@ -9,11 +9,12 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RunError
 from rlexp.core.files import cache_folder
 from rlexp.engines import Engine, cache
 from rlexp.engines.capture import session
 from rlexp.engines.native import llvm
+from tests.support.parity import graph_of
 
 CPU = torch.device("cpu")
 INDEX = np.array([[2], [0], [2], [1]])
@@ -70,6 +71,15 @@ OPERATIONS = {
     "assignment": lambda x, i: assigned(x),
     "filled_in": lambda x, i: filled_in(x),
     "strided": lambda x, i: x.diagonal() + x.as_strided((3,), (2,), 1) + (x * 2).unsqueeze_(0)[0],
+    "other_norms": lambda x, i: x.norm(p=3) + x.norm(p=1, dim=0) + F.cosine_similarity(x, x.flip(0))[:, None],
+    "any_indices": lambda x, i: (
+        x[:, i[:, 0] - 3] + x.view(2, 2, 3)[i[:, 0] // 2, :, i[:, 0]].sum() + x[[0, 0, 3, 1], :1]
+    ),
+    "under_a_mask": lambda x, i: x.clone().index_put_((x > 0,), torch.tensor(2.0)) + x[:, [True, False, True]].sum(),
+    "running": lambda x, i: x.cumprod(0) + x.prod(1, keepdim=True) + x.median(0).values + x.roll(1, 1),
+    "ignored_rows": lambda x, i: F.cross_entropy(x, i[:, 0], ignore_index=2),
+    "tensor_of_tensors": lambda x, i: x * torch.tensor([[x.detach().max(), 2, i[0, 0]]]) + x.new_tensor([i.sum()]),
+    "copying_views": lambda x, i: x * in_inference_mode(x.detach()).clone(),
     "doubles": lambda x, i: (x.double().exp().sum(0) / 3).float(),
 }
 
@@ -81,16 +91,16 @@ def assigned(x):
     return y
 
 
+@torch.inference_mode()
+def in_inference_mode(x):
+    return (x > 0).float() + x.T.reshape(4, 3) + x.T.contiguous().T + x.double().to(x)
+
+
 def filled_in(x):
     y = torch.ones(5, 3)
     earlier_view = y.T
     y[1:] = x
     return earlier_view * 2
-
-
-@pytest.fixture(params=["1", "0"], ids=["machine code", "ONNX Runtime"])
-def _either_replayer(request, monkeypatch):
-    monkeypatch.setenv("RLEXP_MACHINE_CODE", request.param)
 
 
 def both_engines(function, state, inputs):
@@ -100,6 +110,7 @@ def both_engines(function, state, inputs):
         program = Engine(name, CPU).compile("it", function, own, {k: np.zeros_like(v) for k, v in inputs.items()})
         for key, value in inputs.items():
             program.inputs[key][...] = value
+        program = program if name == "eager" else graph_of(program)  # unaudited, so that a difference is shown here
         program.run()
         results.append(dict(program.run()) | {f"state {key}": value.numpy() for key, value in own.items()})
     return results
@@ -112,7 +123,7 @@ def assert_same(eager, captured):
         np.testing.assert_allclose(captured[name], expected, rtol=2e-5, atol=2e-5, err_msg=name)
 
 
-@pytest.mark.usefixtures("_either_replayer")
+@pytest.mark.usefixtures("either_replayer")
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_an_operation_and_its_gradient(name):
     def function(state, inputs):
@@ -132,7 +143,7 @@ def test_a_convolution_forward():
     assert_same(*both_engines(lambda state, inputs: ({}, {"y": network(inputs["x"])}), {}, {"x": x}))
 
 
-@pytest.mark.usefixtures("_either_replayer")
+@pytest.mark.usefixtures("either_replayer")
 def test_new_state_may_be_old_state_an_input_a_constant_or_an_output_too():
     def function(state, inputs):
         doubled = 2 * state["c"]
@@ -145,30 +156,61 @@ def test_new_state_may_be_old_state_an_input_a_constant_or_an_output_too():
     assert [captured[f"state {name}"][0] for name in "abcde"] == [1, 2, 8, 7, 1]
 
 
-COUNTER = torch.zeros(())
-UNCAPTURABLE = {
-    "item": (lambda x: x * x.sum().item(), "value"),
-    "branch": (lambda x: x if x.sum() > 0 else -x, "value"),
-    "numpy": (lambda x: torch.from_numpy(x.numpy() + 1), "value"),
-    "tolist": (lambda x: torch.tensor(x.tolist()), "value"),
-    "mask": (lambda x: x[x > 0].sum(), "value"),
-    "random": (lambda x: x + torch.randn(3), "global generator"),
-    "dropout": (lambda x: F.dropout(x), "global generator"),
-    "input_changed": (lambda x: x.add_(1), "in place"),
-    "global_changed": (lambda x: x + COUNTER.add_(1), "lasting tensor"),
-    "unknown": (lambda x: x.lgamma(), "no counterpart for lgamma"),
+EDGES = np.float32([[np.inf, -np.inf, np.nan], [0, 1e-30, -1e-9], [-20, 25, -88], [1, 0.3, -7.5]])
+AT_THE_EDGES = {
+    **{name: getattr(torch, name) for name in ["log1p", "expm1", "sigmoid", "exp", "sign", "atanh", "asinh", "erf"]},
+    **{name: getattr(F, name) for name in ["softplus", "logsigmoid", "elu", "selu", "silu", "mish", "leaky_relu"]},
+    "root_of_relu": lambda x: x.relu().sqrt(),
+    "extremes": lambda x: torch.cat([x.amax(0), x.amin(1), x.max(1).values, x.max()[None], x.argmin(0)]),
+    "pairs": lambda x: torch.maximum(x, x.flip(0)) + torch.minimum(x.flip(1), x) + x.clamp(-1, 1),
+    "floor_division": lambda x: torch.stack([x.detach() // 0.1, x % 0.1, x % -0.3, x.fmod(0.3), 1 // x.detach()]),
+    "powers": lambda x: torch.stack([x**3, x**-2, x**0.5, x**1.7, 2**x, x**0]),
+    "logsumexp": lambda x: torch.cat([x.logsumexp(1), x[:1, 1:2].logsumexp(1), x[:1, :2].logsumexp(1)]),
+    "masked_softmax": lambda x: x[1:].masked_fill(x[1:] < 0, -np.inf).log_softmax(1),
+    "sorted": lambda x: torch.stack([x.flatten().argsort(), x.flatten().argsort(descending=True)]),
+    "pooled": lambda x: torch.cat([F.max_pool1d(x, 2, 1), F.adaptive_avg_pool1d(x.T[:2], 3).T], 0),
 }
 
 
-@pytest.mark.parametrize("name", UNCAPTURABLE)
-def test_what_cannot_be_replayed_is_refused_or_run_eagerly(name, caplog):
-    operation, reason = UNCAPTURABLE[name]
-    arguments = ("the update", lambda state, inputs: ({}, {"y": operation(inputs["x"])}), {}, {"x": np.ones(3, "f")})
-    with pytest.raises(RequestError, match=f"engine=cpu_graph cannot capture the update: .*{reason}"):
-        Engine("cpu_graph", CPU).compile(*arguments)
-    engine = Engine("auto", CPU)
-    assert np.isfinite(engine.compile(*arguments).run()["y"]).all()
-    assert engine.name == "eager" and "runs eagerly" in caplog.text and reason in caplog.text
+@pytest.mark.usefixtures("either_replayer")
+@pytest.mark.parametrize("name", AT_THE_EDGES)
+def test_tails_infinities_and_nan(name):
+    def function(state, inputs):
+        x = inputs["x"].detach().requires_grad_()
+        y = AT_THE_EDGES[name](x)
+        return {}, {"y": y} | ({"gradient": torch.autograd.grad(y.sum(), x)[0]} if y.requires_grad else {})
+
+    eager, captured = both_engines(function, {}, {"x": EDGES})
+    for key, expected in eager.items():
+        np.testing.assert_allclose(captured[key], expected, rtol=1e-5, atol=1e-37, err_msg=key)
+
+
+@pytest.mark.usefixtures("either_replayer")
+@pytest.mark.parametrize(
+    ("operation", "message"),
+    [
+        (lambda x, i: x[i], "out of range for a length of 3"),
+        (lambda x, i: x.gather(0, i - 4 * (i > 2)), "out of range"),
+        (lambda x, i: x.index_add(0, i * 10**12 * (i > 2), x[:2]), "out of range"),
+        (lambda x, i: F.one_hot(i, 3), "out of range"),
+        (lambda x, i: i // (3 - i), "divided by zero"),
+        (lambda x, i: torch.multinomial(x * (2.5 - i.max()), 1), "probabilities are negative"),
+    ],
+)
+@pytest.mark.parametrize("together", [False, True])
+def test_a_replay_stops_where_pytorch_would(operation, message, together):
+    def function(state, inputs):
+        return {}, {"y": operation(inputs["x"], inputs["i"])}
+
+    program = Engine("cpu_graph", CPU).compile("it", function, {}, {"x": np.ones(3, "f"), "i": np.array([0, 2])})
+    program.run(), program.run()
+    getattr(program, "_program", program)._due = np.inf  # in an audit, PyTorch itself would raise
+    with pytest.raises(RunError, match=rf"{message}.*test_capture.py:\d+"):
+        if together:
+            program.repeat(3, {"i": np.array([[0, 1], [3, 1], [1, 1]])})
+        else:
+            program.inputs["i"][0] = 3
+            program.run()
 
 
 def scaled(factor):
@@ -182,7 +224,7 @@ def graphs(tmp_path, monkeypatch):
     return cache_folder() / "graphs"
 
 
-@pytest.mark.usefixtures("_either_replayer")
+@pytest.mark.usefixtures("either_replayer")
 def test_the_cache_is_hit_by_the_same_graph_and_by_no_other(graphs, monkeypatch):
     assert (scaled(2), scaled(3), len(list(graphs.iterdir()))) == (2, 3, 2)
     monkeypatch.setattr(session, "_serialise", None)

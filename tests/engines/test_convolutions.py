@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from rlexp.engines.cpu_graph import CpuGraph
-from rlexp.engines.native import pieces, products
+from rlexp.engines.native import pieces
 from rlexp.engines.native.machine import MachineCode
 from rlexp.engines.program import CaptureError
 
@@ -40,10 +40,10 @@ def random_case(seed):
     return with_gradients(network), state
 
 
+@pytest.mark.usefixtures("each_instruction_set")
 @pytest.mark.parametrize("seed", range(16))
 def test_any_shape_stride_and_padding_on_any_number_of_threads(seed, monkeypatch):
     monkeypatch.setattr(pieces, "_LEAST_ELEMENTS", 1)
-    monkeypatch.setattr(products, "processor", lambda: ("", "+avx2" if seed < 8 else "+avx512f"))  # for its tiles
     function, state = random_case(seed)
     alone, shared = (CpuGraph(function, state, {}, threads) for threads in (1, 2))
     assert isinstance(alone.replayer, MachineCode)
@@ -72,6 +72,11 @@ def test_one_value_may_stand_for_both_axes(keys):
     assert_as_eager(with_gradients(lambda x, weight: F.conv2d(x, weight, **keys)), {"x": x, "weight": weight})
 
 
+def test_a_sequence_is_an_image_of_one_row():
+    x, weight = (torch.linspace(-1, 2, 72).sin().view(shape) for shape in [(3, 2, 12), (12, 2, 3)])
+    assert_as_eager(with_gradients(lambda x, weight: F.conv1d(x, weight, None, 2, 1)), {"x": x, "weight": weight})
+
+
 def assert_as_eager(function, state):
     actual = CpuGraph(function, state, {}, 1).run()
     for name, value in function(state, {})[1].items():
@@ -83,9 +88,9 @@ def assert_as_eager(function, state):
     [
         (lambda x, w: F.conv2d(x, w, dilation=2), "dilated"),
         (lambda x, w: F.conv2d(x, w[:, :1], groups=2), "grouped"),
-        (lambda x, w: F.conv1d(x[:, :, 0], w[:, :, 0]), "not over two axes"),
+        (lambda x, w: F.conv3d(x[:, :, None], w[:, :, None]), "over three axes"),
         (lambda x, w: F.conv2d(x.repeat(1, 90, 1, 1), w.repeat(90, 90, 1, 1)), "more than 262,144 weights"),
-        (lambda x, w: F.gelu(F.conv2d(x, w)), "needs machine code, which is ruled out by Erf"),
+        (lambda x, w: F.conv_transpose2d(x, w), r"no counterpart for convolution .*test_convolutions.py:\d+"),
     ],
 )
 def test_what_machine_code_lacks_is_named(network, reason):

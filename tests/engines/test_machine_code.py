@@ -10,6 +10,7 @@ from rlexp.engines import Engine
 from rlexp.engines.cpu_graph import CpuGraph
 from rlexp.engines.native import products
 from rlexp.engines.native.machine import MachineCode
+from tests.support.parity import graph_of
 from tests.support.parts import loop_of
 from tests.support.random_programs import random_program
 from tests.support.variants import VARIANTS
@@ -22,20 +23,31 @@ def natively(function, *arrays):
     return graph.run()["y"].copy()
 
 
+@pytest.mark.usefixtures("each_instruction_set")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", ["exp", "log", "tanh", "sigmoid"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "sin", "cos"])
 def test_a_series_is_right_to_the_last_bits_and_at_the_edges(name, dtype):
     limits = np.finfo(dtype)
-    sizes = np.geomspace(float(limits.smallest_subnormal), 1e38 if name in ("log", "tanh") else 80, 2000)
-    x = np.concatenate([sizes, -sizes, np.linspace(-20, 20, 4001), [0, 1e30, -1e30, np.inf, -np.inf, np.nan]])
-    x = x.astype(dtype)
-    expected = getattr(torch, name)(torch.from_numpy(x).double()).numpy().astype(dtype)
-    np.testing.assert_allclose(natively(getattr(torch, name), x), expected, rtol=4 * limits.eps, atol=limits.tiny)
+    sizes = np.geomspace(float(limits.smallest_subnormal), 80 if name == "sigmoid" else 1e38, 2000)
+    # Where exp overflows, and where it passes through the denormal numbers.
+    ends = [np.linspace(-0.5, 0.5, 50) + np.log(float(limits.max)), np.log(float(limits.tiny)) - np.linspace(0, 40, 99)]
+    x = [
+        sizes,
+        -sizes,
+        np.linspace(-20, 20, 4001),
+        np.arange(99) * np.pi / 2,
+        [0, 1e30, -1e30, np.inf, -np.inf, np.nan],
+    ]
+    x = np.concatenate(x + ends * (name != "sigmoid")).astype(dtype)
+    expected = getattr(torch, name)(torch.from_numpy(x).double()).to(torch.from_numpy(x).dtype).numpy()
+    actual = natively(getattr(torch, name), x)
+    np.testing.assert_allclose(actual, expected, rtol=4 * limits.eps, atol=2 * limits.smallest_subnormal)
 
 
 lengths = st.sampled_from([1, 2, 3, 4, 7, 8, 13, 16, 33, 64, 70, 128])
 
 
+@pytest.mark.usefixtures("each_instruction_set")
 @settings(max_examples=25)
 @given(lengths, lengths, lengths, st.booleans(), st.booleans())
 def test_products_of_any_shape_and_layout(rows, terms, columns, flip_a, flip_b):
@@ -47,6 +59,20 @@ def test_products_of_any_shape_and_layout(rows, terms, columns, flip_a, flip_b):
 
     actual = natively(product, a.T.copy() if flip_a else a, b.T.copy() if flip_b else b, bias)
     np.testing.assert_allclose(actual, a.astype(float) @ b + bias, atol=3e-5)
+
+
+@pytest.mark.usefixtures("each_instruction_set")
+@settings(max_examples=12)
+@given(lengths, lengths, lengths, st.booleans(), st.booleans())
+def test_batched_products_of_any_shape_and_layout(rows, terms, columns, flip_a, flip_b):
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal(shape, np.float32) for shape in [(3, rows, terms), (3, terms, columns)])
+
+    def product(a, b):
+        return torch.bmm(a.mT if flip_a else a, b.mT if flip_b else b)
+
+    actual = natively(product, a.mT.copy() if flip_a else a, b.mT.copy() if flip_b else b)
+    np.testing.assert_allclose(actual, a.astype(float) @ b, atol=3e-5)
 
 
 @pytest.mark.parametrize("rows", [3, 32, 37])
@@ -69,22 +95,24 @@ def test_wider_numbers_are_not_written_over_bytes_that_are_still_to_be_read():
     assert state["x"].view(torch.float32).tolist() == list(range(64))
 
 
-@pytest.mark.parametrize(("shape", "native"), [((512, 512), True), ((1200, 1200), False), ((8, 256, 256), False)])
-def test_large_and_batched_products_go_to_onnx_runtime(shape, native):
+@pytest.mark.parametrize(("shape", "native"), [((512, 512), True), ((1200, 1200), False), ((8, 256, 256), True)])
+def test_large_products_go_to_onnx_runtime(shape, native):
     graph = CpuGraph(lambda state, inputs: ({}, {"y": state["x"] @ state["x"]}), {"x": torch.ones(shape)}, {}, 1)
     assert isinstance(graph.replayer, MachineCode) == native
+    assert native or "1.7 billion multiply-adds" in graph.replay.reason
     assert (graph.run()["y"] == shape[-1]).all()
 
 
 def test_the_tile_that_a_processor_takes_changes_no_bit(monkeypatch):
     a, b = np.random.default_rng(0).standard_normal((2, 70, 70), np.float32)
     results = []
-    for features in ("+avx2", "+avx512f"):
-        monkeypatch.setattr(products, "processor", lambda features=features: ("", features))
+    for tile in [(6, 16), (6, 64)]:
+        monkeypatch.setattr(products, "_tile", lambda rows, columns, tile=tile: tile)
         results.append(natively(torch.mm, a, b))
     np.testing.assert_array_equal(*results)
 
 
+@pytest.mark.usefixtures("each_instruction_set")
 @settings(max_examples=15)
 @given(st.lists(lengths, min_size=2, max_size=2), st.integers(0, 1), st.sampled_from(["sum", "amax", "amin", "argmax"]))
 def test_reductions_of_any_shape(shape, axis, name):
@@ -92,15 +120,14 @@ def test_reductions_of_any_shape(shape, axis, name):
     np.testing.assert_array_equal(natively(lambda x: getattr(x, name)(axis), x), getattr(np, name)(x, axis))
 
 
-# The table is updated on the host, and that variant's GELU needs ONNX Runtime.
-@pytest.mark.parametrize("name", sorted(VARIANTS.keys() - {"q_table", "reinforce-baseline"}))
-def test_every_algorithms_update_is_machine_code(name):
-    programs = [
-        program for program, _ in loop_of(*VARIANTS[name](), "engine=cpu_graph").agent.updater._programs.values()
-    ]
-    assert programs and all(isinstance(program.replayer, MachineCode) for program in programs)
+@pytest.mark.parametrize("name", sorted(VARIANTS.keys() - {"q_table"}))  # the table is updated on the host
+def test_every_algorithms_graphs_are_machine_code(name):
+    graphs = loop_of(*VARIANTS[name](), "engine=cpu_graph").facts()["graphs"]
+    assert any("the update" in label for label in graphs)
+    assert {replay["way"] for replay in graphs.values()} == {"machine code"}
 
 
+@pytest.mark.usefixtures("each_instruction_set")
 @pytest.mark.parametrize("seed", range(20))
 def test_random_programs_that_overwrite_the_state_they_read(seed):
     function, first_state = random_program(seed, [2, 3, 8, 17, 24, 70])
@@ -109,5 +136,5 @@ def test_random_programs_that_overwrite_the_state_they_read(seed):
         state = first_state()
         program = Engine(engine, torch.device("cpu")).compile("it", function, state, {})
         results.append([program.run()["y"], *state.values()])
-    assert isinstance(program.replayer, MachineCode)
+    assert isinstance(graph_of(program).replayer, MachineCode)
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-4)

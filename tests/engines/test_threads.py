@@ -11,6 +11,7 @@ import torch
 from rlexp.engines.cpu_graph import CpuGraph
 from rlexp.engines.native import pieces, team
 from rlexp.engines.native.values import Buffer, Kernel, dense, sliced
+from tests.support.parity import graph_of
 from tests.support.parts import advance, loop_of, state_of
 from tests.support.random_programs import random_program
 from tests.support.variants import VARIANTS
@@ -58,7 +59,8 @@ def test_training(name):
         loop = loop_of(*VARIANTS[name](), "algo.net_arch=[128,136]", "algo.batch_size=100", f"threads={threads}")
         advance(loop, 100)
         assert loop.agent.updater.calls > 10
-        assert all(has_a_team(program) == (threads > 1) for program, _ in loop.agent.updater._programs.values())
+        programs = loop.agent.updater._programs.values()
+        assert all(has_a_team(graph_of(prepared.program)) == (threads > 1) for prepared in programs)
         states.append(state_of(loop))
     np.testing.assert_equal(*states)
 
@@ -66,7 +68,7 @@ def test_training(name):
 @pytest.mark.usefixtures("_cut_everything")
 def test_the_caller_does_it_all_if_no_helper_comes_and_a_late_helper_does_nothing(monkeypatch):
     late = []
-    monkeypatch.setattr(team, "_help", lambda calls, work, kept_alive: late.append(work))
+    monkeypatch.setattr(team, "_help", lambda calls, work, report, kept_alive: late.append(work))
     state = {"x": torch.zeros(64, 64)}
     program = CpuGraph(lambda state, inputs: ({"x": state["x"] + 1}, {}), state, {}, threads=2)
     for _ in range(3):
@@ -89,6 +91,25 @@ def test_helpers_end_with_their_program():
     for helper in helpers:
         helper.join(30)
     assert [helper.is_alive() for helper in helpers] == [False, False]
+
+
+def test_a_team_that_is_not_given_its_cores_pauses_for_ever_longer_until_it_is():
+    cores, pauses = team.Cores(threads=2), []
+    for given in (2.0, 1.1, 1.1, *[1.0] * 5, 1.9, 1.0):
+        cores.note(now=100, wall=0.02, given=0.02 * given)
+        cores.note(now=100, wall=0.02, given=0.02 * given)
+        pauses.append(round(cores.shared_until - 100, 1))
+    assert pauses == [0, 0.1, 0.2, 0.4, 0.8, 1.6, 3, 3, 0, 0.1]
+
+
+@pytest.mark.usefixtures("_cut_everything")
+def test_during_a_pause_no_helper_is_woken_and_no_bit_changes(monkeypatch):
+    monkeypatch.setattr(team, "_help", lambda *arguments: None)  # so what they are sent stays in their queues
+    function, first_state = random_program(3, [70, 128])
+    program = CpuGraph(function, first_state(), {}, threads=2)
+    (crew := program.replayer.run.__self__).cores.shared_until = np.inf
+    assert [program.run()["y"].tobytes() for _ in range(4)] == [y for y, *_ in rounds_of(function, first_state(), 1)]
+    assert [calls.empty() for calls in crew._calls] == [True]
 
 
 def test_a_kernel_waits_for_whatever_writes_its_memory_or_reads_what_it_overwrites():

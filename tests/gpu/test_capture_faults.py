@@ -8,6 +8,7 @@ import torch
 
 from rlexp.core.errors import RequestError
 from rlexp.engines import Engine
+from tests.support.parity import graph_of
 
 GPU = torch.device("cuda", 0)
 EXAMPLE = {"flag": np.array([True]), "by": np.array([1.0, 2.0])}
@@ -90,7 +91,7 @@ def test_an_earlier_runs_graph_is_not_collected_during_a_capture(monkeypatch):
         earlier.clear()
         return begin()
 
-    earlier.append(compiled(counting)[0]._graph)
+    earlier.append(graph_of(compiled(counting)[0])._graph)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", graph_whose_capture_finds_garbage)
 
     def allocating(state, inputs):

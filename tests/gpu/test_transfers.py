@@ -10,6 +10,7 @@ from rlexp.core import device_queue
 from rlexp.core.arrays import take, to_host, write, write_later, zeros
 from rlexp.core.streams import GLOBAL_GENERATORS
 from rlexp.engines import Engine
+from rlexp.engines.guarded import GuardedProgram
 from tests.support.parts import advance, loop_of
 from tests.support.running import pretrained, rows, small, train
 from tests.support.transfers import Transfers
@@ -17,6 +18,12 @@ from tests.support.transfers import Transfers
 GPU = torch.device("cuda", 0)
 ONE_EACH_WAY = ["up", "down"]
 GREEDY = "algo.exploration_initial_eps=0 algo.exploration_final_eps=0"
+
+
+@pytest.fixture(autouse=True)
+def _without_audits(monkeypatch):
+    """They make transfers of their own, at runs that depend on the clock."""
+    monkeypatch.setattr(GuardedProgram, "_takes_its_turn", lambda self: False)
 
 
 def transfers_in_each_step(algo, words, steps):

@@ -84,6 +84,7 @@ def test_it_learns_by_name_alone_on_all_seeds_but_one(algo, env, mark):
     print(
         f"| {env} | {algo} | {mark} | {', '.join(f'{x:.1f}' for x in scores)} | {results[0].steps:,} | {seconds:.0f} |"
     )
+    assert {result.engine for result in results} == {"cpu_graph"}  # so no audit raised an alarm
     assert sum(score < mark for score in scores) <= 1
 
 

@@ -1,20 +1,43 @@
 """Comparing an engine with `eager`, from the same state and noise."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 import numpy as np
 import pytest
 
-from tests.support.parts import advance, loop_of, state_of
+from rlexp.engines import guarded
+from rlexp.engines.guards import audit
+from tests.support.parts import advance, learn_offline, loop_of, state_of
+
+
+@contextmanager
+def auditing_every_run(tolerance=audit.TOLERANCE):
+    with mock.patch.object(guarded, "_FIRST_AUDITS", np.inf), mock.patch.object(audit, "TOLERANCE", tolerance):
+        yield
+
+
+def graph_of(program):
+    """Without what guards it and what draws its random key."""
+    return getattr(program, "_program", program).program
 
 
 def assert_same_updates(overrides, engine, device="cpu"):
+    """Each update starts from the same state on both, and changes every layer's weights and gradient alike, to 1e-4.
+
+    Two runs left to themselves part for good once a ReLU's input lies within rounding of 0, since the engines then
+    disagree on one unit's gradient, and Adam makes a full step of that.
+    """
     eager, captured = (loop_of(*overrides, f"engine={name}", device=device) for name in ("eager", engine))
     start = state_of(eager)
-    for loop in (eager, captured):
-        advance(loop, 40)
-    expected, actual = state_of(eager), state_of(captured)
+    with auditing_every_run(1e-4):
+        for turn in range(41):
+            for loop in (eager, captured):  # any updates on a data set come first
+                advance(loop, 1) if turn else learn_offline(loop, 40)
+            assert captured.metrics() == pytest.approx(eager.metrics(), rel=1e-3, abs=2e-5)
+            for name, values in eager.agent.updater.state.items():
+                captured.agent.updater.state[name].copy_(values)
     assert captured.facts()["engine"] == engine
     assert eager.facts()["updates"] == captured.facts()["updates"] >= 3
-    assert (expected[eager.learner.acts_with] != start[eager.learner.acts_with]).any()
-    for name, values in expected.items():
-        np.testing.assert_allclose(actual[name], values, rtol=1e-3, atol=2e-5, err_msg=name)
-    assert captured.metrics() == pytest.approx(eager.metrics(), rel=1e-3, abs=2e-5)
+    assert captured.facts()["audits"]["count"] >= captured.facts()["updates"] or eager.learner.host_only
+    assert (state_of(eager)[eager.learner.acts_with] != start[eager.learner.acts_with]).any()

@@ -26,13 +26,17 @@ def loop_of(*overrides, device="cpu"):
     return loop
 
 
+def learn_offline(loop, most_in_a_stage):
+    for stage in loop.agent.stages if not loop.agent.progress.offline_updates else ():
+        for _ in range(min(stage.updates, most_in_a_stage)):
+            stage.learn()
+            loop.agent.progress.offline_updates += 1
+
+
 def advance(loop, vector_steps):
     """Step as the run does, and return the steps."""
     agent, steps = loop.agent, []
-    for stage in agent.stages if not agent.progress.offline_updates else ():
-        for _ in range(min(stage.updates, vector_steps)):
-            stage.learn()
-            agent.progress.offline_updates += 1
+    learn_offline(loop, vector_steps)
     for _ in range(vector_steps if agent.collects else 0):
         steps.append(loop.envs.step(agent.act(loop.envs.obs)))
         agent.progress.steps += loop.envs.n_envs

@@ -1,6 +1,7 @@
 """A finished graph: only the nodes that its results need, each once, in order and with names."""
 
 import hashlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from rlexp.engines.capture.nodes import Node, apply, literal
 
 Key = tuple[str, str]
-"""A role (`state`, `input` or `output`) and a name."""
+"""A role (`state`, `input`, `output` or `fault`) and a name."""
 
 
 class Graph:
@@ -43,7 +44,7 @@ class Graph:
                 continue
             pending.pop()
             inputs = tuple(self._canonical[item] for item in plain.inputs)
-            plain = Node(plain.op, inputs, plain.shape, plain.dtype, plain.attributes)
+            plain = replace(plain, inputs=inputs)
             signature = _signature(plain, self.names)
             if signature not in self._distinct:
                 self._distinct[signature] = self._append(plain)

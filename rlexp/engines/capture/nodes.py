@@ -1,7 +1,6 @@
-"""A graph of ONNX operations with fixed shapes, simplified as it is built.
+"""A graph of `operations` with fixed shapes, simplified as it is built.
 
-A node costs ONNX Runtime most of a microsecond whatever its size, and a small update has hundreds. So the
-constructors here fold what they can: layout changes cancel, broadcasts are left implicit, and a contiguous
+The constructors here fold what they can: layout changes cancel, broadcasts are left implicit, and a contiguous
 piece of a source becomes a source of its own.
 """
 
@@ -17,13 +16,14 @@ Shape = tuple[int, ...]
 BOOL, FLOAT, INT = np.dtype(bool), np.dtype(np.float32), np.dtype(np.int64)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Node:
-    op: str  # an ONNX operator, or "Source" (memory that is bound at run time), or "Constant"
+    op: str  # a key of `OPERATIONS`. A "Source" is memory that is bound at run time
     inputs: tuple["Node", ...]
     shape: Shape
     dtype: np.dtype[Any]
     attributes: dict[str, Any] = field(default_factory=dict)
+    origin: str = ""  # PyTorch's operation and the user's line, for messages
 
     @property
     def size(self) -> int:
@@ -55,7 +55,7 @@ def literal(value: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> Node:
 
 
 def constant(array: np.ndarray) -> Node:
-    if array.size > 1 and (array == array.flat[0]).all():
+    if array.size > 1 and (array == array.flat[0]).all() and (np.signbit(array) == np.signbit(array.flat[0])).all():
         return full(array.shape, array.flat[0], array.dtype)
     return literal(array)
 
@@ -107,6 +107,8 @@ def narrow(x: Node, axis: int, start: int, stop: int, step: int = 1) -> Node:
     shape = (*x.shape[:axis], len(range(start, stop, step)), *x.shape[axis + 1 :])
     if shape == x.shape:
         return x
+    if x.op == "Constant":
+        return literal(x.attributes["value"][(slice(None),) * axis + (slice(start, stop, step),)])
     if x.op == "Source" and step == 1 and math.prod(x.shape[:axis]) == 1:
         offset = x.attributes["offset"] + start * math.prod(x.shape[axis + 1 :])
         return source(x.attributes["key"], offset, shape, x.dtype)
@@ -132,6 +134,29 @@ def concat(parts: Sequence[Node], axis: int) -> Node:
         if sum(row.op == "Reshape" for row in rows) + 1 < sum(part.op == "Reshape" for part in parts):
             return reshape(concat(rows, 1), shape)
     return apply("Concat", parts, shape, axis=axis)
+
+
+def padded(x: Node, axis: int, before: int, after: int) -> Node:
+    zeros = [full((*x.shape[:axis], length, *x.shape[axis + 1 :]), 0, x.dtype) for length in (before, after)]
+    return concat([zeros[0], x, zeros[1]], axis)
+
+
+def along(vector: Node, axis: int, rank: int) -> Node:
+    """With length 1 on every other axis."""
+    return reshape(vector, tuple(vector.size if i == axis else 1 for i in range(rank)))
+
+
+def take(x: Node, index: Node, axis: int) -> Node:
+    """`x` and `index` have as many axes as each other, and broadcast on all but `axis`."""
+    shape = np.broadcast_shapes((*x.shape[:axis], 1, *x.shape[axis + 1 :]), index.shape)
+    compact = reshape(index.compact, (1,) * (len(shape) - len(index.compact.shape)) + index.compact.shape)
+    taken = np.broadcast_shapes((*x.shape[:axis], 1, *x.shape[axis + 1 :]), compact.shape)
+    return expand(apply("Take", [x, compact], taken, axis=axis), shape)
+
+
+def put(x: Node, index: Node, values: Node, axis: int, how: str | None = None) -> Node:
+    """`index` broadcasts to `values`. `how` is the operation that joins a value to what is there already."""
+    return apply("Put", [x, index.compact, cast(values, x.dtype)], x.shape, axis=axis, how=how)
 
 
 _NEUTRAL = {"Mul": 1, "Div": 1, "Add": 0, "Sub": 0}
@@ -161,17 +186,20 @@ def elementwise(op: str, *operands: Node, dtype: npt.DTypeLike | None = None, **
 def reduce(op: str, x: Node, axes: Sequence[int]) -> Node:
     """Keeps the reduced axes, with length 1."""
     axes = sorted(axis for axis in axes if x.shape[axis] != 1)
-    if not axes:
-        return x
     shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
-    before, after = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
-    length = x.size // max(math.prod(shape), 1)
-    adjacent = before * length * after == x.size
-    if op == "ReduceSum" and x.dtype == FLOAT and adjacent and min(before, after) == 1 < before * after:
-        # As a product with ones, which ONNX Runtime does several times faster than a partial sum.
-        rows = reshape(x, (length, after)) if before == 1 else transpose(reshape(x, (before, length)), (1, 0))
-        return reshape(matrix_product(literal(np.ones((1, length)), FLOAT), rows), shape)
-    return apply(op, [x, literal(axes, INT)], shape, keepdims=1)
+    return apply(op, [x, literal(axes, INT)], shape, keepdims=1) if axes else x
+
+
+def total(x: Node, axes: Sequence[int]) -> Node:
+    """As `reduce`. The sums of a matrix's rows or columns are a product with ones, which is several times faster."""
+    plain, axes = reduce("ReduceSum", x, axes), sorted(axis for axis in axes if x.shape[axis] != 1)
+    if not axes or x.dtype != FLOAT:
+        return plain
+    before, after, length = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :]), x.size // plain.size
+    if before * length * after != x.size or not min(before, after) == 1 < before * after:
+        return plain
+    rows = reshape(x, (length, after)) if before == 1 else transpose(reshape(x, (before, length)), (1, 0))
+    return reshape(matrix_product(literal(np.ones((1, length)), FLOAT), rows), plain.shape)
 
 
 def matrix_product(a: Node, b: Node, bias: Node | None = None) -> Node:

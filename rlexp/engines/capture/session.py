@@ -4,6 +4,7 @@ import os
 import platform
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ import onnxruntime  # rlexp/__init__.py has turned its telemetry off
 from rlexp.core.version import VERSION
 from rlexp.engines.cache import cached
 from rlexp.engines.capture.graph import Graph, Key
+from rlexp.engines.capture.nodes import Node
+from rlexp.engines.operations import OPERATIONS
 from rlexp.engines.program import CaptureError
 
 _OPSET, _IR_VERSION = 20, 9
@@ -23,6 +26,7 @@ class Session:
     def __init__(
         self, graph: Graph, memory: Mapping[Key, np.ndarray], outputs: Mapping[Key, np.ndarray], threads: int
     ) -> None:
+        graph = _in_onnx(graph)
         # A new value is copied over the old one only when the whole graph has run, since any node may still read it.
         results = {key: outputs.get(key, np.zeros(node.shape, node.dtype)) for key, node in graph.results.items()}
         self._copies = [(memory[key], array) for key, array in results.items() if key not in outputs]
@@ -43,6 +47,16 @@ class Session:
         self._session.run_with_iobinding(self._binding)
         for old, new in self._copies:
             old[...] = new
+
+
+def _in_onnx(graph: Graph) -> Graph:
+    spelled: dict[Node, Node] = {}
+    for node in graph.nodes:
+        if (spelling := OPERATIONS[node.op].onnx) is None:
+            raise CaptureError(f"ONNX has no counterpart for {node.origin}")
+        plain = replace(node, inputs=tuple(spelled[item] for item in node.inputs))
+        spelled[node] = replace(plain, op=spelling) if isinstance(spelling, str) else spelling(plain)
+    return Graph({key: spelled[node] for key, node in graph.results.items()})
 
 
 def _open(graph: Graph, threads: int) -> onnxruntime.InferenceSession:

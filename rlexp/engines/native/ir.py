@@ -1,5 +1,6 @@
 """Writing one function in LLVM's text form, with vectors of any length, which LLVM fits to the processor."""
 
+import math
 import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,7 +9,8 @@ import numpy as np
 
 from rlexp.engines.native.values import DType
 
-_TYPE_NAMES = {"float32": "float", "float64": "double", "int64": "i64", "int32": "i32", "uint8": "i8", "bool": "i1"}
+_TYPE_NAMES = {"float32": "float", "float64": "double", "uint8": "i8", "bool": "i1"}
+_TYPE_NAMES |= {f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)}
 TYPES = {np.dtype(name): kind for name, kind in _TYPE_NAMES.items()}
 _SUFFIXES = {"float": "f32", "double": "f64"}
 
@@ -19,6 +21,11 @@ class Vector(NamedTuple):
     name: str
     lanes: int
     element: str
+
+    @property
+    def is_finite_constant(self) -> bool:
+        bits = self.name.partition(" 0x")[2].rstrip(")")
+        return bool(bits) and math.isfinite(struct.unpack(">d", bytes.fromhex(bits))[0])
 
     @property
     def type(self) -> str:
@@ -70,6 +77,22 @@ class Function:
     def convert(self, name: str, x: Vector, element: str) -> Vector:
         return Vector(self.assign(f"{name} {x} to <{x.lanes} x {element}>"), x.lanes, element)
 
+    def cast(self, x: Vector, given: DType, wanted: DType) -> Vector:
+        element, signed, wider = TYPES[wanted], given.kind == "i", wanted.itemsize > given.itemsize or given.kind == "b"
+        if wanted.kind == "b":
+            return self.op("fcmp une" if given.kind == "f" else "icmp ne", x, 0)
+        if element == x.element:
+            return x
+        if wanted.kind == "f" and given.kind == "f":
+            return self.convert("fpext" if wider else "fptrunc", x, element)
+        if wanted.kind == "f":
+            return self.convert("sitofp" if signed else "uitofp", x, element)
+        if given.kind == "f":  # what does not fit becomes whatever the processor makes of it, as in PyTorch
+            whole = self.convert("fptosi", x, "i64" if wanted.itemsize == 8 else "i32")
+            whole = whole._replace(name=self.assign(f"freeze {whole}"))
+            return whole if whole.element == element else self.convert("trunc", whole, element)
+        return self.convert(("sext" if signed else "zext") if wider else "trunc", x, element)
+
     def select(self, condition: Vector, a: Vector | float, b: Vector) -> Vector:
         a = a if isinstance(a, Vector) else constant(a, b.lanes, b.element)
         return b._replace(name=self.assign(f"select {condition}, {a}, {b}"))
@@ -77,12 +100,37 @@ class Function:
     def call(self, name: str, result: str, arguments: Sequence[str], flags: str = "") -> str:
         """Each argument is a type, then a space and a value."""
         types = [text[: text.index(">") + 1] if text.startswith("<") else text.split()[0] for text in arguments]
-        self.declarations.add(f"declare {result} @llvm.{name}({', '.join(types)})")
-        return self.assign(f"call {flags} {result} @llvm.{name}({', '.join(arguments)})")
+        self.declarations.add(f"declare {result} @{name}({', '.join(types)})")
+        return self.assign(f"call {flags} {result} @{name}({', '.join(arguments)})")
 
     def intrinsic(self, name: str, x: Vector, *others: Vector | float) -> Vector:
         arguments = [other if isinstance(other, Vector) else constant(other, x.lanes, x.element) for other in others]
-        return x._replace(name=self.call(f"{name}.{x.suffix}", x.type, [str(item) for item in (x, *arguments)]))
+        return x._replace(name=self.call(f"llvm.{name}.{x.suffix}", x.type, [str(item) for item in (x, *arguments)]))
+
+    def library(self, name: str, *operands: Vector) -> Vector:
+        """A function of the C library, called in double precision for each lane."""
+        wide = [x if x.element == "double" else self.convert("fpext", x, "double") for x in operands]
+        result = wide[0]
+        for lane in range(result.lanes):
+            one = self.call(name, "double", [f"double {self.lane(x, lane)}" for x in wide])
+            result = self.with_lane(result, lane, one)
+        return result if operands[0].element == "double" else self.convert("fptrunc", result, "float")
+
+    def lane(self, x: Vector, lane: int) -> str:
+        return self.assign(f"extractelement {x}, i32 {lane}")
+
+    def with_lane(self, x: Vector, lane: int, value: str) -> Vector:
+        return x._replace(name=self.assign(f"insertelement {x}, {x.element} {value}, i32 {lane}"))
+
+    def seldom(self, condition: Vector, slow: Callable[[], Vector], usual: Vector) -> Vector:
+        """As `select`, but `slow` runs only if some lane wants it."""
+        wanted = self.call(f"llvm.vector.reduce.or.{condition.suffix}", "i1", [str(condition)])
+        before, label = self._block, f"seldom{len(self.lines)}"
+        self.lines += [f"br i1 {wanted}, label %{label}, label %after{label}", f"{label}:"]
+        mixed = self.select(condition, slow(), usual)
+        self._block = f"after{label}"
+        self.lines += [f"br label %{self._block}", f"{self._block}:"]
+        return usual._replace(name=self.assign(f"phi {usual.type} [{usual.name}, %{before}], [{mixed.name}, %{label}]"))
 
     def shuffle(self, a: Vector, b: Vector, lanes: Sequence[int]) -> Vector:
         return Vector(self.assign(f"shufflevector {a}, {b}, {_mask(lanes)}"), len(lanes), a.element)
@@ -97,16 +145,18 @@ class Function:
             pointer if elements == 0 else self.assign(f"getelementptr {_stored(dtype)}, ptr {pointer}, i64 {elements}")
         )
 
-    def load(self, pointer: str, lanes: int, stride: int, dtype: DType) -> Vector:
+    def load(self, pointer: str, lanes: int, stride: int, dtype: DType, offsets: Vector | None = None) -> Vector:
+        """`offsets` moves each lane on by its own number of elements."""
         element = _stored(dtype)
-        if stride == 1 or lanes == 1:
+        if offsets is None and (stride == 1 or lanes == 1):
             x = Vector(self.assign(f"load <{lanes} x {element}>, ptr {pointer}, align 1"), lanes, element)
         else:
-            x = Vector("poison", lanes, element)
-            for lane in range(lanes if stride else 1):
-                one = self.assign(f"load {element}, ptr {self.moved(pointer, lane * stride, dtype)}, align 1")
-                x = x._replace(name=self.assign(f"insertelement {x}, {element} {one}, i32 {lane}"))
-            x = x if stride else self.shuffle(x, x, [0] * lanes)
+            x, alike = Vector("poison", lanes, element), offsets is None and stride == 0
+            for lane in range(1 if alike else lanes):
+                place = self.moved(pointer, lane * stride, dtype)
+                place = place if offsets is None else self.moved(place, self.lane(offsets, lane), dtype)
+                x = self.with_lane(x, lane, self.assign(f"load {element}, ptr {place}, align 1"))
+            x = self.shuffle(x, x, [0] * lanes) if alike else x
         return self.op("icmp ne", x, 0) if dtype.kind == "b" else x
 
     def store(self, x: Vector, pointer: str, stride: int, dtype: DType) -> None:
@@ -115,7 +165,7 @@ class Function:
             self.lines.append(f"store {x}, ptr {pointer}, align 1")
             return
         for lane in range(x.lanes):
-            one, place = self.assign(f"extractelement {x}, i32 {lane}"), self.moved(pointer, lane * stride, dtype)
+            one, place = self.lane(x, lane), self.moved(pointer, lane * stride, dtype)
             self.lines.append(f"store {x.element} {one}, ptr {place}, align 1")
 
     def repeat(

@@ -1,5 +1,8 @@
 """LLVM, through llvmlite: from source text to code that this processor can run."""
 
+import ctypes
+import re
+import sys
 from functools import cache
 from typing import Any
 
@@ -13,6 +16,11 @@ from rlexp.engines.native.schedule import UnsupportedError
 def load(source: str) -> Any:
     """The code lives as long as the result, whose `get_function_address` finds it."""
     code = cached(f"{llvmlite.__version__} {processor()} {source}", lambda: _compile(source))
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    for name in re.findall(r"^declare double @(\w+)\(", source, re.MULTILINE):
+        if not hasattr(library, name):  # LLVM would end the process
+            raise UnsupportedError(f"{name}, which the C library here lacks")
+        binding.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
     loader = binding.create_mcjit_compiler(binding.parse_assembly(""), _target())
     loader.add_object_file(binding.ObjectFileRef.from_data(code))
     loader.finalize_object()

@@ -2,44 +2,66 @@
 
 from functools import cache
 
-from rlexp.engines.native.elementwise import compute
 from rlexp.engines.native.ir import TYPES, Function, Vector, constant
-from rlexp.engines.native.values import Kernel, Value, View, parts
+from rlexp.engines.native.values import DType, Kernel, Value, View, parts
+from rlexp.engines.operations import OPERATIONS
 
 _LANES = 16
 _LANES_OF_A_SUM = 64  # joining a vector's lanes is slow, so it is done seldom
 _ACROSS_LANES = {
-    "f": {"Add": "fadd", "Max": "fmaximum", "Min": "fminimum"},
-    "i": {"Add": "add", "Max": "smax", "Min": "smin"},
+    "f": {"Add": "fadd", "Mul": "fmul", "Max": "fmaximum", "Min": "fminimum"},
+    "i": {"Add": "add", "Mul": "mul", "Max": "smax", "Min": "smin"},
 }
 
 
 def write_loop(f: Function, kernel: Kernel) -> None:
     """The function's arguments point to the target, and then to each of `kernel.reads`."""
-    views, (formula,), dtype = [kernel.target, *kernel.reads], kernel.operands, kernel.target.dtype
+    views, (formula, *scattered), dtype = [kernel.target, *kernel.reads], kernel.operands, kernel.target.dtype
     *outer, (length, strides) = _axes(views)
-    joins_lanes = kernel.kind != "map" and strides[0] == 0
+
+    def alike_in_all_lanes(value: Value) -> bool:
+        return not any(strides[views.index(part, 1)] for part in parts(value) if isinstance(part, View))
+
+    joins_lanes = kernel.kind != "map" and strides[0] == 0 and not scattered
     short = sum(1 for _ in parts(formula)) <= 3 and max(strides) <= 1
     lanes = _LANES_OF_A_SUM if joins_lanes and short else _LANES if max(strides) <= 1 else _LANES // 2
+    if scattered and not (strides[0] and alike_in_all_lanes(scattered[0])):
+        lanes = 1
 
     def in_bytes(strides: list[int]) -> list[int]:
         return [stride * view.dtype.itemsize for stride, view in zip(strides, views, strict=True)]
 
     def chunk(pointers: list[str], lanes: int) -> None:
+        def load(view: Value, offsets: Value | None = None) -> Vector:
+            number = views.index(view, 1)  # type: ignore[arg-type]
+            pointer, apart = pointers[number], None if offsets is None else evaluate(offsets)
+            if apart is not None and offsets is not None and alike_in_all_lanes(offsets):
+                pointer, apart = f.moved(pointer, f.lane(apart, 0), view.dtype), None
+            return f.load(pointer, lanes, strides[number], view.dtype, apart)
+
         @cache
         def evaluate(value: Value) -> Vector:
             if isinstance(value, View):
-                number = views.index(value, 1)
-                return f.load(pointers[number], lanes, strides[number], value.dtype)
+                return load(value)
             if value.op == "Literal":
                 return constant(value.number, lanes, TYPES[value.dtype])
-            return compute(f, value.op, [evaluate(x) for x in value.operands], value.operands[-1].dtype, value.dtype)
+            if value.op == "Take":
+                return load(*value.operands)
+            operands, given = [evaluate(x) for x in value.operands], value.operands[-1].dtype
+            return (
+                f.cast(operands[0], given, value.dtype) if value.op == "Cast" else compute(value.op, given, *operands)
+            )
 
-        x = evaluate(formula)
+        x, place = evaluate(formula), pointers[0]
+        if scattered:
+            place = f.moved(place, f.lane(evaluate(scattered[0]), 0), dtype)
         if kernel.kind != "map":
             x = _joined(f, x, _ACROSS_LANES[dtype.kind][kernel.kind]) if joins_lanes else x
-            x = compute(f, kernel.kind, [f.load(pointers[0], x.lanes, strides[0], dtype), x], dtype, dtype)
-        f.store(x, pointers[0], strides[0], dtype)
+            x = compute(kernel.kind, dtype, f.load(place, x.lanes, strides[0], dtype), x)
+        f.store(x, place, strides[0], dtype)
+
+    def compute(op: str, given: DType, *operands: Vector) -> Vector:
+        return (OPERATIONS[op].machine or {})[given.kind](f, *operands)
 
     loops = [(count, in_bytes(steps)) for count, steps in outer]
     f.nest(loops, f.arguments, lambda at, _: f.in_chunks(length, lanes, at, in_bytes(strides), chunk))
@@ -61,6 +83,6 @@ def _axes(views: list[View]) -> list[tuple[int, list[int]]]:
 
 
 def _joined(f: Function, x: Vector, how: str) -> Vector:
-    start, flags = ([f"{x.element} 0.0"], "reassoc") if how == "fadd" else ([], "")
-    one = f.call(f"vector.reduce.{how}.{x.suffix}", x.element, [*start, str(x)], flags)
-    return Vector(f.assign(f"insertelement <1 x {x.element}> poison, {x.element} {one}, i32 0"), 1, x.element)
+    start = {"fadd": [f"{x.element} 0.0"], "fmul": [f"{x.element} 1.0"]}.get(how, [])
+    one = f.call(f"llvm.vector.reduce.{how}.{x.suffix}", x.element, [*start, str(x)], "reassoc" if start else "")
+    return f.with_lane(Vector("poison", 1, x.element), 0, one)

@@ -18,13 +18,48 @@ from rlexp.engines.native.products import write_product, write_transpose
 from rlexp.engines.native.schedule import Schedule
 from rlexp.engines.native.values import Kernel
 
-_WRITERS = {"product": write_product, "transpose": write_transpose}
+_WRITERS = {"product": write_product, "products": write_product, "transpose": write_transpose}
+_REPEAT = """
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+define void @repeat(ptr %table, i64 %count, ptr %copies, i64 %n_copies) nounwind {
+entry:
+  br label %look
+look:
+  %turn = phi i64 [0, %entry], [%turn, %copy], [%next_turn, %call]
+  %i = phi i64 [0, %entry], [%next_i, %copy], [0, %call]
+  %all_copied = icmp eq i64 %i, %n_copies
+  br i1 %all_copied, label %call, label %copy
+copy:
+  %entry_at = getelementptr {ptr, ptr, i64}, ptr %copies, i64 %i
+  %what = load {ptr, ptr, i64}, ptr %entry_at
+  %input = extractvalue {ptr, ptr, i64} %what, 0
+  %rows = extractvalue {ptr, ptr, i64} %what, 1
+  %size = extractvalue {ptr, ptr, i64} %what, 2
+  %start = mul i64 %turn, %size
+  %row = getelementptr i8, ptr %rows, i64 %start
+  call void @llvm.memcpy.p0.p0.i64(ptr %input, ptr %row, i64 %size, i1 false)
+  %next_i = add i64 %i, 1
+  br label %look
+call:
+  call void @run(ptr %table)
+  %next_turn = add i64 %turn, 1
+  %done = icmp eq i64 %next_turn, %count
+  br i1 %done, label %leave, label %look
+leave:
+  ret void
+}
+"""
+_POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
 
 
 class MachineCode:
     """The code holds no address. It is given a table of them, so that any process can load it from the cache."""
 
     run: Callable[[], None]
+    repeat: Callable[[int, bytes, int], None] | None = None
+    """Given a count, a list of copies, and its length: before each run, copy the next row of each.
+    A copy is three int64: where to, where its rows begin, and the bytes in one.
+    A team has none, since its runs dwarf a call."""
 
     def __init__(
         self, graph: Graph, memory: Mapping[Key, np.ndarray], outputs: Mapping[Key, np.ndarray], threads: int
@@ -39,8 +74,9 @@ class MachineCode:
         if shared:
             self.run = team.Team(self._loader, self._table, prerequisites(self._kernels), homes, self._kernels).run
         else:
-            entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._loader.get_function_address("run"))
-            self.run = partial(entry, ctypes.c_void_p(self._table.ctypes.data))
+            table, find = _POINTER(self._table.ctypes.data), self._loader.get_function_address
+            self.run = partial(ctypes.CFUNCTYPE(None, _POINTER)(find("run")), table)
+            self.repeat = partial(ctypes.CFUNCTYPE(None, _POINTER, _COUNT, _POINTER, _COUNT)(find("repeat")), table)
 
 
 def _module(kernels: list[Kernel], shared: bool) -> str:
@@ -64,6 +100,6 @@ def _module(kernels: list[Kernel], shared: bool) -> str:
         main.lines.append(f"call void {name}({arguments})")
         main.lines += ["br label %end"] if shared else []
     main.lines += ["end:"] if shared else []
-    entry = f"define void @run_one{main.text('i64 %number')}{team.WORK}" if shared else f"define void @run{main.text()}"
+    entry = f"@run_one{main.text('i64 %number')}{team.WORK}" if shared else f"@run{main.text()}{_REPEAT}"
     definitions = [f"define internal void {name}{text}" for text, name in names.items()]
-    return "\n".join([*sorted(main.declarations), *definitions, entry])
+    return "\n".join([*sorted(main.declarations), *definitions, f"define void {entry}"])

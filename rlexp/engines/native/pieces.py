@@ -16,9 +16,10 @@ def pieces(kernel: Kernel, threads: int) -> list[Kernel]:
     """Bands of the target's rows. Each element is worked out as it is in the whole, so no bit changes."""
     shape = kernel.target.shape
     axis = next((axis for axis, length in enumerate(shape) if length > 1), None)
-    if axis is None or kernel.target.strides[axis] == 0 or (kernel.kind == "product" and axis != 0):
+    factor = kernel.operands[1].shape[kernel.kind == "products" : -1] if kernel.kind.startswith("product") else None
+    if axis is None or kernel.target.strides[axis] == 0 or (factor is not None and axis != 0):
         return [kernel]
-    terms = math.prod(kernel.operands[1].shape[:-1]) if kernel.kind == "product" else 0
+    terms = 0 if factor is None else math.prod(factor)
     cost = math.prod(shape) * (1 + terms // _TERMS_PER_ELEMENT)
     grains = shape[axis] // _GRAIN
     count = min(threads, grains, cost // _LEAST_ELEMENTS)
@@ -52,5 +53,5 @@ def prerequisites(kernels: list[Kernel]) -> np.ndarray:
 def _span(view: View) -> tuple[int, int]:
     """From its lowest address to just past its highest."""
     reaches = [(length - 1) * stride for length, stride in zip(view.shape, view.strides, strict=True)]
-    below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + view.reach
     return view.address + below * view.dtype.itemsize, view.address + (above + 1) * view.dtype.itemsize

@@ -37,7 +37,7 @@ def place(schedule: Schedule, outputs: Mapping[Key, np.ndarray]) -> list[Kernel]
 def _reads_only_what_it_writes(kernel: Kernel, buffer: Buffer) -> bool:
     def positions(view: View) -> tuple[int, ...]:
         strides = (stride for length, stride in zip(view.shape, view.strides, strict=True) if length != 1)
-        return view.dtype.itemsize, view.offset, *strides
+        return view.dtype.itemsize, view.offset, view.reach, *strides
 
     same = all(positions(view) == positions(kernel.target) for view in kernel.reads if view.buffer is buffer)
     return kernel.kind == "map" and same

@@ -2,9 +2,9 @@
 
 from typing import cast
 
+from rlexp.engines.native import llvm
 from rlexp.engines.native.ir import TYPES, Axis, Function, Vector, constant
-from rlexp.engines.native.llvm import processor
-from rlexp.engines.native.values import Kernel, View
+from rlexp.engines.native.values import Kernel, Value, View
 
 _BLOCK = 8
 
@@ -13,7 +13,7 @@ def _tile(rows: int, columns: int) -> tuple[int, int]:
     """The sums of one tile fill three quarters of the registers. Its shape changes no bit of the result."""
     if columns <= 8:
         return 8, 8
-    if "+avx512f" in processor()[1]:  # 32 registers of 16 numbers, where AVX2 has 16 of 8
+    if "+avx512f" in llvm.processor()[1]:  # 32 registers of 16 numbers, where AVX2 has 16 of 8
         return (12, 16) if columns <= 16 else (12, 32) if columns <= 32 else (6, 64)
     return (1, 64) if rows == 1 else (3, 32) if rows <= 3 else (6, 16)
 
@@ -23,11 +23,20 @@ def write_product(f: Function, kernel: Kernel) -> None:
 
     The rows and the terms may each have several axes: a is (*rows, *terms) and b is (*terms, columns).
     """
-    target, dtype, bias = kernel.target, kernel.target.dtype, kernel.operands[2]
-    a, b, rank = cast(View, kernel.operands[0]), cast(View, kernel.operands[1]), len(target.shape) - 1
-    bias_strides = bias.strides if isinstance(bias, View) else (0,) * (rank + 1)
-    pointer = dict(zip(kernel.reads, f.arguments[1:], strict=True))
+    target, a, b = (cast(View, view) for view in (kernel.target, *kernel.operands[:2]))
+    bias, pointer = kernel.operands[2], dict(zip(kernel.reads, f.arguments[1:], strict=True))
     start = [f.arguments[0], pointer[a], pointer[b], pointer[bias] if isinstance(bias, View) else f.arguments[0]]
+    if kernel.kind == "product":
+        _write_tiles(f, target, a, b, bias, start)
+        return
+    steps = [view.strides[0] * view.dtype.itemsize for view in (target, a, b, target)]
+    first, left, right = (view._replace(shape=view.shape[1:], strides=view.strides[1:]) for view in (target, a, b))
+    f.repeat(target.shape[0], start, steps, lambda at, _: _write_tiles(f, first, left, right, bias, at))
+
+
+def _write_tiles(f: Function, target: View, a: View, b: View, bias: Value, start: list[str]) -> None:
+    dtype, rank = target.dtype, len(target.shape) - 1
+    bias_strides = bias.strides if isinstance(bias, View) else (0,) * (rank + 1)
     tile_rows, tile_columns = _tile(target.shape[0], target.shape[-1])
 
     def axis(length: int, *strides: int) -> Axis:  # the strides of the target, a, b and the bias

@@ -10,20 +10,15 @@ import numpy as np
 from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.capture.nodes import BOOL, INT, Node, Shape
 from rlexp.engines.native import convolutions, values
-from rlexp.engines.native.elementwise import supports
 from rlexp.engines.native.ir import TYPES
 from rlexp.engines.native.values import Buffer, Formula, Kernel, Value, View, broadcast, dense, literal
+from rlexp.engines.operations import OPERATIONS
 
 _LONGEST_FORMULA = 40  # operations and views; more would spill out of the registers
 _LARGE_FACTOR = 2**18  # elements; more than a core's own cache holds
 _CHANNELS_LAST, _CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
-_REDUCTIONS = {
-    "ReduceSum": "Add",
-    "ReduceMean": "Add",
-    "ReduceSumSquare": "Add",
-    "ReduceMax": "Max",
-    "ReduceMin": "Min",
-}
+_LONGEST_SORT = 2048  # each element is compared with every other
+_REDUCTIONS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
 
 
 class UnsupportedError(Exception):
@@ -40,9 +35,10 @@ class Schedule:
         readers.update(graph.results.values())
         known: dict[Node, Value] = {}
         for node in graph.nodes:
-            if node.dtype not in TYPES or not (node.size or node.op == "Constant"):  # the shape of a scalar is empty
-                raise UnsupportedError(f"{node.dtype} of shape {node.shape}")
-            value = self._value(node, [known[operand] for operand in node.inputs])
+            try:
+                value = self._value(node, [known[operand] for operand in node.inputs])
+            except UnsupportedError as error:
+                raise UnsupportedError(f"{error}{f' ({node.origin})' if node.origin else ''}") from None
             shared = readers[node] > 1 or sum(1 for _ in values.parts(value)) > _LONGEST_FORMULA
             known[node] = self._once(value) if shared else value
         self.results: dict[Key, View] = {}
@@ -88,8 +84,9 @@ class Schedule:
     def _apply(self, op: str, *operands: Value | float, dtype: values.DType | None = None) -> Formula:
         """Numbers take the type of the last operand that is not one."""
         given = [operand for operand in operands if isinstance(operand, View | Formula)]
-        if not supports(op, kind := given[-1].dtype):
-            raise UnsupportedError(f"{op} on {kind}")
+        kind = given[-1].dtype
+        if op not in ("Cast", "Take"):
+            _require(op, kind)
         shape = np.broadcast_shapes(*(value.shape for value in given))
         spread = [
             self._spread(x, shape) if isinstance(x, View | Formula) else literal(x, shape, kind) for x in operands
@@ -98,6 +95,8 @@ class Schedule:
 
     def _value(self, node: Node, operands: list[Value]) -> Value:
         fixed = node.attributes
+        if node.dtype not in TYPES or not (node.size or node.op == "Constant"):  # the shape of a scalar is empty
+            raise UnsupportedError(f"{node.dtype} of shape {node.shape}")
         match node.op:
             case "Source":
                 return dense(node.shape, node.dtype, self.sources[fixed["key"]], fixed["offset"])
@@ -127,17 +126,17 @@ class Schedule:
             case "Conv" | "ConvFilterGradient" | "ConvImageGradient":
                 return self._convolution(node, operands)
             case "MatMul":
-                return self._sum_of_products(*operands)
-            case "Softmax" | "LogSoftmax" if node.shape:
-                return self._softmax(operands[0], fixed["axis"] % len(node.shape), node.op == "LogSoftmax")
-            case "ArgMax" | "ArgMin":
-                return self._position(node.op.removeprefix("Arg"), operands[0], node.shape, fixed["axis"])
+                return self._products(*operands)
+            case "Take":
+                x = self._stored(operands[0])
+                offsets = self._offsets(operands[1], x, fixed["axis"])
+                return self._apply("Take", values.indexable(x, fixed["axis"]), offsets, dtype=x.dtype)
+            case "Put":
+                return self._put(self._copy(operands[0]), fixed["axis"], operands[1], operands[2], fixed["how"])
+            case "Order":
+                return self._order(self._stored(operands[0]))
             case op if op in _REDUCTIONS:
-                x = self._apply("Mul", operands[0], operands[0]) if op == "ReduceSumSquare" else operands[0]
-                total = self._reduce(_REDUCTIONS[op], x, node.shape)
-                return self._apply("Div", total, node.inputs[0].size // node.size) if op == "ReduceMean" else total
-            case "HardSigmoid":  # the lowering uses it for nothing but the mask x > 0
-                return self._apply("Cast", self._apply("Greater", operands[0], 0, dtype=BOOL), dtype=node.dtype)
+                return self._reduce(_REDUCTIONS[op], operands[0], node.shape)
         return self._apply(node.op, *operands, dtype=node.dtype)
 
     def _concat(self, pieces: list[Value], axis: int, target: View) -> View:
@@ -149,34 +148,43 @@ class Schedule:
 
     def _reduce(self, op: str, value: Value, shape: Shape) -> View:
         """`shape` has 1 on the axes that go."""
-        if value.dtype.kind not in "fi":
-            raise UnsupportedError(f"reducing {value.dtype}")
+        _require(op, value.dtype)
         target = dense(shape, value.dtype)
         limits = np.iinfo(value.dtype) if value.dtype.kind == "i" else None
         lowest, highest = (-math.inf, math.inf) if limits is None else (limits.min, limits.max)
-        self._copy(literal({"Add": 0, "Max": lowest, "Min": highest}[op], shape, value.dtype), target)
+        self._copy(literal({"Add": 0, "Mul": 1, "Max": lowest, "Min": highest}[op], shape, value.dtype), target)
         self.kernels.append(Kernel(op, cast(View, broadcast(target, value.shape)), (value,)))
         return target
 
-    def _softmax(self, x: Value, axis: int, log: bool) -> Value:
-        x, kept = self._once(x), (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-        shifted = self._once(self._apply("Sub", x, self._reduce("Max", x, kept)))
-        powers = self._once(self._apply("Exp", shifted))
-        total = self._reduce("Add", powers, kept)
-        return self._apply("Sub", shifted, self._apply("Log", total)) if log else self._apply("Div", powers, total)
+    def _offsets(self, index: Value, view: View, axis: int) -> Value:
+        return index if view.strides[axis] == 1 else self._apply("Mul", index, view.strides[axis])
 
-    def _position(self, extreme: str, x: Value, kept: Shape, axis: int) -> View:
-        """Of the first extreme. Beside a NaN it is 0, so it is always a valid index."""
-        x, length = self._once(x), x.shape[axis]
-        counting, along = np.arange(length), tuple(length if i == axis else 1 for i in range(len(kept)))
-        index = dense(along, INT, Buffer(counting.nbytes, counting))
-        beaten = self._apply("Less" if extreme == "Max" else "Greater", x, self._reduce(extreme, x, kept), dtype=BOOL)
-        return self._reduce("Min", self._apply("Where", beaten, length - 1, index), kept)
+    def _put(self, target: View, axis: int, index: Value, new: Value, how: str | None) -> View:
+        if how is not None:
+            _require(how, target.dtype)
+        operands = new, self._spread(self._offsets(index, target, axis), new.shape)
+        self.kernels.append(
+            Kernel(how or "map", cast(View, broadcast(values.indexable(target, axis), new.shape)), operands)
+        )
+        return target
+
+    def _order(self, x: View) -> View:
+        """Each element's rank is how many come before it, which vectors count faster than branches could sort."""
+        *rows, n = x.shape
+        if n > _LONGEST_SORT:
+            raise UnsupportedError(f"sorting more than {_LONGEST_SORT:,} numbers")
+        counting = dense((n,), INT, Buffer(8 * n, np.arange(n, dtype=INT)))
+        others, own = self._reshape(x, (*rows, n, 1)), self._reshape(x, (*rows, 1, n))
+        earlier = self._apply("Less", self._reshape(counting, (n, 1)), counting, dtype=BOOL)
+        comparisons = (self._apply(op, others, own, dtype=BOOL) for op in ("LessOrEqual", "Less"))
+        before = self._apply("Cast", self._apply("Where", earlier, *comparisons), dtype=INT)
+        ranks = self._reshape(self._reduce("Add", before, own.shape), x.shape)
+        return self._put(self._copy(literal(0, x.shape, INT)), len(rows), ranks, broadcast(counting, x.shape), None)
 
     def _convolution(self, node: Node, operands: list[Value]) -> Value:
         fixed, kernels = node.attributes, self.kernels
         if len(node.shape) != 4 or node.dtype.kind != "f" or fixed["group"] != 1 or set(fixed["dilations"]) != {1}:
-            raise UnsupportedError("a convolution that is grouped, dilated or not over two axes")
+            raise UnsupportedError("a convolution that is grouped, dilated or over three axes")
         if node.op == "Conv" and node.inputs[1].size > _LARGE_FACTOR:  # every tile reads them all
             raise UnsupportedError(f"a convolution with more than {_LARGE_FACTOR:,} weights")
         steps, pads = fixed["strides"], fixed["pads"][:2]
@@ -206,6 +214,15 @@ class Schedule:
             self._padded_images[images, pads] = padded
         return self._padded_images[images, pads]
 
+    def _products(self, a: Value, b: Value) -> Value:
+        (count, m, k), n = a.shape, b.shape[-1]
+        if min(m, k, n) <= 2 or a.dtype.kind != "f":  # too thin for tiles
+            return self._sum_of_products(a, b)
+        target, rows = dense((count, m, n), a.dtype), self._stored(b)
+        rows = rows if rows.strides[2] == 1 else self._copy(rows)
+        self.kernels.append(Kernel("products", target, (self._stored(a), rows, literal(0, target.shape, a.dtype))))
+        return target
+
     def _sum_of_products(self, a: Value, b: Value) -> Value:
         """(…, M, K) by (…, K, N) with no kernel of its own. The contiguous axis of `b` is the innermost loop."""
         (*batch, m, k), n, b = a.shape, b.shape[-1], self._stored(b)
@@ -219,9 +236,8 @@ class Schedule:
 
     def _product(self, a: View, b: View, bias: Value | None) -> Value:
         shape = a.shape[0], b.shape[1]
-        if a.dtype.kind != "f":
-            raise UnsupportedError(f"a product of {a.dtype}")
-        if b.strides[1] != 1 and shape[1] > 1 and shape[0] <= 2:  # too few rows to pay for rearranging `b`
+        # Too few rows would not pay for rearranging `b`.
+        if a.dtype.kind != "f" or (b.strides[1] != 1 and shape[1] > 1 and shape[0] <= 2):
             total = self._sum_of_products(a, b)
             return total if bias is None else self._apply("Add", total, bias)
         start = literal(0, shape, a.dtype) if bias is None else broadcast(self._once(bias), shape)
@@ -248,3 +264,8 @@ class Schedule:
             self.kernels.append(Kernel("transpose" if in_blocks else "map", target, (b,)))
             self._packed[b] = target
         return self._packed[b]
+
+
+def _require(op: str, dtype: values.DType) -> None:
+    if dtype.kind not in (OPERATIONS[op].machine or ()):
+        raise UnsupportedError(f"{op} on {dtype}")

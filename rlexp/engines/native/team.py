@@ -2,12 +2,14 @@
 
 Each kernel has a home thread, so that a band of rows stays in one core's cache from layer to layer. A thread whose
 own next kernel is not ready takes the first unfinished one, whoever's it is. So a helper that wakes late, or finds
-the cores busy, is not waited for: the caller can do everything alone.
+the cores busy, is not waited for: the caller can do everything alone. It does so for a while whenever other
+processes turn out to need the cores, since a helper that waits for a kernel keeps one busy.
 """
 
 import ctypes
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -70,6 +72,26 @@ _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURE = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _COUNT, _POINTER, _POINTER, _COUNT)
 
 
+_SECONDS_JUDGED = 0.03  # of runs; several of the scheduler's slices
+_LEAST_SHARE = 0.75  # of a core for each thread
+_SECONDS_ALONE = 0.1, 3.0  # at first, and after many tries that all found the cores shared
+
+
+class Cores:
+    """Whether a team gets a core for each thread, judged by the processor time that its runs are given."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._wall, self._given = threads, 0.0, 0.0
+        self.shared_until, self._pause = 0.0, 0.0
+
+    def note(self, now: float, wall: float, given: float) -> None:
+        self._wall, self._given = self._wall + wall, self._given + given
+        if self._wall >= _SECONDS_JUDGED:
+            shared = self._given < _LEAST_SHARE * self._threads * self._wall
+            self._pause = min(max(2 * self._pause, _SECONDS_ALONE[0]), _SECONDS_ALONE[1]) if shared else 0.0
+            self.shared_until, self._wall, self._given = now + self._pause, 0.0, 0.0
+
+
 class Team:
     def __init__(self, loader: Any, table: np.ndarray, needs: np.ndarray, homes: Sequence[int], memory: object) -> None:
         """`loader` has `WORK`. A helper may outlive this object by a moment, so it holds the code and `memory` too."""
@@ -77,24 +99,36 @@ class Team:
         never_ready = (0, count + 1)
         shares = [
             np.array([*((i, needs[i]) for i in range(count) if homes[i] == thread), never_ready], np.int64)
-            for thread in range(max(homes) + 1)
+            for thread in (-1, *range(max(homes) + 1))  # with none of its own, a thread takes them all in order
         ]
         give_way = ctypes.cast(ctypes.CDLL(None).sched_yield, _POINTER)
         work = partial(_SIGNATURE(loader.get_function_address("work")), table.ctypes.data, statuses.ctypes.data, count)
-        self._work, *helpers = (partial(work, give_way, share.ctypes.data) for share in shares)
+        self._alone, self._work, *helpers = (partial(work, give_way, share.ctypes.data) for share in shares)
         self._kept_alive, self._statuses = (loader, table, statuses, shares, memory), statuses
+        self.cores, self._processor_time = Cores(1 + len(helpers)), [0.0] * len(helpers)
         self._calls: list[SimpleQueue[int | None]] = [SimpleQueue() for _ in helpers]
-        for calls, helper in zip(self._calls, helpers, strict=True):
-            threading.Thread(None, _help, "rlexp-helper", (calls, helper, self._kept_alive), daemon=True).start()
+        for place, (calls, helper) in enumerate(zip(self._calls, helpers, strict=True)):
+            arguments = calls, helper, partial(self._processor_time.__setitem__, place), self._kept_alive
+            threading.Thread(None, _help, "rlexp-helper", arguments, daemon=True).start()
             weakref.finalize(self, calls.put, None)
+        self._helped = 0.0
 
     def run(self) -> None:
-        number = self._statuses.item(-1) // 2
+        number, began = self._statuses.item(-1) // 2, time.perf_counter()
+        if began < self.cores.shared_until:
+            self._alone(number)
+            return
+        own = time.thread_time()
         for calls in self._calls:
             calls.put(number)
         self._work(number)
+        now, helped, self._helped = time.perf_counter(), self._helped, sum(self._processor_time)
+        self.cores.note(now, now - began, time.thread_time() - own + self._helped - helped)
 
 
-def _help(calls: SimpleQueue[int | None], work: Callable[[int], None], kept_alive: object) -> None:
+def _help(
+    calls: SimpleQueue[int | None], work: Callable[[int], None], report: Callable[[float], None], kept_alive: object
+) -> None:
     for number in iter(calls.get, None):
         work(number)
+        report(time.thread_time())

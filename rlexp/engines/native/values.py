@@ -26,6 +26,7 @@ class View(NamedTuple):
     shape: Shape
     strides: Shape
     dtype: DType
+    reach: int = 0  # how far past each of its elements an index may lead
 
     @property
     def address(self) -> int:
@@ -40,7 +41,7 @@ class View(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """An elementwise operation. Every view in it has the formula's shape."""
+    """An elementwise operation. Every view in it has the formula's shape. `Take` moves a view on by offsets."""
 
     op: str
     operands: tuple["Value", ...]
@@ -78,7 +79,7 @@ def views(value: Value) -> list[View]:
 def _restrided(value: Value, shape: Shape, layout: Callable[[View], tuple[int, Shape]]) -> Value:
     if isinstance(value, View):
         offset, strides = layout(value)
-        return View(value.buffer, offset, shape, strides, value.dtype)
+        return value._replace(offset=offset, shape=shape, strides=strides)
     return value._replace(operands=tuple(_restrided(operand, shape, layout) for operand in value.operands), shape=shape)
 
 
@@ -103,6 +104,13 @@ def sliced(value: Value, axis: int, start: int, length: int, step: int = 1) -> V
     return _restrided(value, (*value.shape[:axis], length, *value.shape[axis + 1 :]), layout)
 
 
+def indexable(view: View, axis: int) -> View:
+    """The first element of each line along `axis`, from which offsets lead to the others."""
+    return view._replace(
+        shape=(*view.shape[:axis], 1, *view.shape[axis + 1 :]), reach=(view.shape[axis] - 1) * view.strides[axis]
+    )
+
+
 def reshaped(value: Value, shape: Shape) -> Value | None:
     """None if the elements would have to move."""
     only_ones = [n for n in shape if n != 1] == [n for n in value.shape if n != 1]
@@ -119,8 +127,12 @@ def reshaped(value: Value, shape: Shape) -> Value | None:
 
 
 class Kernel(NamedTuple):
-    """`map` stores one operand, `Add`, `Max` or `Min` reduces it along the target's axes of stride 0, `product`
-    is a·b + bias (which may be the target itself), and `transpose` copies a matrix whose columns are contiguous."""
+    """`map` stores an operand, and `Add`, `Mul`, `Max` or `Min` joins it to the target, which reduces the axes where
+    the target has stride 0. A second operand moves each element of the target on by an offset.
+
+    `product` is a·b + bias (which may be the target itself), `products` is one for each index of the first axis, and
+    `transpose` copies a matrix whose columns are contiguous.
+    """
 
     kind: str
     target: View

@@ -74,11 +74,11 @@ class DQN(Learner):
         with torch.no_grad():
             if self.average_reward is not None:
                 batch = replace(batch, reward=self.average_reward.adjusted_reward(batch, self.rho(state)))
-            following = self.q_target.outputs(state, batch.next_obs, target_noise)
+            following = self.q_target.eval.outputs(state, batch.next_obs, target_noise)
             values = Values(
                 target_next=expected(following),
-                target_now=lambda: expected(self.q_target.outputs(state, batch.obs, target_noise)),
-                trained_next=lambda: expected(self.q.outputs(state, batch.next_obs, noise)),
+                target_now=lambda: expected(self.q_target.eval.outputs(state, batch.obs, target_noise)),
+                trained_next=lambda: expected(self.q.eval.outputs(state, batch.next_obs, noise)),
             )
             backup = self.bootstrap(batch, values)
             target = backup.reward + backup.discount * (backup.weights * values.target_next).sum(1)
@@ -98,7 +98,7 @@ class DQN(Learner):
 
     def _outputs_of(self, state: State, obs: Tensor, action: Tensor, noise: Tensor | None) -> Tensor:
         """(B, N): the trained network's outputs for one action in each row."""
-        outputs = self.q.outputs(state, obs, noise)
+        outputs = self.q.train.outputs(state, obs, noise)
         return (one_hot(action, outputs.shape[1]).unsqueeze(2) * outputs).sum(1)
 
     def refresh(self, state: State) -> State:
@@ -106,7 +106,7 @@ class DQN(Learner):
 
     def track(self, state: State, step: Mapping[str, Tensor]) -> State:
         assert self.average_reward is not None
-        outputs = self.q_target.outputs(state, torch.cat([step["obs"], step["next_obs"]]))
+        outputs = self.q_target.eval.outputs(state, torch.cat([step["obs"], step["next_obs"]]))
         best_now, best_next = self.q.module.values(outputs).amax(1).chunk(2)
         return state | {self.rho.name: self.average_reward.track(self.rho(state), dict(step), best_now, best_next)}
 

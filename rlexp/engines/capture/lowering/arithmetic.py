@@ -1,40 +1,103 @@
 """Operations that work element by element."""
 
-from functools import partial
+import math
+from functools import partial, reduce
 from typing import Any
 
-import numpy as np
+from rlexp.engines.capture import nodes
+from rlexp.engines.capture.lowering.rules import (
+    RULES,
+    Result,
+    Unsupported,
+    arithmetic,
+    as_node,
+    compare,
+    is_nan,
+    negated,
+    rule,
+    where,
+)
+from rlexp.engines.capture.nodes import BOOL, Node, elementwise
 
-from rlexp.engines.capture.lowering.rules import RULES, Result, Unsupported, arithmetic, as_node, rule
-from rlexp.engines.capture.nodes import BOOL, FLOAT, INT, Node, elementwise
+_LARGEST_MULTIPLIED_POWER = 8
 
 for _name, _op in {
-    **{name: name.capitalize() for name in ("abs", "neg", "exp", "log", "sqrt", "reciprocal", "sign", "erf")},
-    **{name: name.capitalize() for name in ("tanh", "sigmoid", "relu", "sin", "cos", "atan", "atanh")},
-    **{name: name.capitalize() for name in ("floor", "ceil", "round", "mul")},
-    "sgn": "Sign",
+    **{name: name.capitalize() for name in ("mul", "exp", "expm1", "log", "sqrt", "erf", "erfc", "atan2")},
+    **{name: name.capitalize() for name in ("sin", "cos", "tan", "asin", "acos", "atan")},
+    **{name: name.capitalize() for name in ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh")},
+    **{f"{kind}_{op.lower()}": op for kind in ("logical", "bitwise") for op in ("And", "Or", "Xor")},
     "minimum": "Min",
     "maximum": "Max",
     "clamp_min": "Max",
     "clamp_max": "Min",
-    "logical_and": "And",
-    "logical_or": "Or",
-    "logical_xor": "Xor",
-    "logical_not": "Not",
 }.items():
     RULES[_name] = partial(arithmetic, _op)
 
 RULES["add"] = lambda out, a, b, alpha=1: arithmetic("Add", out, a, _scaled(out, b, alpha))
 RULES["sub"] = lambda out, a, b, alpha=1: arithmetic("Sub", out, a, _scaled(out, b, alpha))
 RULES["rsub"] = lambda out, a, b, alpha=1: arithmetic("Sub", out, b, _scaled(out, a, alpha))
-RULES["rsqrt"] = lambda out, x: arithmetic("Reciprocal", out, arithmetic("Sqrt", out, x))
-RULES["log1p"] = lambda out, x: arithmetic("Log", out, arithmetic("Add", out, x, 1))
-RULES["expm1"] = lambda out, x: arithmetic("Sub", out, arithmetic("Exp", out, x), 1)
-RULES["isnan"] = lambda out, x: elementwise("IsNaN", x, dtype=BOOL)
+RULES["neg"] = lambda out, x: _scaled(out, x, -1)
+RULES["relu"] = lambda out, x: arithmetic("Max", out, x, 0)
+RULES["reciprocal"] = lambda out, x: arithmetic("Div", out, 1, x)
+RULES["rsqrt"] = lambda out, x: arithmetic("Div", out, 1, arithmetic("Sqrt", out, x))
+RULES["logical_not"] = lambda out, x: negated(nodes.cast(x, BOOL))
+RULES["bitwise_not"] = lambda out, x: arithmetic("Xor", out, x, -1)
+RULES["isnan"] = lambda out, x: is_nan(x)
+RULES["eq"] = lambda out, a, b: compare("Equal", a, b)
+RULES["ne"] = lambda out, a, b: negated(compare("Equal", a, b))
+RULES["lt"] = lambda out, a, b: compare("Less", a, b)
+RULES["le"] = lambda out, a, b: compare("LessOrEqual", a, b)
+RULES["gt"] = lambda out, a, b: compare("Less", b, a)
+RULES["ge"] = lambda out, a, b: compare("LessOrEqual", b, a)
+RULES["where"] = lambda out, condition, a, b: where(nodes.cast(condition, BOOL), a, b, out.dtype)
+RULES["masked_fill"] = lambda out, x, mask, value: where(mask, value, x, out.dtype)
+RULES["threshold_backward"] = lambda out, g, x, limit: where(compare("LessOrEqual", x, limit), 0, g, out.dtype)
+RULES["_assert_async"] = lambda out, x, message="an assertion failed": out.forbid(compare("Equal", x, 0), message)
 
 
 def _scaled(out: Result, x: Any, factor: float) -> Any:
     return x if factor == 1 else arithmetic("Mul", out, x, factor)
+
+
+def _rounded(op: str, out: Result, x: Node, decimals: int = 0) -> Node:
+    if decimals:
+        raise Unsupported
+    return elementwise(op, x) if x.dtype.kind == "f" else x
+
+
+for _op in ("Floor", "Ceil", "Round"):
+    RULES[_op.lower()] = partial(_rounded, _op)
+
+
+@rule("trunc")
+def _trunc(out: Result, x: Node) -> Node:
+    return where(compare("Less", x, 0), _rounded("Ceil", out, x), _rounded("Floor", out, x), x.dtype)
+
+
+@rule("abs")
+def _abs(out: Result, x: Node) -> Node:
+    if x.dtype.kind == "f":
+        return elementwise("Abs", x)
+    return arithmetic("Max", out, x, _scaled(out, x, -1)) if x.dtype.kind == "i" else x
+
+
+@rule("sign", "sgn")
+def _sign(out: Result, x: Node) -> Node:
+    return where(compare("Less", 0, x), 1, where(compare("Less", x, 0), -1, 0, out.dtype), out.dtype)
+
+
+@rule("sigmoid")
+def _sigmoid(out: Result, x: Node) -> Node:
+    return arithmetic("Div", out, 1, arithmetic("Add", out, arithmetic("Exp", out, _scaled(out, x, -1)), 1))
+
+
+@rule("log1p")
+def _log1p(out: Result, x: Node) -> Node:
+    """log u · x/(u − 1) with u = 1 + x, where the second factor makes up for how u was rounded."""
+    u = arithmetic("Add", out, x, 1)
+    log, amends = arithmetic("Log", out, u), arithmetic("Div", out, x, arithmetic("Sub", out, u, 1))
+    as_it_is = elementwise("Or", compare("Equal", u, 1), compare("Equal", u, math.inf))
+    return where(as_it_is, x, arithmetic("Mul", out, log, amends), out.dtype)
 
 
 @rule("addcmul")
@@ -42,86 +105,86 @@ def _add_product(out: Result, x: Node, a: Any, b: Any, value: float = 1) -> Node
     return arithmetic("Add", out, x, arithmetic("Mul", out, _scaled(out, a, value), b))
 
 
-RULES["lerp"] = lambda out, start, end, weight: _add_product(out, start, arithmetic("Sub", out, end, start), weight)
+@rule("lerp")
+def _lerp(out: Result, start: Node, end: Node, weight: Any) -> Node:
+    """From the nearer end, so that both ends are exact."""
+    gap = arithmetic("Sub", out, end, start)
+    near, far = _add_product(out, start, gap, weight), _add_product(out, end, gap, arithmetic("Sub", out, weight, 1))
+    if not isinstance(weight, Node):
+        return near if abs(weight) < 0.5 else far
+    return where(compare("Less", _abs(out, weight), 0.5), near, far, out.dtype)
 
 
-def _bitwise(op: str, out: Result, *operands: Any) -> Node:
-    return arithmetic(op if out.dtype == BOOL else f"Bitwise{op}", out, *operands)
+def _shift(op: str, out: Result, x: Any, bits: Any) -> Node:
+    bits = bits.number if isinstance(bits, Node) else bits
+    if bits is None or not 0 <= bits < 8 * out.dtype.itemsize - 1:
+        raise Unsupported
+    return nodes.expand(arithmetic(op, out, x, bits if op == "ShiftRight" else 2**bits), out.shape)
 
 
-def _compare(op: str, out: Result, a: Node, b: Any) -> Node:
-    types = [x.dtype if isinstance(x, Node) else x for x in (a, b)]
-    floats = [x for x in types if isinstance(x, np.dtype) and x.kind == "f"]
-    common = np.result_type(*floats) if floats else FLOAT if isinstance(b, float) else INT
-    return elementwise(op, as_node(a, common), as_node(b, common), dtype=BOOL)
+for _op, _side, _operator in (("Mul", "left", "__lshift__"), ("ShiftRight", "right", "__rshift__")):
+    RULES[f"bitwise_{_side}_shift"] = RULES[_operator] = partial(_shift, _op)
 
 
-for _op in ("And", "Or", "Xor", "Not"):
-    RULES[f"bitwise_{_op.lower()}"] = partial(_bitwise, _op)
-for _name, _op in {"eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Greater"}.items():
-    RULES[_name] = partial(_compare, _op)
-RULES["ge"] = partial(_compare, "GreaterOrEqual")
-RULES["ne"] = lambda out, a, b: elementwise("Not", _compare("Equal", out, a, b))
+def _quotient(out: Result, a: Any, b: Any) -> Node:
+    """Of whole numbers it is rounded towards zero."""
+    if out.dtype.kind != "f" and not (b := as_node(b, out.dtype)).number:
+        out.forbid(zero := compare("Equal", b, 0), "an integer is divided by zero")
+        b = where(zero, 1, b, out.dtype)
+    return arithmetic("Div", out, a, b)
+
+
+@rule("fmod")
+def _fmod(out: Result, a: Any, b: Any) -> Node:
+    if out.dtype.kind == "f":
+        return arithmetic("Fmod", out, a, b)
+    return arithmetic("Sub", out, a, arithmetic("Mul", out, _quotient(out, a, b), b))
+
+
+def _overshot(out: Result, rest: Node, b: Any) -> Node:
+    """Whether rounding towards zero went up."""
+    signs_differ = elementwise("Xor", compare("Less", rest, 0), compare("Less", as_node(b, out.dtype), 0))
+    return elementwise("And", negated(compare("Equal", rest, 0)), signs_differ)
+
+
+@rule("remainder")
+def _remainder(out: Result, a: Any, b: Any) -> Node:
+    rest = _fmod(out, a, b)
+    return where(_overshot(out, rest, b), arithmetic("Add", out, rest, b), rest, out.dtype)
+
+
+@rule("floor_divide")
+def _floor_divide(out: Result, a: Any, b: Any) -> Node:
+    """Through the exact remainder: 1 / 0.1 rounds up to 10, and 1 // 0.1 is 9."""
+    rest = _fmod(out, a, b)
+    near = arithmetic("Sub", out, _quotient(out, arithmetic("Sub", out, a, rest), b), _overshot(out, rest, b))
+    if out.dtype.kind != "f":
+        return near
+    below = elementwise("Floor", near)
+    whole = arithmetic("Add", out, below, compare("Less", 0.5, elementwise("Sub", near, below)))
+    return where(compare("Equal", as_node(b, out.dtype), 0), arithmetic("Div", out, a, b), whole, out.dtype)
 
 
 @rule("div")
 def _divide(out: Result, a: Node, b: Any, rounding_mode: str | None = None) -> Node:
-    if rounding_mode == "floor" and out.dtype.kind == "i":  # ONNX's integer division rounds towards zero
-        return arithmetic("Div", out, arithmetic("Sub", out, a, _remainder(out, a, b)), b)
-    if rounding_mode == "trunc" and out.dtype.kind != "i":
-        raise Unsupported
-    quotient = arithmetic("Div", out, a, b)
-    return elementwise("Floor", quotient) if rounding_mode == "floor" else quotient
-
-
-RULES["floor_divide"] = partial(_divide, rounding_mode="floor")
-
-
-@rule("remainder")
-def _remainder(out: Result, a: Node, b: Any) -> Node:
-    if out.dtype.kind == "i":
-        return arithmetic("Mod", out, a, b)
-    return arithmetic("Sub", out, a, arithmetic("Mul", out, _divide(out, a, b, "floor"), b))
+    if rounding_mode == "floor":
+        return _floor_divide(out, a, b)
+    return _trunc(out, _quotient(out, a, b)) if rounding_mode else _quotient(out, a, b)
 
 
 @rule("pow")
 def _power(out: Result, x: Any, exponent: Any) -> Node:
-    if exponent == 1:
-        return as_node(x, out.dtype)
-    return arithmetic("Mul", out, x, x) if exponent == 2 else arithmetic("Pow", out, x, exponent)
+    x = as_node(x, out.dtype)
+    if not isinstance(exponent, Node) and abs(exponent) in (0.5, *range(_LARGEST_MULTIPLIED_POWER + 1)):
+        power = reduce(partial(arithmetic, "Mul", out), [x] * int(abs(exponent)), nodes.full(x.shape, 1, out.dtype))
+        power = arithmetic("Sqrt", out, x) if abs(exponent) == 0.5 else power
+        return power if exponent >= 0 else arithmetic("Div", out, 1, power)
+    if out.dtype.kind != "f":
+        raise Unsupported
+    return arithmetic("Pow", out, x, exponent)
 
 
 @rule("clamp")
 def _clamp(out: Result, x: Node, min: Any = None, max: Any = None) -> Node:
-    if isinstance(min, int | float) and isinstance(max, int | float):
-        return arithmetic("Clip", out, x, min, max)
     x = x if min is None else arithmetic("Max", out, x, min)
     return x if max is None else arithmetic("Min", out, x, max)
-
-
-@rule("where")
-def _where(out: Result, condition: Node, a: Any, b: Any) -> Node:
-    dtype = INT if out.dtype == BOOL else out.dtype  # ONNX Runtime has no Where for booleans
-    return elementwise("Where", condition, as_node(a, dtype), as_node(b, dtype), dtype=dtype)
-
-
-RULES["masked_fill"] = lambda out, x, mask, value: _where(out, mask, value, x)
-
-
-@rule("threshold_backward")
-def _relu_backward(out: Result, gradient: Node, result: Node, threshold: float) -> Node:
-    if threshold != 0 or out.dtype != FLOAT:
-        raise Unsupported
-    # clip(3e38·x, 0, 1) is the mask x > 0, from one vectorised kernel. Where, Sign and Cast are far slower.
-    return elementwise("Mul", gradient, elementwise("HardSigmoid", result, alpha=3e38, beta=0.0))
-
-
-# PyTorch can decompose these two and log-softmax's gradient itself, but takes half a second to import SymPy for it.
-@rule("tanh_backward")
-def _tanh_backward(out: Result, gradient: Node, y: Node) -> Node:
-    return arithmetic("Mul", out, gradient, arithmetic("Sub", out, 1, arithmetic("Mul", out, y, y)))
-
-
-@rule("sigmoid_backward")
-def _sigmoid_backward(out: Result, gradient: Node, y: Node) -> Node:
-    return arithmetic("Mul", out, gradient, arithmetic("Mul", out, y, arithmetic("Sub", out, 1, y)))

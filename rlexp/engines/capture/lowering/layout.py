@@ -7,10 +7,10 @@ import numpy as np
 
 from rlexp.engines.capture import nodes
 from rlexp.engines.capture.lowering.rules import RULES, Result, Unsupported, as_node, axes, rule
-from rlexp.engines.capture.nodes import INT, Node, apply, cast, literal, reshape
+from rlexp.engines.capture.nodes import INT, Node, cast, literal, reshape
 
 
-@rule("_unsafe_view", "reshape", "squeeze", "unsqueeze", "detach", "alias", "clone", "_to_copy")
+@rule("_unsafe_view", "squeeze", "unsqueeze", "detach", "alias", "clone", "_to_copy")
 def _same_elements(out: Result, x: Node, *arguments: Any, **options: Any) -> Node:
     return x
 
@@ -32,7 +32,8 @@ RULES["permute"] = lambda out, x, dims: nodes.transpose(x, axes(x, dims))
 @rule("transpose")
 def _transpose(out: Result, x: Node, first: int, second: int) -> Node:
     order = list(range(len(x.shape)))
-    order[first], order[second] = order[second], order[first]
+    if order:
+        order[first], order[second] = order[second], order[first]
     return nodes.transpose(x, order)
 
 
@@ -46,7 +47,7 @@ def _select(out: Result, x: Node, dim: int, index: int) -> Node:
     return _slice(out, x, dim, index, index % x.shape[dim] + 1)
 
 
-@rule("split", "split_with_sizes")
+@rule("split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes")
 def _split(out: Result, x: Node, sizes: int | list[int], dim: int = 0) -> list[Node]:
     sizes = [sizes] * math.ceil(x.shape[dim] / sizes) if isinstance(sizes, int) else sizes
     ends = np.cumsum(sizes).tolist()
@@ -73,9 +74,8 @@ def _pad_with_zeros(out: Result, x: Node, sizes: Any, dim: int, start: int, end:
         raise Unsupported
     dim %= len(out.shape)
     start, end, _ = slice(start, end).indices(out.shape[dim])
-    lengths = (start, end - start, out.shape[dim] - end)
-    before, middle, after = ((*out.shape[:dim], length, *out.shape[dim + 1 :]) for length in lengths)
-    return nodes.concat([nodes.full(before, 0, x.dtype), reshape(x, middle), nodes.full(after, 0, x.dtype)], dim)
+    middle = reshape(x, (*out.shape[:dim], max(end - start, 0), *out.shape[dim + 1 :]))
+    return nodes.padded(middle, dim, start, out.shape[dim] - max(start, end))
 
 
 @rule("select_backward")
@@ -85,6 +85,6 @@ def _select_backward(out: Result, x: Node, sizes: Any, dim: int, index: int) -> 
 
 @rule("flip")
 def _flip(out: Result, x: Node, dims: list[int]) -> Node:
-    for axis in axes(x, dims):
-        x = apply("Gather", [x, literal(np.arange(x.shape[axis])[::-1], INT)], x.shape, axis=axis)
+    for axis in axes(x, dims) if dims else ():
+        x = nodes.take(x, nodes.along(literal(np.arange(x.shape[axis])[::-1], INT), axis, len(x.shape)), axis)
     return x
