@@ -99,7 +99,6 @@ def floor_run(workload: Workload, device: str) -> Figures:
 
 CONTENDERS = {
     "rlexp": rlexp_run,
-    "earlier": rlexp_run,
     "sb3": partial(sb3_run, 1),
     "sb3-threads": partial(sb3_run, os.cpu_count() or 1),
     "sbx": sbx_run,

@@ -1,7 +1,6 @@
 """Steps per second, memory and set-up time of rlexp and its peers, on the same settings.
 
     python benchmarks/speed.py [WORKLOAD ...] [--repeats 3] [--device cpu] [--sbx PYTHON] [--rltools PYTHON]
-                               [--earlier PYTHON]
 
 Each measurement is a new process, and the contenders take turns. Stable-Baselines3 is called directly, with one
 thread and with all of them, and its better median counts. SBX runs once. All are timed over the
@@ -21,13 +20,11 @@ from workloads import WORKLOADS
 
 _HEADS = ["Workload", "rlexp", "Stable-Baselines3", "Ratio", "SBX", "RLtools", "Floor"]
 _HEADS += ["Peak MB, rlexp", "Peak MB, SB3", "Set-up s, cold", "Set-up s, warm", "Set-up s, SB3"]
-_HEADS += ["Audits", "Earlier rlexp", "Ratio to it"]
 
 
 def _contenders(name: str, options: argparse.Namespace) -> dict[str, str]:
     """Each one's Python."""
-    pythons = {"rlexp": sys.executable} | ({"earlier": os.path.abspath(options.earlier)} if options.earlier else {})
-    pythons |= dict.fromkeys(["sb3", "sb3-threads"], sys.executable)
+    pythons = dict.fromkeys(["rlexp", "sb3", "sb3-threads"], sys.executable)
     if options.sbx and name != "a2c":  # which it lacks
         pythons["sbx"] = os.path.abspath(options.sbx)
     if options.rltools and name == "sac-small" and options.device == "cpu":
@@ -61,10 +58,7 @@ def compare(name: str, options: argparse.Namespace) -> list[str]:
     cells += [_speeds(runs.get(peer, [])) for peer in ("sbx", "rltools")]
     cells.append(f"{measure('floor', name, options.device)['speed']:,.0f}")
     cells += [f"{max(run['memory'] for run in each):.0f}" for each in (ours, theirs)]
-    cells += [f"{_middle(each, 'setup'):.1f}" if each else "" for each in (ours[:1], ours[1:], theirs)]
-    cells.append(f"{_middle(ours, 'audits'):.1%}")
-    earlier = runs.get("earlier", [])
-    return [*cells, _speeds(earlier), f"{_middle(ours) / _middle(earlier):.2f}" if earlier else ""]
+    return cells + [f"{_middle(each, 'setup'):.1f}" if each else "" for each in (ours[:1], ours[1:], theirs)]
 
 
 def main() -> None:
@@ -74,7 +68,6 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--sbx", help="the Python of an environment that has sbx-rl")
     parser.add_argument("--rltools", help="the Python of an environment that has rltools[mkl]")
-    parser.add_argument("--earlier", help="the Python of an environment that has another version of rlexp")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")

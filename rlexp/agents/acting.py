@@ -25,12 +25,12 @@ class Actor:
         explore: bool,
         evaluating: bool = False,
     ) -> None:
-        """When `evaluating`, a module that changes its buffers as it acts does so in vain."""
+        """When `evaluating`, a module that changes its buffers or weights as it acts does so in vain."""
         self._noise = network.module.exploration_noise(n_envs) if explore else None
         self.holds_noise: bool = self._noise is not None and network.module.holds_noise
 
         def act(state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
-            state = network.with_spare_buffers(state) if evaluating else state
+            state = network.spare(state) if evaluating else state
             with torch.no_grad():
                 if "noise" in inputs:
                     return {}, {"action": network.eval.explore(state, inputs["obs"], inputs["noise"])}

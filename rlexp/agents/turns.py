@@ -74,9 +74,7 @@ class HierarchicalPolicy(Policy):
         def choose(level: int, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
             with torch.no_grad():
                 return {}, {
-                    "choice": self.network.eval.choose(
-                        self.network.with_spare_buffers(state), level, inputs["obs"], inputs["aim"]
-                    )
+                    "choice": self.network.eval.choose(self.network.spare(state), level, inputs["obs"], inputs["aim"])
                 }
 
         if n_envs not in self._programs:

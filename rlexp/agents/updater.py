@@ -1,10 +1,11 @@
 """Running a learner's update on an engine: batch, noise and scheduled values in, new state out."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby, islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ from rlexp.engines import Engine, Program, Tensors
 from rlexp.engines.program import EagerProgram
 from rlexp.learners import Learner, Network, State, Update
 from rlexp.learners.weights import load_parts, save_parts
+
+log = logging.getLogger(__name__)
 
 _HALTED = "updater.halted"
 _BATCH = "batch."
@@ -50,6 +53,7 @@ class Updater(Stateful):
         self._ledger = Ledger(self._state, engine.device)
         self._programs: dict[tuple[str, int], _Prepared] = {}
         self.calls = 0
+        self._warned: set[str] = set()
         self.extra_inputs: Callable[[], Mapping[str, Any]] = dict
         self.preprocess: Callable[[Tensors, Tensors], Tensors] = lambda columns, inputs: columns
 
@@ -76,7 +80,7 @@ class Updater(Stateful):
             return {}, {}
 
         try:
-            self._engine.rehearse(attempt, self.state, inputs)
+            rehearsal = self._engine.rehearse(attempt, self.state, inputs)
         except ValueError as error:
             if size > 1 or "more than 1 value per channel" not in str(error):
                 raise
@@ -84,6 +88,7 @@ class Updater(Stateful):
                 "The encoder's batch normalisation needs two rows, and a minibatch here has one. "
                 "Choose an algo.batch_size above 1 that leaves no single row of a rollout over."
             ) from error
+        self._refuse_own_weights(rehearsal.lasting)
         trial = trials[-1]
         self._ledger.open(phase, trial.metrics)
         if trial.halt is not None:
@@ -107,6 +112,14 @@ class Updater(Stateful):
         changing = sum(value.nbytes for name, value in inputs.items() if name.startswith(_BATCH) or name in noise)
         most = max(1, _STAGED_BYTES // changing) if together else 1
         self._programs[phase, size] = _Prepared(program, list(noise.items()), most)
+
+    def _refuse_own_weights(self, read: list[tuple[torch.Tensor, str]]) -> None:
+        for (tensor, line), (name, network) in product(read, self.learner.networks.items()):
+            if layer := network.name_of_own(tensor):
+                raise self.learner.refusal(
+                    f"reads {name}.module's own {layer} at {line}, but the weights that are trained are in the state",
+                    f"Call self.{name}.train(state, …), or take them by name from self.{name}.views(state).",
+                )
 
     def run(self, phase: str, source: Source, draws: Draws) -> None:
         program, noise, _ = self._programs[phase, _size(draws)]
@@ -215,6 +228,10 @@ class Updater(Stateful):
     def metrics(self) -> dict[str, float]:
         """Means since the last call, and the present values of schedules and counters."""
         values = self._ledger.take_means()
+        edits = {edit for network in self.learner.networks.values() for edit in network.ignored_edits(self._state)}
+        for edit in sorted(edits - self._warned):
+            log.warning(f"{edit}.")
+        self._warned |= edits
         with torch.no_grad():
             values |= {name: value.item() for name, value in self.learner.report(self.state).items()}
         values |= {name: schedule(self._progress.remaining) for name, schedule in self.learner.schedules.items()}

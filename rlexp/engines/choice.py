@@ -43,6 +43,7 @@ class Engine:
         self.watch_everything = True
         """Without it, only a function that meets the user's code looks for changed attributes before every run."""
         self._guarded: list[tuple[str, GuardedProgram]] = []
+        self._unsaved: dict[str, str] = {}  # what changes outside the state, and what changes it
         self._gave_way: dict[str, str] = {}  # what fell back while it ran, and why
 
     @property
@@ -89,6 +90,8 @@ class Engine:
         """
         keyed = Keyed(function)
         recorded = self.rehearse(keyed, state, {**inputs, **blank_key()}, also_written)
+        if recorded.unsaved:
+            self._unsaved.setdefault(recorded.unsaved, label)
         if keyed.draws:
             function, inputs = keyed, {**inputs, **blank_key()}
         program: Program = EagerProgram(function, state, inputs, self.device)
@@ -162,5 +165,10 @@ class Engine:
         return {"gave_way": dict(self._gave_way)}
 
     def load_state_dict(self, state: Tree) -> None:
+        for what, label in self._unsaved.items():
+            log.warning(
+                f"Checkpoints do not hold {what}, which {label} changes, so this run may differ from one that was "
+                "never stopped. Keep it in the state, as a Scalar, a Network or a registered buffer."
+            )
         for label, reason in state["gave_way"].items() if self.may_fall_back else ():
             self._give_way(label, reason)

@@ -14,6 +14,7 @@ from rlexp.engines.program import Program
 log = logging.getLogger(__name__)
 
 _FIRST_AUDITS = 2  # an optimiser's first step starts from zeros, which would hide some faults
+_SPACING = 2
 _SHARE_OF_TIME = 0.005
 
 
@@ -78,11 +79,13 @@ class GuardedProgram:
 
     def _look_for_changes(self) -> None:
         if (change := self._recorded.python.quick_change()) is not None:
-            self._on_fault(f"{self._recorded.python.use_of(change)} was changed after it was recorded. {change.remedy}")
+            self._on_fault(
+                f"{self._recorded.python.use_of(change.name)} was changed after it was recorded. {change.remedy}"
+            )
 
     def _takes_its_turn(self) -> bool:
         affordable = self._runs < _FIRST_AUDITS or self._clock.can_afford(self._cost)
-        self._due = 0 if self._runs + 1 < _FIRST_AUDITS else self._runs * (2 if affordable else 1.1) + 1
+        self._due = 0 if self._runs + 1 < _FIRST_AUDITS else self._runs * (_SPACING if affordable else 1.1) + 1
         return affordable
 
     def _audited_run(self) -> Mapping[str, np.ndarray]:
@@ -110,8 +113,8 @@ class GuardedProgram:
     def _aloud(self, eager: Program) -> Mapping[str, np.ndarray]:
         if line := self._recorded.speaks_at:
             log.warning(
-                f"The print or breakpoint() at {line} runs on the first batch only, because the code is then replayed "
-                "without Python. With engine=eager it runs on every batch."
+                f"The print, log message or breakpoint() at {line} runs on the first batch only, because the code is "
+                "then replayed without Python. With engine=eager it runs on every batch."
             )
         return eager.run()
 

@@ -35,7 +35,8 @@ def to_onnx(saved: PolicyFile, trust: bool) -> bytes:
     )
     example, file = _observations(inputs, _TRACED_ROWS), io.BytesIO()
     try:
-        with warnings.catch_warnings(), torch.no_grad():
+        # With gradients off, a transformer would take a fused path that ONNX lacks.
+        with warnings.catch_warnings(), torch.enable_grad():
             warnings.simplefilter("ignore")  # what the tracer suspects, the check below settles
             # The newer exporter needs another package, and takes seconds where this one takes milliseconds.
             torch.onnx.export(
@@ -48,7 +49,7 @@ def to_onnx(saved: PolicyFile, trust: bool) -> bytes:
                 opset_version=OPSET,
                 dynamo=False,
             )
-    except torch.onnx.OnnxExporterError as error:
+    except RuntimeError as error:  # the exporter's own errors, and the tracer's
         raise _unexportable(str(error).splitlines()[0]) from error
     model = onnx.load_from_string(file.getvalue())
     model.producer_name, model.producer_version = "rlexp", VERSION

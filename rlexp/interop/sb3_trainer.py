@@ -137,6 +137,8 @@ class Sb3Trainer(Stateful):
             "updates": self.updates,
             "updates_per_step": self._updates_per_step(),
             "engine": "sb3",
+            "graphs": {},
+            "audits": {"count": 0, "seconds": 0.0},
             "device": str(self.model.device),
             "threads": self._threads,
         }

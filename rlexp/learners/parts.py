@@ -86,7 +86,7 @@ class Network(Part):
     """
 
     def __init__(self, module: nn.Module) -> None:
-        self.module: Any = module.eval()  # all of it in one mode, since `_run` looks only at the root's
+        self.module: Any = module.eval()  # as it is between calls
         self._caller = _MethodCaller(module)
         self._trained = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
         self._shapes = {name: weight.shape for name, weight in self._trained.items()}
@@ -95,6 +95,7 @@ class Network(Part):
         self._others = [name for name in module.state_dict() if name in distinct and name not in self._shapes]
         self._buffers = [name for name in self._others if name in buffers]
         self.size = sum(shape.numel() for shape in self._shapes.values())
+        self._state_at_first: State = {}  # once the module shows the state instead
         self._last_split: tuple[Tensor, State] | None = None
 
     @property
@@ -111,18 +112,32 @@ class Network(Part):
         return [f"{self.name}.{name}" for name in self._buffers]
 
     def with_spare_buffers(self, state: State) -> State:
-        """The state for a call that must change nothing else."""
         return state | {key: state[key].clone() for key in self.buffer_keys}
 
+    def spare(self, state: State) -> State:
+        """The state for a call that must change nothing, whatever the module does to its buffers and weights."""
+        return self.with_spare_buffers(state) | {self.name: state[self.name].clone()}
+
     def initial_state(self) -> State:
-        tensors = self.module.state_dict()
+        tensors = self._state_at_first or self.module.state_dict()
         flat = torch.cat([tensors[name].reshape(-1) for name in self._shapes])
         return {self.name: flat} | {f"{self.name}.{name}": tensors[name].clone() for name in self._others}
 
+    def show(self, state: State) -> None:
+        """Let the module be called, inspected and saved as any other, by pointing its tensors at the state's memory."""
+        if not self._state_at_first:
+            self._state_at_first, tensors = self.module.state_dict(), self.module.state_dict(keep_vars=True)
+            for name, view in self.views(state).items():
+                tensors[name].data = view
+
     def split(self, flat: Tensor) -> State:
-        """Views of a flat vector, in the shapes of the trainable weights."""
-        pieces = flat.split([shape.numel() for shape in self._shapes.values()])
-        return {name: piece.view(shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)}
+        """Views of a flat vector, in the shapes of the trainable weights.
+
+        Autograd is not told that they are views, or it would forbid a module to clamp its weight in place.
+        """
+        pieces = flat.unsafe_split_with_sizes([shape.numel() for shape in self._shapes.values()])
+        shaped = map(torch.ops.aten._unsafe_view.default, pieces, self._shapes.values())
+        return dict(zip(self._shapes, shaped, strict=True))
 
     def views(self, state: State) -> State:
         return self.split(state[self.name]) | {name: state[f"{self.name}.{name}"] for name in self._others}
@@ -145,13 +160,40 @@ class Network(Part):
         weights = weights | {name: state[f"{self.name}.{name}"] for name in self._others}
         # The module gets copies of its buffers, which it may change or replace while autograd holds on to them.
         weights |= {name: weights[name].clone() for name in self._buffers}
-        if self.module.training != (training := learning if training is None else training):
-            self.module.train(training)
         named = {f"module.{name}": weight for name, weight in weights.items()}
-        result = functional_call(self._caller, named, (method, *arguments))  # it puts what was assigned in `named`
+        self._set_mode(learning if training is None else training)
+        try:
+            result = functional_call(self._caller, named, (method, *arguments))  # what is assigned ends up in `named`
+        finally:
+            self._set_mode(False)
         for name in self._buffers:
             self._keep_buffer(name, state[f"{self.name}.{name}"], named[f"module.{name}"])
+        for name in self._shapes:
+            if weights[name].untyped_storage() is not flat.untyped_storage():  # as after `weight.data = …`
+                weights[name].data = self.split(flat.data)[name].copy_(weights[name].data)
         return result
+
+    def _set_mode(self, training: bool) -> None:
+        if self.module.training != training:
+            self.module.train(training)
+
+    def name_of_own(self, tensor: Tensor) -> str | None:
+        """If it is one of the module's own trainable weights, which training leaves as they began."""
+        return next(
+            (name for name, own in self._trained.items() if own.untyped_storage() is tensor.untyped_storage()), None
+        )
+
+    def ignored_edits(self, state: State) -> list[str]:
+        """What has been done to the module, since it began to `show` the state, that does not reach training."""
+        now = dict(self.module.named_parameters()) if self._state_at_first else self._trained
+        memory = state[self.name].untyped_storage()
+        frozen = [name for name in self._shapes if name in now and not now[name].requires_grad]
+        replaced = [name for name in self._shapes if name not in now or now[name].untyped_storage() is not memory]
+        edits = [
+            f"Freezing {name} does not stop its training. Give it a hook that returns zeros" for name in frozen[:1]
+        ]
+        advice = "does not reach training. Change it in place, as with weight.data.copy_"
+        return edits + [f"Replacing {name} or its .data {advice}" for name in replaced[:1] if self._state_at_first]
 
     def _hooked_split(self, flat: Tensor) -> State:
         """Calls with the same weights share one split, so that their gradients are gathered, and hooked, once."""

@@ -107,7 +107,7 @@ class Encoder(nn.Module):
 
 
 def _shaped(field: Field, values: Tensor) -> Tensor:
-    values = values.reshape(-1, *(field.space.shape or ()))
+    values = values.reshape(values.shape[0], *(field.space.shape or ()))  # after -1, ONNX would forget the sizes
     return values.long() if field.kind == "discrete" else values / 255.0 if field.kind == "image" else values
 
 

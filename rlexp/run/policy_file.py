@@ -23,7 +23,6 @@ from rlexp.nets import Architecture, PolicyNetwork
 from rlexp.nets.hierarchy import Hierarchy
 from rlexp.run.checkpoints import read_checkpoint
 from rlexp.run.folder import FINAL_POLICY, find_run
-from rlexp.run.shared_weights import share_weights
 
 FORMAT = 1
 
@@ -109,9 +108,8 @@ class PolicyFile:
             normalizer = ObservationNormalizer(self.spaces.observation)
             normalizer.load_state_dict(self.normalization)
         policy_type = HierarchicalPolicy if isinstance(network.module, Hierarchy) else Policy
-        policy = policy_type(network, state, engine, self.spaces, normalizer)
-        share_weights(policy)
-        return policy
+        network.show(state)
+        return policy_type(network, state, engine, self.spaces, normalizer)
 
 
 def named_code(node: Any) -> Iterator[str]:

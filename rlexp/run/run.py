@@ -32,7 +32,6 @@ from rlexp.run.loop import Trainer
 from rlexp.run.monitor import Monitor
 from rlexp.run.plan import Plan
 from rlexp.run.policy_file import PolicyFile
-from rlexp.run.shared_weights import share_weights
 from rlexp.run.signals import StopSignals
 from rlexp.run.summary import resume_command
 from rlexp.run.timetable import Timetable
@@ -109,7 +108,7 @@ class Run(Stateful):
     def policy(self) -> Policy:
         """For callbacks. Training never reads a module's own tensors, so they are shared only on request."""
         policy = self.trainer.policy
-        share_weights(policy)
+        policy.network.show(policy.state)
         return policy
 
     def stop(self, reason: str = "a callback") -> None:

@@ -4,8 +4,12 @@ import cProfile
 import gc
 import inspect
 import itertools
+import logging
+import os
 import random
 import sys
+import time
+import uuid
 from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
@@ -90,6 +94,9 @@ HABITS = {
     "a RandomState": (lambda self, x: x + self.old_rng.rand(), "Owner.old_rng"),
     "a Random": (lambda self, x: x + self.python_rng.random(), "Owner.python_rng"),
     "a torch.Generator": (lambda self, x: x + torch.rand(3, generator=self.torch_rng), "draws random numbers"),
+    "environment": (lambda self, x: x + os.getpid() % 2, "calls posix.getpid"),
+    "clock": (lambda self, x: x + (time.time() < 0), "calls time.time"),
+    "iterator": (lambda self, x: x + (next(self.ticks) > 99), "Owner.ticks, .* is an iterator"),
     "counter": (count, "changes Owner.calls"),
     "running mean": (average, "changes Owner.running"),
     "container": (remember, "changes Owner.history"),
@@ -145,7 +152,7 @@ def test_a_habit_that_cannot_be_replayed(name, caplog):
     "habit",
     [
         lambda self, x: x + 1e-9 * np.random.default_rng().random(),
-        lambda self, x: x + torch.tensor(next(self.ticks)),
+        lambda self, x: x + torch.tensor(uuid.uuid4().int % 2**24),
         lambda self, x: x + torch.from_numpy(np.random.default_rng().random(3, "f")),
     ],
 )
@@ -158,6 +165,9 @@ def test_what_comes_from_where_nothing_can_look_is_found_by_recording_again(habi
 
 
 def read_everything(self, x):
+    from tests.support import encoders
+
+    x = x * getattr(encoders, "GAIN", 1) * float(os.environ.get("GAIN", 1)) * (1 + self.layer.training)
     numbers = self.scale * self.default * self.slotted.scale * SETTINGS["scale"] * SCALE * len(self.history)
     return self.layer(-x) * numbers * self.tensor * torch.from_numpy(self.array) * getattr(self, "later", 1)
 
@@ -173,6 +183,9 @@ CHANGES = {
     "a tensor that it reads": lambda owner, patch: owner.tensor.data.mul_(3),
     "Owner.layer.negative_slope": lambda owner, patch: setattr(owner.layer, "negative_slope", 3),
     "Owner.layer._forward_hooks": lambda owner, patch: owner.layer.register_forward_hook(lambda _, x, y: 3 * y),
+    "Owner.layer.training": lambda owner, patch: owner.layer.eval(),
+    "encoders.GAIN": lambda owner, patch: patch.setattr("tests.support.encoders.GAIN", 3, raising=False),
+    "environ": lambda owner, patch: patch.setenv("GAIN", "3"),
     "SETTINGS": lambda owner, patch: patch.setitem(SETTINGS, "scale", 3),
     "SCALE": lambda owner, patch: patch.setattr(sys.modules[__name__], "SCALE", 3),
     "default": lambda owner, patch: patch.setattr(Owner, "default", 3),
@@ -224,6 +237,7 @@ def test_print_and_breakpoint_see_the_first_real_batch_and_are_explained_once(ca
     def habit(self, x):
         print(x)
         breakpoint()
+        logging.getLogger("mine").warning("the sum is %s", x.sum())
         return x
 
     monkeypatch.setattr(sys, "breakpointhook", lambda: print("stopped at", sys._getframe(1).f_locals["x"].tolist()))
@@ -231,6 +245,7 @@ def test_print_and_breakpoint_see_the_first_real_batch_and_are_explained_once(ca
     played(through(program), [5, 6, 7, 8])
     assert capsys.readouterr().out == "tensor([ 5.,  1., 10.])\nstopped at [5.0, 1.0, 10.0]\n"
     assert caplog.text.count(f"test_guards.py:{line_of(habit)} runs on the first batch only") == 1
+    assert caplog.text.count("the sum is") == caplog.text.count("the sum is tensor(16.)") == 1
 
 
 def test_a_profiler_goes_on_working():

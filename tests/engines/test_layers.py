@@ -42,6 +42,9 @@ LAYERS = {name: getattr(nn, name) for name in ACTIVATIONS.split()} | {
         nn.utils.parametrizations.spectral_norm(nn.Linear(48, 9)),
         nn.utils.parametrizations.weight_norm(nn.Linear(9, 4)),
     ),
+    "their older forms": lambda: nn.Sequential(
+        nn.utils.spectral_norm(nn.Linear(48, 9)), nn.utils.weight_norm(nn.Linear(9, 4))
+    ),
     "max pooling": lambda: on_images(nn.ReLU(), nn.MaxPool2d(3, 2, 1), nn.AdaptiveMaxPool2d((2, 1))),
     "average pooling": lambda: on_images(nn.AvgPool2d(2, 1, 1, count_include_pad=False), nn.AdaptiveAvgPool2d((3, 2))),
     "embedding": lambda: Apply(lambda x, table: table(x.view(5, 6, 8).argmax(2)) * x[:, :1, None], nn.Embedding(8, 3)),
@@ -57,6 +60,7 @@ LAYERS = {name: getattr(nn, name) for name in ACTIVATIONS.split()} | {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*weight_norm. is deprecated")
 @pytest.mark.parametrize("name", LAYERS)
 def test_outputs_gradients_and_statistics(name):
     torch.manual_seed(0)

@@ -8,11 +8,12 @@ from tests.support.simulated_gpu import simulated_gpu
 
 
 @pytest.fixture
-def simulated():
+def simulated(monkeypatch):
     """For a test that plays the device's part, as by taking its memory. It never gets a real one."""
     with simulated_gpu() as runtime:
         yield runtime
         DEVICE_QUEUE.flush()
+        monkeypatch.undo()  # any later, it would put parts of the simulation back
 
 
 @pytest.fixture(autouse=True)

@@ -84,6 +84,13 @@ def test_a_users_encoder_needs_trust(capsys):
     assert_acts_as(policy, "new/policy.onnx")
 
 
+def test_pooling_and_a_transformer_are_exported(capsys):
+    encoder = "algo.encoder._target_=tests.support.encoders.PooledAndAttended"
+    result = train(*small("dqn"), "env=Catch", encoder, "steps=30", "engine=cpu_graph", "out=run")
+    succeeds(capsys, "export", "run", "out=policy.onnx", "trust=true")
+    assert_acts_as(rlexp.load_policy(result.folder, trust=True), "policy.onnx")
+
+
 @pytest.mark.parametrize(("encoder", "reason"), [("Branching", "acts differently"), ("Exotic", "digamma")])
 def test_an_encoder_that_onnx_cannot_hold_is_refused(encoder, reason, capsys):
     write_policy("sac", "vector", "box", f"algo.encoder={{_target_:{Mixer.__module__}.{encoder}}}")

@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 import rlexp
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import Interrupted, RequestError
 from rlexp.learners import Network
+from rlexp.learners.dqn import DQN
 from rlexp.run.callbacks import Callback
 from tests.support.running import same_weights, small, train, weights
 from tests.support.stopping import LOGGED, assert_same_run, callbacks, part, stop_at
@@ -35,6 +36,38 @@ class Hooked(nn.Linear):
         if late:
             self.weight.register_post_accumulate_grad_hook(print)
         self.weight.register_hook(lambda gradient: gradient * torch.tensor([1.0, 0, 1, 0]))
+
+
+class Clamped(nn.Linear):
+    def __init__(self, space, how):
+        super().__init__(space.shape[0], 4)
+        self.how = how
+        self.register_buffer("mean", torch.zeros(4))
+        self.register_buffer("spread", torch.ones(4))
+
+    def forward(self, x):
+        self.mean.data = 0.9 * self.mean + 0.1 * x.mean(0)
+        self.spread.lerp_(x.var(0, correction=0), 0.1)
+        if self.how == "assigned":
+            self.weight.data = self.weight.data.clamp(-0.1, 0.1)
+        else:
+            with torch.no_grad():
+                (self.weight.data if self.how == "data" else self.weight).clamp_(-0.1, 0.1)
+        return super().forward(x - self.mean) / self.spread.sqrt()
+
+
+class Penalised(DQN):
+    def update(self, state, batch, inputs, phase):
+        update = super().update(state, batch, inputs, phase)
+        return update._replace(metrics={"penalty": sum(p.square().sum() for p in self.q.module.parameters())})
+
+
+class Forgetful(DQN):
+    calls = 0
+
+    def update(self, state, batch, inputs, phase):
+        self.calls += 1
+        return super().update(state, batch, inputs, phase)
 
 
 def encoder(kind, **arguments):
@@ -68,6 +101,35 @@ def test_a_weights_hook_changes_its_gradient(engine):
     assert (np.abs(end - start).max(0) > 1e-5).tolist() == [True, False, True, False]
 
 
+@ENGINES
+def test_a_weight_stays_clamped_however_that_is_spelled(engine):
+    words = [*small("dqn"), "steps=60", "algo.learning_rate=1e-3", f"engine={engine}"]
+    first, *others = (train(*words, *encoder(Clamped, how=how)).folder for how in ("assigned", "data", "in_place"))
+    assert 0.09 < np.abs(weights(first)["q/encoder.whole.weight"]).max() < 0.11
+    assert all(same_weights(first, other) for other in others)
+
+
+@pytest.mark.parametrize("engine", ["eager", "auto"])
+def test_a_resume_says_what_it_cannot_restore(engine, capsys):
+    stopped = stop_at([50], *small("dqn"), f"algo._target_={__name__}.Forgetful", f"engine={engine}", "steps=60")
+    assert "do not hold" not in capsys.readouterr().err
+    rlexp.resume(stopped)
+    assert "Checkpoints do not hold Forgetful.calls" in " ".join(capsys.readouterr().err.split())
+
+
+class Meddle(Callback):
+    def on_training_start(self, run):
+        first, second, *_ = run.policy.network.module.parameters()
+        first.requires_grad_(False)
+        second.data = 0.1 * second.data
+
+
+def test_edits_of_the_module_that_cannot_reach_training_are_pointed_out_once(capsys):
+    train(*small("dqn"), "steps=60", "log.every_steps=10", callbacks(part(Meddle)))
+    said = capsys.readouterr().err
+    assert said.count("Freezing body.0.weight does not stop") == said.count("Replacing body.0.bias or its .data") == 1
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -75,6 +137,7 @@ def test_a_weights_hook_changes_its_gradient(engine):
             encoder(Counting, dtype="int32"),
             r"assigned was registered as torch.int32 \(\), and is assigned torch.float32",
         ),
+        ([f"algo._target_={__name__}.Penalised"], r"reads q.module's own .* at .*state.py:\d+.* self.q.views\(state\)"),
         (encoder(Hooked, late=True), "would not run. Use register_hook"),
     ],
 )
@@ -109,5 +172,7 @@ def test_a_callback_that_changes_a_built_in_learner_is_heard_and_the_run_resumes
     assert "SAC.tau was changed" in result.graphs["the update"]["reason"] in capsys.readouterr().err
     assert result.graphs["the policy"]["way"] == "machine code"
     assert not same_weights("unbroken", train(*words).folder)
-    rlexp.resume(stop_at([50, 150], *words, also=[part(Freeze)]))
+    with pytest.raises(Interrupted):  # before the change, and again after it
+        rlexp.resume(stop_at([50, 150], *words, also=[part(Freeze)]))
+    rlexp.resume("stopped")
     assert_same_run("unbroken", "stopped")

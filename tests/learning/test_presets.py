@@ -12,6 +12,9 @@ from rlexp.config.merging import merge
 from rlexp.config.plans import make_plan
 from rlexp.config.presets import all_presets
 from rlexp.config.saved import resolve
+from rlexp.engines import guarded
+from rlexp.run.callbacks import Callback
+from tests.support.running import pretrained, train
 
 PRESETS = all_presets(Library())
 VARIANTS_OF_DQN = "double_dqn dueling_dqn noisy_dqn per_dqn c51 dqn_reg dqn_clipped soft_dqn munchausen_dqn"
@@ -86,6 +89,27 @@ def test_it_learns_by_name_alone_on_all_seeds_but_one(algo, env, mark):
     )
     assert {result.engine for result in results} == {"cpu_graph"}  # so no audit raised an alarm
     assert sum(score < mark for score in scores) <= 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "algo", "env"), PRESETS)
+def test_no_audit_raises_a_false_alarm(kind, algo, env, monkeypatch):
+    """A named engine would fail on one. Audits may take a third of the time here, and come as often as that allows."""
+    monkeypatch.setattr(guarded, "_SHARE_OF_TIME", 0.33)
+    monkeypatch.setattr(guarded, "_SPACING", 1.1)
+    env = "Pong" if env == "Atari" else env
+    keys = config_of(algo, env, f"preset={kind}")["algo"]
+    words = ["algo.learning_starts=300", "buffer.capacity=5000"] if "learning_starts" in keys else []
+    words += pretrained(env) if algo == "awac" else []
+    words += [f"algo={algo}", f"env={env}", f"preset={kind}", "engine=cpu_graph", "horizon=1e5"]
+    result = train(*words, f"callbacks=[{__name__}.StopOnceItHasLearned]", "steps=1e6")
+    assert result.updates > 0 and result.audits["count"] > 4
+
+
+class StopOnceItHasLearned(Callback):
+    def on_rollout_start(self, run):
+        if run.trainer.agent.updater.calls >= 30:
+            run.stop()
 
 
 @pytest.mark.slow

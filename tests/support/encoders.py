@@ -31,3 +31,13 @@ class CameraAndJoints(nn.Module):
         assert {key: tuple(part.shape[1:]) for key, part in obs.items()} == self.shapes
         assert obs["camera"].dtype == torch.float32 and 0 <= obs["camera"].min() <= obs["camera"].max() <= 1
         return torch.cat([self.camera(obs["camera"]).flatten(1), obs["joints"]], dim=1)
+
+
+class PooledAndAttended(nn.Module):
+    def __init__(self, space):
+        super().__init__()
+        self.attend = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+        self.pool = nn.Sequential(nn.Conv2d(space.shape[-1], 4, 3), nn.MaxPool2d(3, 2, 1), nn.AdaptiveAvgPool2d(5))
+
+    def forward(self, images):
+        return self.attend(self.pool(images.permute(0, 3, 1, 2)).flatten(2).transpose(1, 2)).flatten(1)

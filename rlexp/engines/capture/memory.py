@@ -35,14 +35,14 @@ class _View(NamedTuple):
 class Memory:
     def __init__(self) -> None:
         self._views: dict[int, dict[_View, Node]] = {}  # by storage; one that is absent holds constants
-        self._keep_alive: list[Tensor] = []  # or a freed storage's address would be given to another
+        self._keep_alive: list[torch.UntypedStorage] = []  # or a freed storage's address would be given to another
 
     def is_constant(self, tensor: Tensor) -> bool:
         return storage(tensor) not in self._views or not tensor.numel()
 
     def bind(self, tensor: Tensor, node: Node) -> None:
         self._views.setdefault(storage(tensor), {}).setdefault(_View.of(tensor), node)
-        self._keep_alive.append(tensor)
+        self._keep_alive.append(tensor.untyped_storage())
 
     def node(self, tensor: Tensor) -> Node:
         if self.is_constant(tensor):
@@ -62,7 +62,7 @@ class Memory:
             views = {old: x for old, x in known if old.dtype == view.dtype and not changed[old.positions()].any()}
             views[_View(0, (size,), (1,), view.dtype)] = _patched(self._whole(target), positions, node)
         self._views[storage(target)] = views | {view: node}
-        self._keep_alive.append(target)
+        self._keep_alive.append(target.untyped_storage())
 
     def _whole(self, tensor: Tensor) -> Node:
         """All of the tensor's storage, as a vector."""

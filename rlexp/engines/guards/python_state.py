@@ -5,34 +5,29 @@ can name counts: a learner may keep whatever it likes in an attribute that its u
 """
 
 import dis
+import os
 import random
+import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from operator import call
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import CodeType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlexp.engines.guards.user_code import at, is_users, is_users_frame, place_in
+from rlexp.engines.guards.user_code import at, is_installed, is_users, is_users_frame, line_of, place_in
 
 _MISSING = object()
 _LARGEST_COMPARED = 1 << 16  # bytes of a tensor; a larger one is known by its count of changes
-_SCRATCH = {"training", "_last_split", "_flat_weights", "_flat_weight_refs", "__warningregistry__"}
+_SCRATCH = {"_last_split", "_flat_weights", "_flat_weight_refs", "__warningregistry__"}
 """Attributes that `Network`, PyTorch and Python set anew as a function runs, before they read them."""
-_HOLDS_SETTINGS = (
-    "torch.nn",
-    "torch.optim",
-    "torch.dist",
-    "rlexp.learners",
-    "rlexp.nets",
-    "rlexp.core",
-    "types",
-    "argparse",
-)
+_HOLDS_SETTINGS = ("torch.nn", "torch.optim", "torch.dist", "rlexp.learners", "rlexp.nets", "rlexp.core")
+_RECORDS = ("types", "argparse")  # whose objects hold nothing but the user's attributes
+_OUTSIDE_WORLD = ("time.", "posix.", "nt.", "io.", "_io.", "datetime.", "date.")
 
 
 class Change(NamedTuple):
@@ -79,6 +74,9 @@ class PythonState:
         self._generators: list[_Value] = []
         self._readers: dict[str, set[str | None]] = defaultdict(set)  # of a name: library classes, or None for a user
         self._unread: dict[str, list[_Namespace]] = defaultdict(list)
+        self.iterator: str | None = None  # one that it names. Nothing shows how far it has come, or winds it back
+        self._outside_call: str | None = None
+        self._scratch = set(_SCRATCH)
         self._lazy: set[str] = set()  # cached properties, which may appear at any time
         self._codes: dict[CodeType, bool] = {}  # whether each that ran is the user's
         self._glance: _Glance | None = None
@@ -87,8 +85,12 @@ class PythonState:
         for root in roots:
             self._visit(root, type(root).__name__)
 
-    def notice(self, frame: FrameType, event: str, argument: object) -> None:
+    def notice(self, frame: FrameType, event: str, argument: Any) -> None:
         """For `sys.setprofile`. What a piece of code names is noted before that code can change it."""
+        if event == "c_call" and self._codes.get(frame.f_code):
+            called = ".".join(filter(None, (argument.__module__, argument.__qualname__)))
+            if called.startswith(_OUTSIDE_WORLD):
+                self._outside_call = self._outside_call or at(called, line_of(frame))
         if event != "call" or (code := frame.f_code) in self._codes:
             return
         users = self._codes[code] = is_users_frame(frame)
@@ -96,6 +98,10 @@ class PythonState:
         if users:
             self.involves_user = True
             self._add_namespace(frame.f_globals, "", frozenset())
+            for module in (sys.modules.get(name) for name in code.co_names):  # it may import one itself
+                self._visit(module, "")
+            if {"environ", "getenv"} & {*code.co_names}:
+                self._visit(vars(os.environ)["_data"], "environ")
         for name in {*code.co_names, *(text for text in code.co_consts if isinstance(text, str))} - _SCRATCH:
             self._readers[name].add(reader)
             waiting = self._unread.pop(name, [])
@@ -164,6 +170,8 @@ class PythonState:
             for variable, cell in zip(thing.__code__.co_freevars, thing.__closure__ or (), strict=True):
                 read, write = partial(_contents, cell), partial(setattr, cell, "cell_contents")
                 inside.append((variable, self._watch(variable, read, write)))
+        elif isinstance(thing, Iterator):
+            self.iterator = self.iterator or name
         else:
             self._visit_attributes(thing, name)
         for inner_name, item in inside:
@@ -175,14 +183,17 @@ class PythonState:
             if is_users(thing.__module__ if owner else thing.__name__):
                 self._add_namespace(vars(thing), f"{thing.__name__}.", frozenset(), owner)
             return
-        kind, users = type(thing), is_users(type(thing).__module__)
+        kind, users = type(thing), is_users(type(thing).__module__) or type(thing).__module__ in _RECORDS
         if not (users or kind.__module__.startswith(_HOLDS_SETTINGS)):
             return
         self.involves_user |= users
+        # The older weight_norm and spectral_norm work a weight out anew before each call.
+        hooks = getattr(thing, "_forward_pre_hooks", {}).values() if isinstance(thing, torch.nn.Module) else ()
+        self._scratch.update(hook.name for hook in hooks if type(hook).__name__ in ("WeightNorm", "SpectralNorm"))
         for base in kind.__mro__:
             self._visit(base, name)
             self._lazy.update(key for key, value in vars(base).items() if isinstance(value, cached_property))
-            for slot in (key for key, value in vars(base).items() if type(value).__name__ == "member_descriptor"):
+            for slot in {key for key, x in vars(base).items() if isinstance(x, MemberDescriptorType)} - {"__dict__"}:
                 read = partial(getattr, thing, slot, _MISSING)
                 self._visit(self._watch(f"{name}.{slot}", read, partial(object.__setattr__, thing, slot)), slot)
         classes = frozenset(base.__name__ for base in kind.__mro__) if users else None
@@ -203,22 +214,28 @@ class PythonState:
             if value.differs()
         ]
         for space in self._namespaces:
-            for key in (space.before | dict(space.entries)).keys() - _SCRATCH - (self._lazy - space.before.keys()):
+            for key in (space.before | dict(space.entries)).keys() - self._scratch - (self._lazy - space.before.keys()):
                 if self._is_read(space, key) and _entry_differs(space, key):
                     differs, undo = partial(_entry_differs, space, key), partial(_put_back, space, key)
                     found.append(Change(space.name + key, differs, undo))
         return sorted(found, key=lambda change: change.name)
 
-    def use_of(self, change: Change) -> str:
-        """Its name, with the first line of the user's that names it, or else that names what holds it."""
+    def outside_source(self) -> str | None:
+        """What it takes from beyond anything that can be watched, such as the clock."""
+        if self.iterator:
+            return f"{self.use_of(self.iterator)} is an iterator or a file, which a replay would not move on"
+        return self._outside_call and f"it calls {self._outside_call}, which a replay would not"
+
+    def use_of(self, name: str) -> str:
+        """The name, with the first line of the user's that names it, or else that names what holds it."""
         lines = {
             instruction.argval: place_in(code, instruction.positions.lineno)
-            for code in reversed([code for code, users in self._codes.items() if users])
+            for code in reversed([code for code, users in self._codes.items() if users and not is_installed(code)])
             for instruction in reversed(list(dis.get_instructions(code)))
             if isinstance(instruction.argval, str) and instruction.positions
         }
-        line = next((lines[name] for name in reversed(change.name.split(".")) if name in lines), "")
-        return at(f"{change.name}, which it reads", line) + "," if line else change.name
+        line = next((lines[part] for part in reversed(name.split(".")) if part in lines), "")
+        return at(f"{name}, which it reads", line) + "," if line else name
 
     def quick_change(self) -> Change | None:
         """As `changes`, in the microseconds that each run can spare."""

@@ -43,7 +43,9 @@ class Rehearsal(NamedTuple):
     obstacle: str | None  # the first thing that a replay would get wrong
     steps: list[Step]
     python: PythonState
-    speaks_at: str  # the line of its first `print` or `breakpoint()`
+    speaks_at: str  # the line of its first `print`, log message or `breakpoint()`
+    unsaved: str | None  # something outside the state that it changes, which no checkpoint holds
+    lasting: list[tuple[Tensor, str]]  # the tensors outside the state that it reads, and where
 
     def departure(self, other: "Rehearsal") -> str | None:
         """Whatever the data, a function that can be replayed takes the same steps."""
@@ -60,6 +62,7 @@ def rehearse(
     """`roots` are where the attributes that it reads can be reached from."""
     run = partial(_Run, function, state, inputs, roots, also_written)
     first = last = run()
+    unsaved = first.python.iterator
     if first.changes:
         # What it works out once and keeps, such as a mask, may stay: a second run then changes nothing more, and does
         # the same to the data.
@@ -68,12 +71,21 @@ def rehearse(
             _undo(last.changes + first.changes)
             culprit, line = _line_that_changes(first.changes, partial(_unwatched, function, state, inputs))
             first.observer.note_obstacle(f"it changes {at(culprit.name, line)}. {culprit.remedy}")
-            last = first
+            last, unsaved = first, next((c.name for c in first.changes if "global generator" not in c.name), None)
     observer, python = last.observer, last.python
     for tensor, line in observer.constants.values():
-        python.watch_tensor(tensor, at("a tensor that it reads", line))
+        if tensor.device.type == "cpu":  # a CUDA graph reads one on the device where it lies
+            python.watch_tensor(tensor, at("a tensor that it reads", line))
     written = [name for name, tensor in state.items() if name in last.changed or storage(tensor) in observer.written]
-    return Rehearsal(written, observer.obstacle, observer.steps, python, next(iter(last.spoken), ""))
+    return Rehearsal(
+        written,
+        observer.obstacle or python.outside_source(),
+        observer.steps,
+        python,
+        next(iter(last.spoken), ""),
+        unsaved or observer.unsaved,
+        list(observer.constants.values()),
+    )
 
 
 class _Run:
@@ -110,7 +122,7 @@ def _line_that_changes(changes: list[Change], run: Callable[[], None]) -> tuple[
         lines[0] = line_of(caller) if caller and is_users_frame(caller) else lines[0]
         return follow
 
-    with muted():
+    with muted(), garbage_collection_paused():
         sys.settrace(follow)
         run()
     _undo(changes)
@@ -138,12 +150,13 @@ class _Observer(Watcher):
     def __init__(self, state: Tensors, inputs: Tensors, also_written: Sequence[Tensor]) -> None:
         super().__init__()
         self.obstacle: str | None = None
+        self.unsaved: str | None = None
         self.steps: list[Step] = []
         self.constants: dict[object, tuple[Tensor, str]] = {}  # lasting tensors that it reads, and where
         self.written: set[int] = set()
         self._writable = {storage(tensor) for tensor in (*state.values(), *also_written)}
         self._varying = self._writable | {storage(tensor) for tensor in inputs.values()}
-        self._made: dict[int, Tensor] = {}  # kept, or a freed storage's address would be given to another
+        self._made: dict[int, torch.UntypedStorage] = {}  # kept, or a freed storage's address would be given to another
         self._overwritten: list[tuple[Tensor, Tensor]] = []
         self._lines = Lines()
 
@@ -178,14 +191,15 @@ class _Observer(Watcher):
         arguments = [(x.shape, storage(x) in self._varying) if isinstance(x, Tensor) else x for x in given]
         constants = []
         if name == "lift_fresh":  # numbers from Python
-            self._made |= tensors
+            self._made[storage(args[0])] = args[0].untyped_storage()
             constants.append(_checksum(args[0]))
         constants += [self._note_constant(read[place], line) for place in read if self._is_lasting(place)]
         self.steps.append(Step(name, line, repr(arguments), constants, varies))
         for tensor in (tensor for tensor in written if storage(tensor) not in self._made):
-            self._overwritten.append((tensor, tensor.detach().clone()))
+            self._overwritten.append((tensor.detach(), tensor.detach().clone()))
             self.written.add(storage(tensor))
             if storage(tensor) not in self._writable:
+                self.unsaved = self.unsaved or (None if self.varies(tensor) else at("a tensor", line))
                 self.note_obstacle(f"it changes its inputs or another lasting tensor in place ({at(name, line)})")
         if varies and self._depends_on_values(func, name, args):
             self.note_obstacle(f"it depends on a tensor's value ({at(name, line)})")
@@ -195,7 +209,7 @@ class _Observer(Watcher):
         result = func(*args, **kwargs)
         if drawn is not None and not drawn.equal(generator.get_state()):
             self.note_obstacle(f"it draws random numbers in a way that a graph cannot ({at(name, line)})")
-        made = {place: tensor for tensor in tensors_in(result) if (place := storage(tensor)) not in tensors}
+        made = {place: x.untyped_storage() for x in tensors_in(result) if (place := storage(x)) not in tensors}
         self._made |= made
         if varies:
             self._varying.update(made, map(storage, written))
@@ -210,9 +224,7 @@ class _Observer(Watcher):
         return place not in self._varying and place not in self._made
 
     def _note_constant(self, tensor: Tensor, line: str) -> int:
-        """A CUDA graph reads a lasting tensor on the device where it lies, so only the host's are constants."""
-        if tensor.device.type == "cpu":
-            self.constants.setdefault((storage(tensor), tensor.storage_offset(), tensor.numel()), (tensor, line))
+        self.constants.setdefault((storage(tensor), tensor.storage_offset(), tensor.numel()), (tensor, line))
         return _checksum(tensor)
 
 

@@ -2,10 +2,11 @@
 
 import builtins
 import gc
+import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from types import CodeType, FrameType
 from typing import Any
@@ -34,6 +35,11 @@ def is_users_frame(frame: FrameType) -> bool:
     return is_users(frame.f_globals.get("__name__")) and not frame.f_code.co_name.startswith("__torch_")
 
 
+def is_installed(code: CodeType) -> bool:
+    """It is watched like the user's own code, but a line in it would tell them less."""
+    return "site-packages" in code.co_filename
+
+
 def place_in(code: CodeType, line: int | None) -> str:
     return f"{code.co_filename.removeprefix(os.getcwd() + os.sep)}:{line}"
 
@@ -45,11 +51,14 @@ def line_of(frame: FrameType) -> str:
 def user_line() -> str:
     """The innermost one inside `call`, as `file:number`, or nothing."""
     frame: FrameType | None = sys._getframe(1)
+    line = ""
     while frame is not None and frame.f_code is not call.__code__:
         if is_users_frame(frame):
-            return line_of(frame)
+            if not is_installed(frame.f_code):
+                return line_of(frame)
+            line = line or line_of(frame)
         frame = frame.f_back
-    return ""
+    return line
 
 
 class Lines:
@@ -72,23 +81,25 @@ def at(what: str, line: str) -> str:
 
 @contextmanager
 def muted() -> Iterator[list[str]]:
-    """`print`, `breakpoint()` and debuggers do nothing, for a run that the user did not ask for. Gives their lines."""
+    """The user's `print`, logging and `breakpoint()` do nothing but add their lines to the list. No debugger stops."""
     spoken: list[str] = []
-    earlier = builtins.print, sys.breakpointhook, sys.gettrace()
 
-    def note(*words: Any, **options: Any) -> None:
-        if is_users_frame(caller := sys._getframe(1)):
-            spoken.append(line_of(caller))
-        else:  # a library's, such as a debugger's prompt
-            earlier[0](*words, **options)
+    def unless_users(speak: Callable[..., Any], depth: int) -> Callable[..., None]:
+        def instead(*words: Any, **options: Any) -> None:
+            if is_users_frame(caller := sys._getframe(depth)):
+                spoken.append(line_of(caller))
+            else:
+                speak(*words, **options)
 
-    builtins.print = sys.breakpointhook = note
-    sys.settrace(None)
-    try:
+        return instead
+
+    with ExitStack() as stack:
+        for owner, name, depth in ((builtins, "print", 1), (sys, "breakpointhook", 1), (logging.Logger, "_log", 2)):
+            stack.callback(setattr, owner, name, speak := getattr(owner, name))
+            setattr(owner, name, unless_users(speak, depth))
+        stack.callback(sys.settrace, sys.gettrace())
+        sys.settrace(None)
         yield spoken
-    finally:
-        builtins.print, sys.breakpointhook = earlier[:2]
-        sys.settrace(earlier[2])
 
 
 @contextmanager
