@@ -2,7 +2,7 @@
 
     python benchmarks/shared_cores.py
 
-They are separate commands, so none knows of the others. The settings take turns, three times.
+They are separate commands, so none knows of the others. The settings take turns, five times.
 """
 
 import json
@@ -29,6 +29,7 @@ def seconds_of_training(threads: str) -> float:
 
 if __name__ == "__main__":
     print(describe("torch", "llvmlite"))
-    turns = [[seconds_of_training(threads) for threads in ("auto", "1")] for _ in range(3)]
+    turns = [[seconds_of_training(threads) for threads in ("auto", "1")] for _ in range(5)]
     auto, single = map(median, zip(*turns, strict=True))
     print(f"threads=auto {auto:.2f} s, threads=1 {single:.2f} s: {auto / single:.2f}×")
+    print("Each turn:", ", ".join(f"{a:.1f} and {b:.1f}" for a, b in turns))

@@ -14,6 +14,7 @@ import torch
 from rlexp.agents.ledger import Ledger
 from rlexp.buffers import PrioritizedReplay, Source
 from rlexp.buffers.table import Draws, samples_row_by_row
+from rlexp.core.arrays import namespace
 from rlexp.core.errors import RequestError, RunError
 from rlexp.core.progress import Progress
 from rlexp.core.state import Stateful, Tree
@@ -259,4 +260,6 @@ def _size(draws: Draws) -> int:
 
 
 def _is_finite(tensor: torch.Tensor) -> bool:
-    return math.isfinite(tensor.sum()) or bool(tensor.isfinite().all())  # the sum is far faster, but may overflow
+    """On a CPU NumPy does it, since PyTorch's threads would spin for each other on cores that are shared."""
+    values = tensor.numpy() if tensor.device.type == "cpu" else tensor
+    return bool(namespace(values).isfinite(values).all())

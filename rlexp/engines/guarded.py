@@ -14,6 +14,7 @@ from rlexp.engines.program import Program
 log = logging.getLogger(__name__)
 
 _FIRST_AUDITS = 2  # an optimiser's first step starts from zeros, which would hide some faults
+_QUICK_AUDIT = 0.025  # seconds. After a slower one, even the second waits until it can be afforded
 _SPACING = 2
 _SHARE_OF_TIME = 0.005
 
@@ -84,7 +85,8 @@ class GuardedProgram:
             )
 
     def _takes_its_turn(self) -> bool:
-        affordable = self._runs < _FIRST_AUDITS or self._clock.can_afford(self._cost)
+        early = self._runs < _FIRST_AUDITS and self._cost <= _QUICK_AUDIT
+        affordable = early or self._clock.can_afford(self._cost)
         self._due = 0 if self._runs + 1 < _FIRST_AUDITS else self._runs * (_SPACING if affordable else 1.1) + 1
         return affordable
 

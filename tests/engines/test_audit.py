@@ -111,8 +111,8 @@ def audited_runs(monkeypatch, seconds_each, together):
 
 @pytest.mark.parametrize("together", [1, 100])
 def test_audits_come_first_and_then_ever_more_rarely_within_their_share_of_the_time(together, monkeypatch):
-    audits, share = audited_runs(monkeypatch, 0.05, together)
-    assert audits[:2] == [1, 2] and audits[-1] > 50_000 and len(audits) <= 8 and share < 0.005
+    audits, share = audited_runs(monkeypatch, 0.02, together)
+    assert audits[:2] == [1, 2] and audits[-1] > 50_000 and len(audits) <= 9 and share < 0.005
     assert all(later >= 2 * earlier - 1 for earlier, later in itertools.pairwise(audits[2:]))
 
 

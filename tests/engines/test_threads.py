@@ -68,7 +68,7 @@ def test_training(name):
 @pytest.mark.usefixtures("_cut_everything")
 def test_the_caller_does_it_all_if_no_helper_comes_and_a_late_helper_does_nothing(monkeypatch):
     late = []
-    monkeypatch.setattr(team, "_help", lambda calls, work, report, kept_alive: late.append(work))
+    monkeypatch.setattr(team, "_help", lambda calls, work, kept_alive: late.append(work))
     state = {"x": torch.zeros(64, 64)}
     program = CpuGraph(lambda state, inputs: ({"x": state["x"] + 1}, {}), state, {}, threads=2)
     for _ in range(3):
@@ -96,8 +96,8 @@ def test_helpers_end_with_their_program():
 def test_a_team_that_is_not_given_its_cores_pauses_for_ever_longer_until_it_is():
     cores, pauses = team.Cores(threads=2), []
     for given in (2.0, 1.1, 1.1, *[1.0] * 5, 1.9, 1.0):
-        cores.note(now=100, wall=0.02, given=0.02 * given)
-        cores.note(now=100, wall=0.02, given=0.02 * given)
+        cores.note(now=100, wall=0.04, given=0.04 * given)
+        cores.note(now=100, wall=0.04, given=0.04 * given)
         pauses.append(round(cores.shared_until - 100, 1))
     assert pauses == [0, 0.1, 0.2, 0.4, 0.8, 1.6, 3, 3, 0, 0.1]
 

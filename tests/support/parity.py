@@ -13,7 +13,8 @@ from tests.support.parts import advance, learn_offline, loop_of, state_of
 
 @contextmanager
 def auditing_every_run(tolerance=audit.TOLERANCE):
-    with mock.patch.object(guarded, "_FIRST_AUDITS", np.inf), mock.patch.object(audit, "TOLERANCE", tolerance):
+    always = mock.patch.multiple(guarded, _FIRST_AUDITS=np.inf, _QUICK_AUDIT=np.inf)
+    with always, mock.patch.object(audit, "TOLERANCE", tolerance):
         yield
 
 

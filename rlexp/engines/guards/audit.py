@@ -95,15 +95,17 @@ class Audit:
 
     def _excess(self, before: Arrays, expected: Arrays, actual: Arrays) -> dict[str, float]:
         """The distance, for each section where it is more than rounding explains."""
-        changes, allowed = _changes(before, expected), {}
+        excess = {}
         for entry, after in expected.items():
-            exact = after.dtype.kind != "f"
-            grain = 0.0 if exact else 4 * float(np.finfo(after.dtype).eps)
-            floor = 1e-3 * TOLERANCE * _size(changes[entry])  # a section of zeros has its neighbours' rounding
+            change, after, found = _change(before, entry, after), after.ravel(), actual[entry].ravel()
+            grain = 4 * float(np.finfo(after.dtype).eps) if after.dtype.kind == "f" else None
             for name, part in self._split(entry):
-                size = TOLERANCE * _size(changes[entry][part]) + grain * _size(after.ravel()[part]) + floor
-                allowed[name] = 0.0 if exact else size
-        return {name: size for name, size in self._distances(expected, actual).items() if size > allowed[name]}
+                distance = _distance(after[part], found[part])
+                if distance > (allowed := TOLERANCE * _size(change[part]) if grain else 0.0) and grain:
+                    # The last term is for a section of zeros, which has its neighbours' rounding.
+                    allowed += grain * _size(after[part]) + 1e-3 * TOLERANCE * _size(change)
+                excess |= {name: distance} if distance > allowed else {}
+        return excess
 
     def _distances(self, these: Arrays, those: Arrays) -> dict[str, float]:
         distances = {}
@@ -155,12 +157,13 @@ def _nudged(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.where(array == array.round(), array, array * factors).astype(array.dtype)
 
 
-def _changes(before: Arrays, after: Arrays) -> Arrays:
+def _change(before: Arrays, entry: str, after: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return {
-            name: np.ravel(x - before[name] if name in before and x.dtype.kind == "f" else x)
-            for name, x in after.items()
-        }
+        return np.ravel(after - before[entry] if entry in before and after.dtype.kind == "f" else after)
+
+
+def _changes(before: Arrays, after: Arrays) -> Arrays:
+    return {entry: _change(before, entry, values) for entry, values in after.items()}
 
 
 def _size(values: np.ndarray) -> float:
@@ -178,5 +181,7 @@ def _distance(a: np.ndarray, b: np.ndarray) -> float:
         return float((a != b).mean()) if a.size else 0.0
     with np.errstate(all="ignore"):
         gap = a - b
+        if np.isfinite(gap.sum()):
+            return _size(gap)
     odd = ~np.isfinite(gap)
-    return _size(gap) if not odd.any() or np.array_equal(a[odd], b[odd], equal_nan=True) else np.inf
+    return _size(gap) if np.array_equal(a[odd], b[odd], equal_nan=True) else np.inf

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from itertools import count
 
 import numpy as np
@@ -66,17 +66,29 @@ class MachineCode:
     ) -> None:
         whole = place(Schedule(graph, memory), outputs)  # they keep all the memory alive
         cut = [pieces(kernel, threads if team.AVAILABLE else 1) for kernel in whole]
-        self._kernels = [piece for bands in cut for piece in bands]
         homes = [thread for bands in cut for thread in range(len(bands))]
-        shared = any(homes)
-        self._table = np.array([view.address for k in self._kernels for view in (k.target, *k.reads)], np.uintp)
-        self._loader = load(_module(self._kernels, shared))
-        if shared:
-            self.run = team.Team(self._loader, self._table, prerequisites(self._kernels), homes, self._kernels).run
+        if any(homes):
+            bands = [piece for bands in cut for piece in bands]
+            alone = cache(partial(_Alone, whole))  # compiled when first needed
+            loader, needs = load(_module(bands, True)), prerequisites(bands)
+            self.run = team.Team(loader, _table(bands), needs, homes, bands, lambda: alone().run()).run
         else:
-            table, find = _POINTER(self._table.ctypes.data), self._loader.get_function_address
-            self.run = partial(ctypes.CFUNCTYPE(None, _POINTER)(find("run")), table)
-            self.repeat = partial(ctypes.CFUNCTYPE(None, _POINTER, _COUNT, _POINTER, _COUNT)(find("repeat")), table)
+            self._alone = _Alone(whole)
+            self.run, self.repeat = self._alone.run, self._alone.repeat
+
+
+class _Alone:
+    """Whole kernels, on the calling thread."""
+
+    def __init__(self, kernels: list[Kernel]) -> None:
+        self._kernels, self._table, self._loader = kernels, _table(kernels), load(_module(kernels, False))
+        table, find = _POINTER(self._table.ctypes.data), self._loader.get_function_address
+        self.run = partial(ctypes.CFUNCTYPE(None, _POINTER)(find("run")), table)
+        self.repeat = partial(ctypes.CFUNCTYPE(None, _POINTER, _COUNT, _POINTER, _COUNT)(find("repeat")), table)
+
+
+def _table(kernels: list[Kernel]) -> np.ndarray:
+    return np.array([view.address for kernel in kernels for view in (kernel.target, *kernel.reads)], np.uintp)
 
 
 def _module(kernels: list[Kernel], shared: bool) -> str:

@@ -72,8 +72,8 @@ _POINTER, _COUNT = ctypes.c_void_p, ctypes.c_int64
 _SIGNATURE = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _COUNT, _POINTER, _POINTER, _COUNT)
 
 
-_SECONDS_JUDGED = 0.03  # of runs; several of the scheduler's slices
-_LEAST_SHARE = 0.75  # of a core for each thread
+_SECONDS_JUDGED = 0.06  # of runs; several of the scheduler's slices
+_LEAST_SHARE = 0.8  # of a core for each thread. Two threads get 0.75 beside one of another process
 _SECONDS_ALONE = 0.1, 3.0  # at first, and after many tries that all found the cores shared
 
 
@@ -93,42 +93,52 @@ class Cores:
 
 
 class Team:
-    def __init__(self, loader: Any, table: np.ndarray, needs: np.ndarray, homes: Sequence[int], memory: object) -> None:
-        """`loader` has `WORK`. A helper may outlive this object by a moment, so it holds the code and `memory` too."""
+    def __init__(
+        self,
+        loader: Any,
+        table: np.ndarray,
+        needs: np.ndarray,
+        homes: Sequence[int],
+        memory: object,
+        alone: Callable[[], None],
+    ) -> None:
+        """`loader` has `WORK`. A helper may outlive this object by a moment, so it holds the code and `memory` too.
+
+        `alone` does the same work on one thread.
+        """
         count, statuses = len(needs), np.zeros(len(needs), np.int64)
         never_ready = (0, count + 1)
         shares = [
             np.array([*((i, needs[i]) for i in range(count) if homes[i] == thread), never_ready], np.int64)
-            for thread in (-1, *range(max(homes) + 1))  # with none of its own, a thread takes them all in order
+            for thread in range(max(homes) + 1)
         ]
         give_way = ctypes.cast(ctypes.CDLL(None).sched_yield, _POINTER)
         work = partial(_SIGNATURE(loader.get_function_address("work")), table.ctypes.data, statuses.ctypes.data, count)
-        self._alone, self._work, *helpers = (partial(work, give_way, share.ctypes.data) for share in shares)
+        self._work, *helpers = (partial(work, give_way, share.ctypes.data) for share in shares)
         self._kept_alive, self._statuses = (loader, table, statuses, shares, memory), statuses
-        self.cores, self._processor_time = Cores(1 + len(helpers)), [0.0] * len(helpers)
+        self.cores, self._alone = Cores(len(shares)), alone
         self._calls: list[SimpleQueue[int | None]] = [SimpleQueue() for _ in helpers]
-        for place, (calls, helper) in enumerate(zip(self._calls, helpers, strict=True)):
-            arguments = calls, helper, partial(self._processor_time.__setitem__, place), self._kept_alive
-            threading.Thread(None, _help, "rlexp-helper", arguments, daemon=True).start()
+        for calls, helper in zip(self._calls, helpers, strict=True):
+            threading.Thread(None, _help, "rlexp-helper", (calls, helper, self._kept_alive), daemon=True).start()
             weakref.finalize(self, calls.put, None)
-        self._helped = 0.0
+        self._other_threads = time.process_time() - time.thread_time()
 
     def run(self) -> None:
         number, began = self._statuses.item(-1) // 2, time.perf_counter()
         if began < self.cores.shared_until:
-            self._alone(number)
+            self._alone()
+            self._other_threads = time.process_time() - time.thread_time()
             return
         own = time.thread_time()
         for calls in self._calls:
             calls.put(number)
         self._work(number)
-        now, helped, self._helped = time.perf_counter(), self._helped, sum(self._processor_time)
-        self.cores.note(now, now - began, time.thread_time() - own + self._helped - helped)
+        # The system books a helper's time a little late, so that is counted from the end of one run to the next.
+        now, own_now, earlier = time.perf_counter(), time.thread_time(), self._other_threads
+        self._other_threads = time.process_time() - own_now
+        self.cores.note(now, now - began, own_now - own + self._other_threads - earlier)
 
 
-def _help(
-    calls: SimpleQueue[int | None], work: Callable[[int], None], report: Callable[[float], None], kept_alive: object
-) -> None:
+def _help(calls: SimpleQueue[int | None], work: Callable[[int], None], kept_alive: object) -> None:
     for number in iter(calls.get, None):
         work(number)
-        report(time.thread_time())
