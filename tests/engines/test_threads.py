@@ -95,11 +95,11 @@ def test_helpers_end_with_their_program():
 
 def test_a_team_that_is_not_given_its_cores_pauses_for_ever_longer_until_it_is():
     cores, pauses = team.Cores(threads=2), []
-    for given in (2.0, 1.1, 1.1, *[1.0] * 5, 1.9, 1.0):
+    for given in (2.0, 1.1, 1.1, *[1.0] * 3, 1.9, 1.0):
         cores.note(now=100, wall=0.04, given=0.04 * given)
         cores.note(now=100, wall=0.04, given=0.04 * given)
         pauses.append(round(cores.shared_until - 100, 1))
-    assert pauses == [0, 0.1, 0.2, 0.4, 0.8, 1.6, 3, 3, 0, 0.1]
+    assert pauses == [0, 0.2, 0.8, 3.2, 5, 5, 0, 0.2]
 
 
 @pytest.mark.usefixtures("_cut_everything")

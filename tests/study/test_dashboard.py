@@ -1,9 +1,8 @@
 """The workspace against real offline runs, and its saving against a stand-in server on loopback."""
 
-import gzip
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 from rlexp.cli.main import main
 from tests.loggers.test_wandb import attempts
 from tests.support.running import ROOT, small, train
+from tests.support.wandb_server import Handler
 
 SCORED = ["eval.every_steps=100", "eval.episodes=1", "test.episodes=1", "log.every_steps=50", "engine=eager"]
 
@@ -27,27 +27,18 @@ def _a_fresh_client(monkeypatch):
     wandb.teardown()
 
 
-class StandIn(BaseHTTPRequestHandler):
+class StandIn(Handler):
     """Answers the few GraphQL operations that saving a view makes."""
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        request = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body)
+        request = json.loads(self._body())
         answer = {"data": {"viewer": {"id": "1", "entity": "my-team", "username": "me"}}}
         if "upsertView" in request["query"]:
             self.server.saved.append(view := request["variables"])
             answer = {"data": {"upsertView": {"view": {"id": "1", "name": view["name"]}, "inserted": True}}}
             if view["projectName"] == "absent":
                 answer = {"data": None, "errors": [{"message": "project not found"}]}
-        content = json.dumps(answer).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, *arguments):
-        pass
+        self._answer(answer)
 
 
 @pytest.fixture

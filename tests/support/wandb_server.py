@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     def do_PUT(self):
         self.server.files[self.path] = self._body()
         self._answer({})
@@ -56,7 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def serving():
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.files, server.requests = f"http://127.0.0.1:{server.server_port}", {}, []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -74,7 +74,7 @@ _SIGNATURE = ctypes.CFUNCTYPE(None, _POINTER, _POINTER, _COUNT, _POINTER, _POINT
 
 _SECONDS_JUDGED = 0.06  # of runs; several of the scheduler's slices
 _LEAST_SHARE = 0.8  # of a core for each thread. Two threads get 0.75 beside one of another process
-_SECONDS_ALONE = 0.1, 3.0  # at first, and after many tries that all found the cores shared
+_SECONDS_ALONE = 0.2, 5.0  # at first, and after many tries that all found the cores shared
 
 
 class Cores:
@@ -88,7 +88,7 @@ class Cores:
         self._wall, self._given = self._wall + wall, self._given + given
         if self._wall >= _SECONDS_JUDGED:
             shared = self._given < _LEAST_SHARE * self._threads * self._wall
-            self._pause = min(max(2 * self._pause, _SECONDS_ALONE[0]), _SECONDS_ALONE[1]) if shared else 0.0
+            self._pause = min(max(4 * self._pause, _SECONDS_ALONE[0]), _SECONDS_ALONE[1]) if shared else 0.0
             self.shared_until, self._wall, self._given = now + self._pause, 0.0, 0.0
 
 
