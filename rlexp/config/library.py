@@ -1,6 +1,5 @@
 """The config files: the user's folders first, then rlexp's own."""
 
-import codecs
 import io
 import re
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rlexp.config.separators import refuse_ambiguous_counts
 from rlexp.core.errors import RequestError
+from rlexp.core.text import decode
 
 Config = dict[str, Any]
 
@@ -27,18 +27,12 @@ _LARGEST_FILE = 1_000_000
 
 
 def read_text(path: Path) -> str:
-    """As editors really save it: with a byte-order mark or none, in UTF-8, UTF-16 or Windows' own encoding."""
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise RequestError(f"{path} is over {_LARGEST_FILE:,} bytes, which is too large for a config file.")
-        data = path.read_bytes()
+        return decode(path.read_bytes())
     except OSError as error:
         raise RequestError(f"Cannot read {path}: {error.strerror}.") from error
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_yaml(text: str, path: Path) -> DictConfig:
