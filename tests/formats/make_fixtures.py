@@ -21,23 +21,33 @@ from rlexp.run import checkpoints
 COMMON = "preset=none device=cpu steps=46 env.n_envs=2 env.max_episode_steps=10 log.every_steps=20 log.verbose=0"
 SCORED = "eval.every_steps=40 eval.episodes=1 test.episodes=1"
 REPLAY = "algo.net_arch=[4] algo.batch_size=8 algo.learning_starts=10 buffer.capacity=32"
+ROLLOUT = "algo.net_arch=[4] algo.n_steps=8 algo.batch_size=8"
+PRETRAINING = "algo.pretrain.clone_updates=3 algo.pretrain.offline_updates=3"
 RUNS = {
     "sac": f"algo=sac env=Pendulum {REPLAY} env.normalize_obs=true env.normalize_reward=true",
     "rainbow": f"algo=rainbow env=CartPole {REPLAY} algo.n_atoms=5",
+    "hac": f"algo=hac env=PointReach {REPLAY} algo.attempts=3",
+    "her": f"algo=ddpg env=PointReach buffer=her {REPLAY} algo.noise.type=ornstein_uhlenbeck log.monitor_every=5",
+    "ppg": f"algo=ppg env=CartPole {ROLLOUT} algo.n_policy_iterations=3 algo.aux_batch_size=16 algo.n_aux_epochs=1",
+    "bc": "algo=bc env=Pendulum dataset=steps.npz algo.net_arch=[4] algo.batch_size=8 algo.n_epochs=2 steps=0",
+    "awac": f"algo=awac env=Pendulum dataset=steps.npz {REPLAY} {PRETRAINING}",
+    "table": "algo=q_table env=FrozenLake algo.batch_size=8",
+    "sb3": f"algo=dqn env=CartPole backend=sb3 {REPLAY}",
 }
 POLICIES = {
     "td3": f"algo=td3 env=Pendulum {REPLAY}",
     "q_table": "algo=q_table env=FrozenLake",
 }
-SWEEP = "algo=ppo env=CartPole algo.net_arch=[4] algo.n_steps=8 algo.batch_size=8 seed=0,1"
+SWEEP = f"algo=ppo env=CartPole {ROLLOUT} seed=0,1"
 SEARCH = "search algo=q_table env=FrozenLake search.trials=1 search.seeds=1 search.confirm_seeds=0"
 GONE = "/a/folder/that/is/gone"
 
 
 def make_here() -> None:
     shared = f"{COMMON} {SCORED}".split()
+    _write_a_data_set()
     for name, keys in (RUNS | POLICIES).items():
-        rlexp.train(*keys.split(), *shared, f"out={name}")
+        rlexp.train(*shared, *keys.split(), f"out={name}")
     for name in POLICIES:
         shutil.move(f"{name}/final.safetensors", f"{name}.safetensors")
         shutil.rmtree(name)
@@ -69,12 +79,26 @@ def make_here() -> None:
     Path("actions.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def _write_a_data_set() -> None:
+    """Two episodes of noise in Pendulum's spaces."""
+    rng = np.random.default_rng(0)
+    shapes = {"observations": (20, 3), "actions": (20, 1), "rewards": (20,), "next_observations": (20, 3)}
+    columns = {name: rng.uniform(-1, 1, shape).astype(np.float32) for name, shape in shapes.items()}
+    np.savez("steps.npz", **columns, terminals=np.zeros(20, bool), timeouts=np.arange(20) % 10 == 9)
+
+
 def _decisions(path: Path) -> list[list[object]]:
     """Observations, each with the action that the policy chose when its file was written."""
     policy = rlexp.load_policy(path)
     space, rng = policy.spaces.observation.space, np.random.default_rng(0)
-    discrete = isinstance(space, gymnasium.spaces.Discrete)
-    observations = range(6) if discrete else rng.uniform(-1, 1, (6, *space.shape)).round(2).tolist()
+
+    def observation(space: gymnasium.Space, number: int) -> object:
+        if isinstance(space, gymnasium.spaces.Dict):
+            return {name: observation(part, number) for name, part in space.items()}
+        discrete = isinstance(space, gymnasium.spaces.Discrete)
+        return number if discrete else rng.uniform(-1, 1, space.shape).round(2).tolist()
+
+    observations = [observation(space, number) for number in range(6)]
     return [[observation, np.asarray(policy(observation)).tolist()] for observation in observations]
 
 

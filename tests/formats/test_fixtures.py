@@ -4,12 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rlexp
 from rlexp.cli.main import main
 from rlexp.core.archive import write_archive
 from rlexp.run.checkpoints import read_checkpoint
+from tests.formats.make_fixtures import RUNS
 from tests.study.reporting import report
 from tests.support.running import rows, same_weights
 from tests.support.stopping import checkpoint_steps, contents, summary
@@ -31,7 +33,27 @@ def test_policies_act_as_they_did():
         assert main(["eval", path, "episodes=1"]) == 0
 
 
-@pytest.mark.parametrize("name", ["sac", "rainbow"])
+@pytest.mark.parametrize("name", RUNS)
+def test_all_that_a_checkpoint_holds_is_loaded_and_saved_again_under_its_name(name):
+    (path,) = Path(name).glob("checkpoints/*")
+    before = dict(leaves(read_checkpoint(path)))
+    rlexp.resume(name, "test.episodes=2")
+    after = dict(leaves(read_checkpoint(path)))
+    assert (after["/config/test/episodes"], before["/config/test/episodes"]) == (2, 1)
+    assert [key for key in before if key not in after] == []
+    compared = [key for key in before if not key.startswith(("/clock", "/config", "/policy/about"))]
+    assert [key for key in compared if not np.array_equal(before[key], after[key])] == []
+
+
+def leaves(node, path=""):
+    if isinstance(node, dict | list):
+        for key, item in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from leaves(item, f"{path}/{key}")
+    else:
+        yield path, node
+
+
+@pytest.mark.parametrize("name", RUNS)
 def test_a_run_resumes_with_its_weights_counters_and_rows(name, originals):
     before = summary(name)
     assert rlexp.resume(name) == before | {"folder": Path(name)}
@@ -39,9 +61,10 @@ def test_a_run_resumes_with_its_weights_counters_and_rows(name, originals):
     Path(name, "final.safetensors").unlink()
     assert rlexp.resume(name, "test.episodes=2").updates == before["updates"]
     assert same_weights(name, originals / name)
-    after = rlexp.resume(name, "steps=80")
-    assert (after.status, after.steps) == ("finished", 80) and after.updates > before["updates"]
-    assert rows(name)[:2] == rows(originals / name)[:2]
+    after = rlexp.resume(name, "steps=80" if before["steps"] else "algo.n_epochs=4")
+    assert (after.status, after.steps) == ("finished", before["steps"] and 80) and after.updates > before["updates"]
+    kept = rows(originals / name)[:-1]  # the last has the final test
+    assert kept and rows(name)[: len(kept)] == kept
     assert not same_weights(name, originals / name)
 
 
