@@ -9,7 +9,9 @@ import pytest
 from scipy import stats
 
 from rlexp.cli.main import main
+from rlexp.core.text import UnreadableError
 from rlexp.study.report import writing
+from rlexp.study.report.progress import read_progress
 from tests.study.reporting import report
 from tests.study.synthetic import write_run, write_seeds
 from tests.support.running import small, train
@@ -218,6 +220,8 @@ def test_without_a_final_test_the_last_evaluation_is_the_score():
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.replace(",", "\t").encode("utf-16"),
+        lambda text: text.replace(",", "\t").replace("1000\t", "1,000\t").encode(),
+        lambda text: f"{text},,\n\n".replace(",", ", ").encode(),
         lambda text: f"My run\n\n{text}".replace(",", ";").replace(".", ",").replace("1000;", "1.000;").encode(),
     ],
 )
@@ -226,6 +230,22 @@ def test_progress_that_a_spreadsheet_saved_again_gives_the_same_table(save_again
     clean = report("threshold=20.2")
     path.write_bytes(save_again(path.read_text()))
     assert report("threshold=20.2") == clean and clean[CARTPOLE, "dqn"]["steps_to_threshold"] == 666
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("20.25", "2O.25", "'2O.25'"),
+        ("1000,", "999.5,", "'999.5' as time/total_timesteps, not a whole number"),
+        ("eval/mean_reward", "time/total_timesteps", "two columns named time/total_timesteps"),
+        ("total_timesteps", "steps", "no time/total_timesteps column"),
+    ],
+)
+def test_a_fault_in_progress_is_named(old, new, message):
+    path = write_run("runs/a", curve=[1.5, 20.25, 7]) / "progress.csv"
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(UnreadableError, match=message):
+        read_progress(path, ["eval/mean_reward"])
 
 
 def test_a_run_with_damaged_progress_is_scored_but_not_drawn(capsys):

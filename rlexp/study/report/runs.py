@@ -12,7 +12,7 @@ import yaml
 
 from rlexp.core.checks import is_number
 from rlexp.core.errors import RequestError
-from rlexp.core.spreadsheets import UnreadableError
+from rlexp.core.text import UnreadableError
 from rlexp.run.folder import CONFIG, SUMMARY, read_summary
 from rlexp.study.report import progress
 from rlexp.study.report.settings import ALGO, ENV, STAGE, Settings, flat, learning_settings
@@ -176,11 +176,11 @@ def _search_stage(folder: Path) -> Settings:
 def _add_progress(run: Run, wanted: Collection[str]) -> None:
     prefix = run.config.get("eval.prefix", "eval")
     own_names = {f"{prefix}{name[4:]}" if name.startswith("eval/") else name: name for name in wanted}
-    read = progress.read_progress(run.folder / progress.FILE_NAME, own_names)
-    steps = read.columns[progress.STEPS]
+    names, columns = progress.read_progress(run.folder / progress.FILE_NAME, own_names)
+    steps = columns[progress.STEPS]
     if (last := steps[-1] if len(steps) else 0) != run.summary["steps"]:
         raise UnreadableError(
             f"ends at step {last:,.0f} and the run at {run.summary['steps']:,}; restore it from a copy"
         )
-    run.column_names = read.names
-    run.columns = {own_names.get(name, name): values for name, values in read.columns.items()}
+    run.column_names = names
+    run.columns = {own_names.get(name, name): values for name, values in columns.items()}

@@ -11,7 +11,6 @@ from gymnasium import spaces
 
 from rlexp.core.checks import Check, number, whole
 from rlexp.core.errors import RequestError
-from rlexp.tasks.price_file import Reading, read_prices
 
 LOOKBACKS = (1, 5, 20)
 _ASSETS, _DAYS = 3, 252
@@ -52,6 +51,8 @@ class Trading(gymnasium.Env[np.ndarray, np.ndarray]):
         day_first: bool | None = None,
         decimal_comma: bool | None = None,
         fill_gaps: bool | None = None,
+        date_column: str | None = None,
+        year_first: bool | None = None,
     ) -> None:
         self._first_cash = _checked("cash", cash, number(above=0))
         self._max_order = _checked("max_order", max_order, number(above=0))
@@ -59,16 +60,9 @@ class Trading(gymnasium.Env[np.ndarray, np.ndarray]):
         self._reserve = _checked("cash_reserve", cash_reserve, number(0, 1))
         self._random_start = _checked("random_start", random_start, _flag)
         self._max_steps = _checked("max_steps", max_steps, whole(1), optional=True)
-        about_the_file: dict[str, tuple[Any, Check]] = {
-            "close": (close, str),
-            "features": (features, _names),
-            "first_date": (first_date, _date),
-            "last_date": (last_date, _date),
-            "day_first": (day_first, _flag),
-            "decimal_comma": (decimal_comma, _flag),
-            "fill_gaps": (fill_gaps, _flag),
-        }
-        reading = {key: _checked(key, *given) for key, given in about_the_file.items() if given[0] is not None}
+        reading = _given(str, close=close, date_column=date_column) | _given(_names, features=features)
+        reading |= _given(_date, first_date=first_date, last_date=last_date) | _given(_flag, fill_gaps=fill_gaps)
+        reading |= _given(_flag, day_first=day_first, year_first=year_first, decimal_comma=decimal_comma)
         if prices is None:
             if reading:
                 raise RequestError(f"env.kwargs.{next(iter(reading))} is for a price file. Set env.kwargs.prices too.")
@@ -82,8 +76,10 @@ class Trading(gymnasium.Env[np.ndarray, np.ndarray]):
                     "env.kwargs.days and price_seed are for generated prices. For a part of a file, use first_date, "
                     "last_date and max_steps."
                 )
-            chosen = _checked("assets", assets or (), _names)
-            self._set_market(read_prices(Path(str(prices)).expanduser(), Reading(chosen, **reading)).values)
+            from rlexp.tasks.trading.price_file import Reading, read_prices  # pandas is slow to import
+
+            table = read_prices(Path(str(prices)), Reading(_checked("assets", assets or (), _names), **reading))
+            self._set_market(np.array(table, order="C").reshape(len(table), *table.columns.levshape))
         self._generates = prices is None and price_seed is None
         n = self._close.shape[1]
         self.action_space = spaces.Box(-1.0, 1.0, (n,))
@@ -157,6 +153,10 @@ def _checked(key: str, value: Any, check: Check, optional: bool = False) -> Any:
         raise RequestError(f"env.kwargs.{key} must be {error}, not {value!r}.") from None
 
 
+def _given(check: Check, **values: Any) -> dict[str, Any]:
+    return {key: _checked(key, value, check) for key, value in values.items() if value is not None}
+
+
 def _flag(value: Any) -> bool:
     if not isinstance(value, bool):
         raise ValueError("true or false")
@@ -176,4 +176,4 @@ def _date(value: Any) -> datetime:
         raise ValueError("a date such as 2024-01-31") from None
 
 
-gymnasium.register("Trading-v0", f"{__name__}:Trading")
+gymnasium.register("Trading-v0", "rlexp.tasks.trading:Trading")

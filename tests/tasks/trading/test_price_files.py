@@ -1,14 +1,15 @@
 """Price files as people save them give the clean file's arrays, or a message that names the cause."""
 
+import logging
 from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from rlexp.core.errors import RequestError
-from rlexp.tasks.dates import read_date
-from rlexp.tasks.price_file import Reading, read_prices
+from rlexp.tasks.trading.price_file import Reading, read_prices
 
 DATES = [datetime(2024, 1, 5), datetime(2024, 1, 31), datetime(2024, 2, 1)]
 CLOSES = [[1234.5, 18.25], [1200.0, 18.0], [987.125, 19.5]]
@@ -59,12 +60,22 @@ SAME = {
     "day first": GERMAN.replace(".01.", "/01/").replace(".02.", "/02/"),
     "a row for each asset": LONG,
     "yfinance": YFINANCE,
+    "yfinance, grouped by ticker": "".join(YFINANCE.splitlines(keepends=True)[i] for i in (1, 0, 2, 3, 4, 5)),
+    "yfinance, with a separator after each row": YFINANCE.replace("\n", ",\n"),
+    "a holiday with no cells": CLEAN.replace("\n2024-02", "\n2024-01-15\n2024-02"),
+    "numbered footnotes": f"{CLEAN}1) Unadjusted\nDownloaded 2024-02-02\n",
+    "days of the month": "".join(f"{day},{line}" for day, line in zip(("Day", 5, 31, 1), [HEADER, *ROWS], strict=True)),
+    "two digits for the year": GERMAN.replace(".2024", ".24"),
 }
 
 
 def read(content, **options):
     Path("prices.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_prices(Path("prices.csv"), Reading(**options))
+    table = read_prices(Path("prices.csv"), Reading(**options))
+    assets = list(table.columns.unique(0))
+    return SimpleNamespace(
+        assets=assets, dates=list(table.index), values=table.to_numpy().reshape(len(table), len(assets), -1)
+    )
 
 
 @pytest.mark.parametrize("name", SAME)
@@ -91,10 +102,76 @@ def test_it_reads_as_the_clean_file(name):
         "45296",
         "1704412800",
         "1704412800000",
+        "1704412800000000",
     ],
 )
 def test_spellings_of_a_date(spelling):
-    assert read_date(spelling, day_first=False) == datetime(2024, 1, 5)
+    assert read(f'Date,A\n"{spelling}",1\n2024-03-01,2\n', day_first=False).dates[0] == datetime(2024, 1, 5)
+
+
+def test_a_price_is_the_nearest_float_to_what_is_written():
+    closes = np.random.default_rng(0).lognormal(0, 5, 200).tolist()
+    content = "Day,A\n" + "".join(f"{day},{close!r}\n" for day, close in enumerate(closes, 1))
+    assert read(content).values.ravel().tolist() == closes
+
+
+def test_features_may_be_negative_or_percentages():
+    content = "Date,Close,Change\n2024-01-05,1,(2.5)\n2024-01-08,2,−4%\n"
+    assert read(content, features=("change",)).values[:, 0, 1].tolist() == [-2.5, -0.04]
+
+
+def test_an_exchanges_candles_are_dated_by_their_opening():
+    prices = read("open_time,open,close,close_time\n1735689600000,1,2,1735693199999\n1735693200000,3,4,1735696799999\n")
+    assert prices.dates == [datetime(2025, 1, 1, 0), datetime(2025, 1, 1, 1)]
+    assert prices.values.ravel().tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("date", ["Date", ""])
+@pytest.mark.parametrize("ticker", ["DAY", "LOW", "NO"])
+def test_a_ticker_may_be_spelled_like_a_heading(date, ticker):
+    prices = read(f"{date},AAPL,{ticker}\n2024-01-02,180.0,60.0\n2024-01-03,181.0,61.0\n")
+    assert (prices.assets, prices.dates[0]) == (["AAPL", ticker], datetime(2024, 1, 2))
+    assert prices.values[..., 0].tolist() == [[180, 60], [181, 61]]
+
+
+PREFIXED = "Date,X.Open,X.Close,X.Volume\n2024-01-02,1,2,300\n2024-01-03,4,5,600\n"
+TWO_CLOSES = "Date,Close (A),Close (B)\n2024-01-02,1,2\n2024-01-03,3,4\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "key", "value", "closes"),
+    [
+        (PREFIXED, "X.Open may not be an asset", "close", "X.Close", [2, 5]),
+        (PREFIXED, "X.Open may not be an asset", "assets", ("X.Close",), [2, 5]),
+        ("Date,A,A Volume\n2024-01-02,1,20\n2024-01-03,3,40\n", "A Volume may not be", "assets", ("A",), [1, 3]),
+        (TWO_CLOSES, r"both Close \(A\) and Close \(B\)", "close", "Close (B)", [2, 4]),
+        (TWO_CLOSES, r"both Close \(A\) and Close \(B\)", "assets", ("Close (A)", "Close (B)"), [1, 2, 3, 4]),
+        ("Date,A,DAY\n2024-01-02,1,60\n2024-01-03,3,61\n", "DAY may not be", "assets", ("A", "DAY"), [1, 60, 3, 61]),
+        ("t,A\n1704412900,1\n1704412800,2\n", "no headings above dates", "date_column", "t", [2, 1]),
+    ],
+)
+def test_a_column_in_doubt_asks_for_the_key_that_settles_it(content, cause, key, value, closes):
+    with pytest.raises(RequestError, match=f"{cause}.*env.kwargs.{key}"):
+        read(content)
+    assert read(content, **{key: value}).values.ravel().tolist() == closes
+
+
+@pytest.mark.parametrize(
+    "dates", ["24-01-02 24-01-15 24-02-01", "24/01/02 24/01/15 24/02/01", "24-Jan-02 24-Jan-15 24-Feb-01"]
+)
+def test_two_digits_in_front_may_be_the_year(dates):
+    content = "Date,A\n" + "".join(f"{date},1\n" for date in dates.split())
+    with pytest.raises(RequestError, match=r"on line 2, which could have the year first; set env.kwargs.year_first"):
+        read(content)
+    assert read(content, year_first=True).dates == [datetime(2024, 1, 2), datetime(2024, 1, 15), datetime(2024, 2, 1)]
+    assert read(content, day_first=True).dates == [datetime(2001, 2, 24), datetime(2002, 1, 24), datetime(2015, 1, 24)]
+
+
+def test_every_column_that_is_not_read_is_named(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("rlexp"), "propagate", True)
+    with caplog.at_level(logging.INFO, "rlexp"):
+        read(",Date,Year,A,Gone,Note,\n0,2024-01-02,2024,1,,x,\n1,2024-01-03,2024,2,,y,\n")
+    assert "Columns read: Date, A. Not read: (column 1), Year, Gone, Note." in caplog.text
 
 
 def test_times_of_day_are_ordered_across_columns_halves_and_zones():
@@ -138,24 +215,27 @@ def test_what_is_ambiguous_asks_for_the_key_that_settles_it(content, option, if_
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("", {}, "has no table of prices"),
-        ("".join(ROWS), {}, "it needs a row of headings"),
+        ("", {}, "has no headings above dates and prices"),
+        ("".join(ROWS), {}, "has no headings above dates and prices"),
         (b"PK\x03\x04", {}, "save it as CSV"),
         (HEADER + ROWS[0], {}, "fewer than two dates"),
         (CLEAN, {"first_date": datetime(2030, 1, 1)}, "from env.kwargs.first_date to last_date"),
-        (CLEAN.replace("1234.5", "1,234.5"), {}, "4 cells on line 2, under 3 names"),
-        (CLEAN.replace("1200", "12OO"), {}, "'12OO' as the price of ACME on line 3, which is not a number"),
+        (CLEAN.replace("1234.5", "1,234.5"), {}, "more cells than headings on line 2"),
+        (CLEAN.replace("1200", "12OO"), {}, "'12OO' on line 3, which is not a number"),
         (CLEAN.replace("1200", '"1200,5"'), {}, "'1200,5' .* not a number with a decimal point"),
         (CLEAN.replace("1200", "0"), {}, "on line 3, and a price must be above 0"),
         (CLEAN.replace("1200", "1e999"), {}, "too large"),
-        (CLEAN.replace("1200", ""), {}, "no price of ACME for 2024-01-31, near line 3.*fill_gaps=true"),
+        (CLEAN.replace("1200", ""), {}, "'2024-01-31' on line 3, but no price of ACME.*fill_gaps=true"),
         (CLEAN.replace("01-05", "01-55"), {}, "'2024-01-55' on line 2, which is not a date"),
         (CLEAN.replace("-01-", "-21-"), {}, "'2024-21-05' on line 2"),
         (CLEAN.replace("-01-", "-21-").removeprefix("Date"), {}, "'2024-21-05' on line 2"),
         (CLEAN.replace("02-01", "02-30"), {}, "'2024-02-30' on line 4, which is not a date"),
-        (CLEAN.replace("02-01", "01-31"), {}, "two prices of ACME for 2024-01-31, on lines 3 and 4"),
+        (CLEAN.replace("02-01", "01-31"), {}, "'2024-01-31' on line 4, with a second price"),
         ("Date,A\n13/01/2024,1\n01/14/2024,2\n", {}, "on line 3, which is not a date with the day first"),
-        (CLEAN.replace("Société", "ACME"), {}, "two columns named ACME"),
+        (CLEAN.replace("Société", "ACME"), {}, r"ACME \(column 3\) may not be an asset"),
+        ("Date,A,Date,B\n2024-01-02,1,2024-01-03,2\n2024-01-03,3,2024-01-04,4\n", {}, "other dates under Date"),
+        (f"{CLEAN}2024-02-02;5;6\n2024-02-05,7,8\n", {}, "'2024-02-02;5;6' on line 5, which is not a date"),
+        ("Date,A\n99-01-04,1\n99-01-05,2\n", {}, "env.kwargs.year_first"),
         (LONG.replace("close", "settle"), {}, "no Close column.*env.kwargs.close"),
         (LONG, {"features": ("volumes",)}, "Did you mean volume?"),
         (CLEAN, {"assets": ("ACNE",)}, "Did you mean ACME?"),

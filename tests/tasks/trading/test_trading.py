@@ -1,6 +1,8 @@
 """The trading task's rules, on prices that can be worked on paper, and its runs."""
 
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 import gymnasium
@@ -97,6 +99,19 @@ def test_a_run_logs_its_figures_and_resumes_exactly(source):
     table = [{key: cell for key, cell in row.items() if key.startswith("environment/")} for row in text_rows("whole")]
     assert any(row["environment/reason"] == "last date" and row["environment/total_reward_pct"] for row in table)
     assert text_rows("whole")[-1]["test/total_reward_pct"] == text_rows("halves")[-1]["test/total_reward_pct"]
+
+
+def test_only_a_price_file_brings_in_pandas():
+    code = "import sys, rlexp.tasks.trading as task; task.Trading().reset(); assert 'pandas' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(rlexp.__file__).parents[1])
+
+
+def test_the_keys_about_a_file_reach_its_reader():
+    Path("prices.csv").write_text(
+        "t,Ticker,Close,Size\n24-01-15,A,2,20\n24-01-02,A,1,10\n24-01-15,B,4,40\n24-01-02,B,3,30\n"
+    )
+    env = Trading("prices.csv", ["B", "A"], features=["Size"], date_column="t", year_first=True)
+    assert env.reset()[0].tolist() == [1, 0, 0, 0, 0, 0, 30, 0, 0, 0, 10]
 
 
 def text_rows(folder):

@@ -1,0 +1,76 @@
+"""A user's price file as a table of numbers, in order of date."""
+
+import csv
+import logging
+from datetime import datetime, time, timedelta
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from rlexp.core.errors import RequestError, suggest
+from rlexp.core.text import UnreadableError
+from rlexp.tasks.trading.cells import is_blank, read_dates, read_numbers, refuse
+from rlexp.tasks.trading.columns import listed, read_quotes
+from rlexp.tasks.trading.table import key, read_table
+
+
+class Reading(NamedTuple):
+    """How to read a file, and which part of it. Each field is the `env.kwargs` key of that name."""
+
+    assets: tuple[str, ...] = ()
+    close: str | None = None
+    features: tuple[str, ...] = ()
+    first_date: datetime = datetime.min
+    last_date: datetime = datetime.max
+    date_column: str | None = None
+    day_first: bool | None = None
+    year_first: bool = False
+    decimal_comma: bool | None = None
+    fill_gaps: bool = False
+
+
+def read_prices(path: Path, reading: Reading) -> pd.DataFrame:
+    """A row for each date. For each asset in turn, the columns are its price and then its features."""
+    try:
+        return _parsed(path.expanduser().read_bytes(), path.name, reading)
+    except UnreadableError as error:
+        raise RequestError(f"The price file {path} {error}.") from error
+    except (OSError, ValueError, csv.Error) as error:
+        raise RequestError(f"The price file {path} cannot be read ({error}). Name a sound CSV file.") from error
+
+
+@lru_cache(maxsize=2)  # every environment of a run reads the same file
+def _parsed(data: bytes, name: str, reading: Reading) -> pd.DataFrame:
+    table, date = read_table(data, reading.date_column)
+    quotes, used = read_quotes(table, date, reading.close, reading.features, reading.assets)
+    refuse(quotes.date[quotes.asset == ""], "with no asset beside it; fill it in")
+    known = sorted(set(quotes.asset), key=lambda asset: (asset.casefold(), asset))  # the same for any order in the file
+    assets = list(dict.fromkeys(reading.assets)) or known
+    for asset in sorted(set(assets) - set(known)):
+        raise UnreadableError(f"has no {asset} for env.kwargs.assets.{suggest(asset, known)} It has {listed(known)}")
+    spelled = quotes.date.drop_duplicates()
+    when = quotes.date.map(read_dates(spelled, reading.day_first, reading.year_first).set_axis(spelled))
+    last = reading.last_date + timedelta(days=1, microseconds=-1) * (reading.last_date.time() == time())
+    wanted = quotes.asset.isin(assets) & when.between(reading.first_date, last) & ~is_blank(quotes[0])
+    values = read_numbers(quotes.drop(columns=["date", "asset"]), wanted, reading.decimal_comma, data.count(b";"))
+    refuse(quotes[0][wanted][values[0] <= 0], "and a price must be above 0; mend it, or leave it blank")
+    values = values.assign(when=when[wanted], asset=quotes.asset[wanted]).drop_duplicates()
+    again = values.when[values.duplicated(["when", "asset"])].astype(str)
+    refuse(again, "with a second price for that date; remove one, or add a Ticker column if they are of two assets")
+    columns = pd.MultiIndex.from_product([assets, range(1 + len(reading.features))])
+    prices = values.pivot(index="when", columns="asset").swaplevel(axis=1).reindex(columns=columns)
+    for asset, field in [] if reading.fill_gaps else columns[prices.isna().any()]:
+        gaps, what = when.isin(prices.index[prices[asset, field].isna()]), ("price", *reading.features)[field]
+        remedy = "add it, choose env.kwargs.assets, or set env.kwargs.fill_gaps=true to keep the one before"
+        refuse(quotes.date[gaps], f"but no {what} of {asset} for that date; {remedy}")
+    if len(prices := prices.ffill().dropna()) < 2:
+        within = " from env.kwargs.first_date to last_date" * (not when.between(reading.first_date, last).all())
+        raise UnreadableError(f"has fewer than two dates with every asset's price{within}, so there is no step to take")
+    unused = ", ".join(column for column in table if column not in used and (key(column) or table[column].any()))
+    logging.getLogger(__name__).info(
+        f"{name}: {len(prices):,} dates from {prices.index[0]:%Y-%m-%d} to {prices.index[-1]:%Y-%m-%d}, with prices of "
+        f"{listed(assets)}. Columns read: {listed(used)}. Not read: {unused or 'none'}."
+    )
+    return prices
