@@ -11,9 +11,9 @@ from checkpoints import MEGABYTE, memory
 from gymnasium import spaces
 from machine import describe
 
-from rlexp.core.task import Spaces
-from rlexp.interop.datasets import read_dataset
-from rlexp.interop.minari_files import Recording, require_minari, write_minari
+from rlexp.core.env_spaces import Spaces
+from rlexp.datasets.minari_files import Recording, require_minari, write_minari
+from rlexp.datasets.reading import read_dataset
 
 SPACES = Spaces(spaces.Box(-1, 1, (17,)), spaces.Box(-1, 1, (6,)))  # as large as HalfCheetah's
 EPISODE = 1000

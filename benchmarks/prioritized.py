@@ -12,7 +12,7 @@ from gymnasium import spaces
 from machine import describe
 
 from rlexp.buffers import Layout, PrioritizedReplay
-from rlexp.core.task import Spaces
+from rlexp.core.env_spaces import Spaces
 
 BATCH, ROUNDS, TURNS = 256, 500, 9
 

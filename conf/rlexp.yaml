@@ -63,7 +63,7 @@ eval:
   seed: null               # null follows the run's seed
   deterministic: true
   stop_at: null            # end the run at this mean return
-  max_episode_steps: null  # null cuts at 10,000 (Atari 27,000) where there is no time limit
+  max_episode_steps: null  # null cuts at 10,000 (Atari 27,000), or at ten times the time limit if that is more
   prefix: eval
   render: false
   video: false

@@ -6,37 +6,40 @@ Importing this package is quick: PyTorch is loaded by the first call that needs 
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlexp.core.errors import RequestError
 from rlexp.core.version import VERSION as __version__
+from rlexp.old_names import OldNames
 
 if TYPE_CHECKING:
     import gymnasium
 
-    from rlexp.agents.acting import Policy
+    from rlexp.agents.policy import Policy
     from rlexp.run.summary import Result
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it once, when it is first imported
+sys.meta_path.append(OldNames())
 
 __all__ = ["__version__", "load_env", "load_policy", "resume", "train"]
 
 
 def train(*arguments: str, config_dir: str | Path | None = None) -> Result:
     """Train as the command line would: `train("algo=sac", "env=Pendulum")`."""
-    from rlexp.config import runs
+    from rlexp.commands.train import train
+    from rlexp.config.request import Request
 
-    return runs.train(runs.Request.of(["rlexp"], arguments, [config_dir] if config_dir else []))
+    return train(Request.of(["rlexp"], arguments, [config_dir] if config_dir else []))
 
 
 def resume(run: str | Path, *overrides: str, config_dir: str | Path | None = None) -> Result:
     """Continue a stopped run, or extend a finished one with `"steps=…"`."""
-    from rlexp.config import runs
+    from rlexp.commands.resume import resume
+    from rlexp.config.request import Request
 
-    return runs.resume(
-        run, runs.Request.of(["rlexp", "resume", str(run)], overrides, [config_dir] if config_dir else [])
-    )
+    return resume(run, Request.of(["rlexp", "resume", str(run)], overrides, [config_dir] if config_dir else []))
 
 
 def load_policy(location: str | Path, trust: bool = False) -> Policy:
@@ -57,7 +60,7 @@ def load_env(
     Overrides are those of `rlexp eval`, such as `"env.kwargs.g=2"`. Without any, `trust` and `render_mode` may also
     be given by position.
     """
-    from rlexp.config.scoring import saved_env
+    from rlexp.commands.evaluate import saved_env
 
     if len(overrides) in (1, 2) and not isinstance(overrides[0], str):
         trust, render_mode, overrides = overrides[0], (*overrides, render_mode)[1], ()

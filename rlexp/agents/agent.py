@@ -6,14 +6,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from rlexp.agents.acting import Actor, Policy, in_env_units
+from rlexp.agents.policy import ActionSelector, Policy, in_env_units
 from rlexp.agents.updater import Updater
 from rlexp.buffers import Layout
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.normalizer import ObservationNormalizer, RewardNormalizer
 from rlexp.core.progress import Progress
 from rlexp.core.state import Stateful, Tree
 from rlexp.core.streams import stream
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import RESTART_EXPLORATION, Batch, Step, Transitions
 from rlexp.engines import Engine
 from rlexp.learners import Learner
@@ -46,7 +46,13 @@ class Stage(NamedTuple):
 class Agent(Stateful):
     """`act`, then `observe` what came of it, then `learn` if the rollout is complete."""
 
-    saved: ClassVar[tuple[str, ...]] = ("updater", "obs_normalizer", "reward_normalizer", "rollout_steps", "_rng")
+    saved = dict(
+        updater="updater",
+        obs_normalizer="obs_normalizer",
+        reward_normalizer="reward_normalizer",
+        rollout_steps="rollout_steps",
+        rng="_rng",
+    )
 
     buffer_type: ClassVar[type]
     rows_per_update: int
@@ -75,7 +81,7 @@ class Agent(Stateful):
     def prepare(self) -> None:
         """Capture everything that training will call."""
         context = self.context
-        self._actor = Actor(
+        self._selector = ActionSelector(
             self.network, self.updater.state, context.engine, context.spaces, context.n_envs, explore=True
         )
 
@@ -93,17 +99,17 @@ class Agent(Stateful):
         if self.obs_normalizer is not None:
             self.obs_normalizer.see(obs)
             obs = self.obs_normalizer(obs)
-        if self._actor.holds_noise:
+        if self._selector.holds_noise:
             every = self._sde_sample_freq
             if self.rollout_steps == 0 or (every > 0 and self.rollout_steps % every == 0):
-                self._actor.redraw(self._rng)
+                self._selector.redraw(self._rng)
         self._seen, self._action = obs, self._choose(obs)
         return in_env_units(self._action, self.network, self.context.spaces.action)
 
     def _choose(self, obs: np.ndarray) -> np.ndarray:
-        if not self._actor.holds_noise:
-            self._actor.redraw(self._rng)
-        return self._actor(obs)
+        if not self._selector.holds_noise:
+            self._selector.redraw(self._rng)
+        return self._selector(obs)
 
     def observe(self, step: Step) -> None:
         if self.reward_normalizer is not None:
@@ -131,9 +137,9 @@ class Agent(Stateful):
         return self.updater.metrics()
 
     def state_dict(self) -> Tree:
-        return super().state_dict() | ({"held_noise": self._actor.noise} if self.network.module.holds_noise else {})
+        return super().state_dict() | ({"held_noise": self._selector.noise} if self.network.module.holds_noise else {})
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)
         if self.network.module.holds_noise:
-            self._actor.noise[...] = state["held_noise"]
+            self._selector.noise[...] = state["held_noise"]

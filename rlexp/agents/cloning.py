@@ -20,7 +20,7 @@ _AUTO_EPOCHS = 10
 class CloningAgent(Agent):
     """Shuffled passes over a data set. The budget is a number of passes or of batches."""
 
-    saved = ("demonstrations",)
+    saved = dict(demonstrations="demonstrations")
     buffer_type = Demonstrations
     collects = False
 

@@ -36,7 +36,7 @@ class NoiseSettings:
 class ActionNoise(Stateful):
     """Gaussian or Ornstein-Uhlenbeck noise on actions in [−1, 1]. Each environment has a process of its own."""
 
-    saved = ("_offset",)
+    saved = dict(offset="_offset")
 
     def __init__(self, settings: NoiseSettings, n_envs: int, width: int) -> None:
         # x ← memory·x + spread·ξ. Gaussian noise is the case with no memory.

@@ -15,14 +15,14 @@ from gymnasium import spaces as gym
 
 from rlexp.agents.agent import Context
 from rlexp.agents.off_policy import OffPolicyAgent
-from rlexp.agents.turns import HierarchicalPolicy, Turns
+from rlexp.agents.subgoals import HierarchicalPolicy, SubgoalStack
 from rlexp.buffers import Layout, Replay
 from rlexp.buffers.levels import LevelReplay
 from rlexp.core.checks import Count, Fraction
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.goal_space import Spread
 from rlexp.core.goals import has_goals
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import Column, Step, Transitions
 from rlexp.learners import Learner
 from rlexp.nets.hierarchy import Hierarchy, aim
@@ -31,7 +31,13 @@ _SUBGOAL_NOISE = 0.03  # of half the goal's range, as in the paper
 
 
 class HierarchicalAgent(OffPolicyAgent):
-    saved = ("_turns", "_testing", "_attempts", "_began_at_goal", "_outcomes")
+    saved = dict(
+        turns="_subgoals",
+        testing="_testing",
+        attempts="_attempts",
+        began_at_goal="_began_at_goal",
+        outcomes="_outcomes",
+    )
     buffer: LevelReplay  # type: ignore[assignment]
     policy: HierarchicalPolicy
 
@@ -66,7 +72,7 @@ class HierarchicalAgent(OffPolicyAgent):
         if subgoal_noise is not None:
             self._subgoal_noise = self._goals.each("subgoal_noise", subgoal_noise) / self._goals.half_range
 
-        self._turns = Turns(hierarchy, context.n_envs)
+        self._subgoals = SubgoalStack(hierarchy, context.n_envs)
         each = (context.n_envs, len(hierarchy.levels))
         self._testing, self._began_at_goal = np.zeros(each, bool), np.zeros(each, bool)
         self._outcomes = np.zeros((len(hierarchy.levels), 2), np.int64)  # turns lost and won since the last log row
@@ -87,12 +93,12 @@ class HierarchicalAgent(OffPolicyAgent):
     def act(self, obs: np.ndarray) -> np.ndarray:
         if self.obs_normalizer is not None:
             self.obs_normalizer.see(obs)
-        turns, achieved, states = self._turns, self._goals.achieved(obs), self._goals.states(obs)
-        self._action = self.policy.descend(turns, obs, achieved, self._explore)
-        np.copyto(self._began_at_goal, turns.reached(achieved), where=turns.beginning)
-        for env, highest in enumerate(turns.choosing.tolist()):
+        subgoals, achieved, states = self._subgoals, self._goals.achieved(obs), self._goals.states(obs)
+        self._action = self.policy.descend(subgoals, obs, achieved, self._explore)
+        np.copyto(self._began_at_goal, subgoals.reached(achieved), where=subgoals.beginning)
+        for env, highest in enumerate(subgoals.choosing.tolist()):
             for level in range(highest + 1):
-                at, goal = (env, level, turns.attempts[env, level]), turns.goal[env, level]
+                at, goal = (env, level, subgoals.attempts[env, level]), subgoals.goal[env, level]
                 self._note(at, obs=states[env], achieved=achieved[env], goal=goal)
         return self.context.spaces.action.stretch(self._action)
 
@@ -117,15 +123,16 @@ class HierarchicalAgent(OffPolicyAgent):
         self._rollout_episodes += len(step.finished)
         if step.finished and self._noise is not None:
             self._noise.restart([episode.env_index for episode in step.finished])
-        turns, achieved, states = self._turns, self._goals.achieved(step.next_obs), self._goals.states(step.next_obs)
-        for env, reached in enumerate(turns.reached(achieved).tolist()):
+        subgoals, goals = self._subgoals, self._goals
+        achieved, states = goals.achieved(step.next_obs), goals.states(step.next_obs)
+        for env, reached in enumerate(subgoals.reached(achieved).tolist()):
             terminated = bool(step.terminated[env])
             ended = terminated or bool(step.truncated[env])
             succeeded = reached[-1] or bool(step.infos[env].get("is_success"))
             failed = self._penalize_termination and terminated and not succeeded
             missed_test = False  # by the level below
-            for level, (count, stops) in enumerate(turns.count_step(env, reached, ended)):
-                at, action = (env, level, count - 1), turns.goal[env, level - 1] if level else self._action[env]
+            for level, (count, stops) in enumerate(subgoals.count_step(env, reached, ended)):
+                at, action = (env, level, count - 1), subgoals.goal[env, level - 1] if level else self._action[env]
                 self._note(at, next_obs=states[env], next_achieved=achieved[env], terminated=terminated, failed=failed)
                 self._attempts["action"][at][: len(action)] = action
                 if missed_test:  # the row holds the subgoal as it was proposed
@@ -133,12 +140,12 @@ class HierarchicalAgent(OffPolicyAgent):
                 if level and not reached[level - 1]:  # hindsight: as if it had asked for where the level below got to
                     self._attempts["action"][at][: len(action)] = achieved[env]
                 self._store_attempts(env, level, slice(count - 1, count))
-                spent = count == turns.limit
+                spent = count == subgoals.limit
                 missed_test = spent and not reached[level] and bool(self._testing[env, level])
                 if stops:
                     self._store_hindsight_goals(env, level, count)
                     if (reached[level] or spent or ended) and not self._began_at_goal[env, level]:
-                        self._outcomes[level, int(reached[level] or (level == turns.top and succeeded))] += 1
+                        self._outcomes[level, int(reached[level] or (level == subgoals.top and succeeded))] += 1
 
     def _store_hindsight_goals(self, env: int, level: int, count: int) -> None:
         """The turn again, as if its goal had been where it ended, and then other places that it passed."""
@@ -153,17 +160,17 @@ class HierarchicalAgent(OffPolicyAgent):
         """The reward is 0 at the goal, −H for a penalty, and otherwise −1. The first two end the bootstrap."""
         kept = {name: column[env, level, which] for name, column in self._attempts.items()}
         goals = kept["goal"] if goals is None else goals
-        reached = (np.abs(kept["next_achieved"] - goals) <= self._turns.tolerance[level]).all(1)
+        reached = (np.abs(kept["next_achieved"] - goals) <= self._subgoals.tolerance[level]).all(1)
         penalty = (kept["failed"] & ~reached) | penalised
         rows = {name: kept[name] for name in ("obs", "action", "next_obs")}
-        rows["reward"] = np.where(penalty, -self._turns.limit, reached - 1.0)
+        rows["reward"] = np.where(penalty, -self._subgoals.limit, reached - 1.0)
         rows["terminated"] = reached | penalty | kept["terminated"]
         rows["aim"], rows["next_aim"] = aim(goals, kept["achieved"]), aim(goals, kept["next_achieved"])
         self.buffer.levels[level].add(rows)
 
     def abandon_episodes(self, env_indices: list[int]) -> None:
         super().abandon_episodes(env_indices)
-        self._turns.restart(env_indices)
+        self._subgoals.restart(env_indices)
 
     def metrics(self) -> dict[str, float]:
         outcomes, self._outcomes[:] = self._outcomes.tolist(), 0

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Mapping
 from itertools import groupby
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -26,8 +26,15 @@ log = logging.getLogger(__name__)
 
 
 class OffPolicyAgent(Agent):
-    newer = ("_pretraining",)
-    saved: ClassVar[tuple[str, ...]] = ("_rollout_episodes", "_refresh", "_noise", "_refilled_at", "_unstored", *newer)
+    saved = dict(
+        rollout_episodes="_rollout_episodes",
+        refresh="_refresh",
+        noise="_noise",
+        refilled_at="_refilled_at",
+        unstored="_unstored",
+        pretraining="_pretraining",
+    )
+    newer = ("pretraining",)
     buffer_type = Replay
 
     def __init__(
@@ -98,10 +105,8 @@ class OffPolicyAgent(Agent):
         if learner.refresh_interval:
             self._refresher = engine.compile("the target update", self._refresh_function, state, {}, light=True)
         if learner.tracks_steps:
-            obs, blank = (
-                self.context.spaces.observation.rows(self.context.n_envs),
-                np.zeros(self.context.n_envs, np.float32),
-            )
+            n_envs = self.context.n_envs
+            obs, blank = self.context.spaces.observation.rows(n_envs), np.zeros(n_envs, np.float32)
             inputs = {"obs": obs, "next_obs": obs, "reward": blank, "terminated": blank, "greedy": blank}
             inputs["steps"] = np.zeros((), np.float32)
             self._tracker: Program = engine.compile("the step tracker", self._track_function, state, inputs, light=True)

@@ -1,7 +1,6 @@
 """Learning from a data set before the first environment step."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -42,7 +41,7 @@ class PretrainingBudget:
 class Pretraining(Stateful):
     """Cloning, then ordinary updates. The data set fills the replay buffer, and stays there when collection begins."""
 
-    saved: ClassVar[tuple[str, ...]] = ("_demonstrations", "_rng")
+    saved = dict(demonstrations="_demonstrations", rng="_rng")
 
     def __init__(self, agent: Agent, layout: Layout, replay: Replay, budget: PretrainingBudget) -> None:
         rows = dataset_rows(agent)

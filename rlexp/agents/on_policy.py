@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 from torch import Tensor
 
 from rlexp.agents.agent import Agent, Context
-from rlexp.agents.bulk import Bulk
+from rlexp.agents.chunked import ChunkedFunction
 from rlexp.buffers import Rollout, Table
 from rlexp.buffers.rollout import advantages, explained_variance
 from rlexp.core.checks import Fraction, PositiveCount, whole
@@ -21,7 +21,7 @@ from rlexp.learners import OnPolicyLearner, State
 class OnPolicyAgent(Agent):
     """Acting only samples. Values and log-probabilities are worked out together when the rollout is full."""
 
-    saved: ClassVar[tuple[str, ...]] = ("rollout", "_shuffle", "_fit")
+    saved = dict(rollout="rollout", shuffle="_shuffle", fit="_fit")
     buffer_type = Rollout
     learner: OnPolicyLearner
 
@@ -55,7 +55,9 @@ class OnPolicyAgent(Agent):
         obs, action = self.context.spaces.observation.rows(1), self.context.spaces.action.rows(1)
         example = {"obs": obs, "action": action, "next_obs": obs}
         state, engine = self.updater.state, self.context.engine
-        self._assess = Bulk("the value estimates", self._assessment, state, engine, example, self._table.size)
+        self._assess = ChunkedFunction(
+            "the value estimates", self._assessment, state, engine, example, self._table.size
+        )
 
     def _prepare_phase(self, phase: str, table: Table, batch_size: int | None) -> None:
         for size in table.minibatch_sizes(batch_size):

@@ -1,16 +1,16 @@
 """PPG's schedule: several rollouts of PPO, then passes over everything that they saw."""
 
 import logging
-from typing import Annotated
+from typing import Any
 
 import numpy as np
 
 from rlexp.agents.agent import Context
-from rlexp.agents.bulk import Bulk
+from rlexp.agents.chunked import ChunkedFunction
 from rlexp.agents.on_policy import OnPolicyAgent
 from rlexp.buffers import Table
 from rlexp.buffers.placement import require_host_memory
-from rlexp.core.checks import Count, Fraction, PositiveCount, whole
+from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.transitions import Column, Transitions
 from rlexp.learners.ppg import PPG
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class PhasicAgent(OnPolicyAgent):
-    saved = ("_kept",)
+    saved = dict(kept="_kept")
     learner: PPG
 
     def __init__(
@@ -26,30 +26,15 @@ class PhasicAgent(OnPolicyAgent):
         learner: PPG,
         context: Context,
         *,
-        gamma: Fraction,
-        gae_lambda: Fraction,
-        n_steps: PositiveCount,
-        batch_size: PositiveCount | None,
-        n_epochs: PositiveCount,
         n_value_epochs: PositiveCount | None,
         n_policy_iterations: PositiveCount,
         n_aux_epochs: Count,
         aux_batch_size: PositiveCount | None,
-        sde_sample_freq: Annotated[int, whole(-1)],
+        **settings: Any,
     ) -> None:
-        shared = {
-            "n_steps": n_steps,
-            "batch_size": batch_size,
-            "n_epochs": n_epochs,
-            "sde_sample_freq": sde_sample_freq,
-        }
-        super().__init__(learner, context, gamma=gamma, gae_lambda=gae_lambda, **shared)  # type: ignore[arg-type]
-        self._n_value_epochs = n_value_epochs or n_epochs
-        self._n_iterations, self._n_aux_epochs, self._aux_batch_size = (
-            n_policy_iterations,
-            n_aux_epochs,
-            aux_batch_size,
-        )
+        super().__init__(learner, context, **settings)
+        self._n_value_epochs, self._n_iterations = n_value_epochs or self._n_epochs, n_policy_iterations
+        self._n_aux_epochs, self._aux_batch_size = n_aux_epochs, aux_batch_size
         self._kept: list[dict[str, np.ndarray]] = []
         self._phase_steps = n_policy_iterations * self._table.size
         require_host_memory(2 * self._phase_steps * self._layout.row_bytes)
@@ -62,7 +47,7 @@ class PhasicAgent(OnPolicyAgent):
     def prepare(self) -> None:
         super().prepare()
         example, engine = {"obs": self.context.spaces.observation.rows(1)}, self.context.engine
-        self._snapshot = Bulk(
+        self._snapshot = ChunkedFunction(
             "the policy snapshot",
             lambda state, rows: [self.learner.snapshot(state, rows["obs"])],
             self.updater.state,

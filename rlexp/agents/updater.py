@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from rlexp.agents.ledger import Ledger
+from rlexp.agents.metric_sums import MetricSums
 from rlexp.buffers import PrioritizedReplay, Source
 from rlexp.buffers.table import Draws, samples_row_by_row
 from rlexp.core.arrays import namespace
@@ -39,7 +39,7 @@ class _Prepared(NamedTuple):
 
 
 class Updater(Stateful):
-    saved = ("calls", "_rng", "_ledger")
+    saved = dict(calls="calls", rng="_rng", ledger="_metric_sums")
 
     def __init__(
         self, learner: Learner, engine: Engine, progress: Progress, rng: np.random.Generator, batch_type: type[Batch]
@@ -51,7 +51,7 @@ class Updater(Stateful):
         ]
         engine.roots.append(learner)
         self._state = learner.initial_state(engine.device)
-        self._ledger = Ledger(self._state, engine.device)
+        self._metric_sums = MetricSums(self._state, engine.device)
         self._programs: dict[tuple[str, int], _Prepared] = {}
         self.calls = 0
         self._warned: set[str] = set()
@@ -91,7 +91,7 @@ class Updater(Stateful):
             ) from error
         self._refuse_own_weights(rehearsal.lasting)
         trial = trials[-1]
-        self._ledger.open(phase, trial.metrics)
+        self._metric_sums.open(phase, trial.metrics)
         if trial.halt is not None:
             self.state.setdefault(_HALTED, torch.zeros((), dtype=torch.bool, device=self._engine.device))
         prioritised = isinstance(source, PrioritizedReplay)
@@ -104,7 +104,7 @@ class Updater(Stateful):
         else:
             written = source.written_by_updates if isinstance(source, PrioritizedReplay) else []
             label = "the update" if self.learner.phases == (phase,) else f"the update ({phase})"
-            sections = self._ledger.sections()
+            sections = self._metric_sums.sections()
             for part in self.learner.parts.values():
                 sections |= part.sections()
             program = self._engine.compile(label, function, self.state, inputs, written, sections=sections)
@@ -196,7 +196,7 @@ class Updater(Stateful):
             halted = skipped | update.halt
             changed = {name: torch.where(halted, state[name], value) for name, value in changed.items()}
             changed[_HALTED] = halted
-        changed |= self._ledger.enter(state, phase, update.metrics, inputs["environment_steps"], skipped, halted)
+        changed |= self._metric_sums.enter(state, phase, update.metrics, inputs["environment_steps"], skipped, halted)
         if isinstance(source, PrioritizedReplay) and update.errors is not None:
             if source.device is None:
                 return changed, {"errors": update.errors.detach()}
@@ -222,13 +222,13 @@ class Updater(Stateful):
 
     def counters(self) -> dict[str, int]:
         counts: Counter[str] = Counter()
-        for phase, applied in self._ledger.applied().items():
+        for phase, applied in self._metric_sums.applied().items():
             counts[self.learner.counter(phase)] += applied
         return dict(counts)
 
     def metrics(self) -> dict[str, float]:
         """Means since the last call, and the present values of schedules and counters."""
-        values = self._ledger.take_means()
+        values = self._metric_sums.take_means()
         edits = {edit for network in self.learner.networks.values() for edit in network.ignored_edits(self._state)}
         for edit in sorted(edits - self._warned):
             log.warning(f"{edit}.")
@@ -240,8 +240,10 @@ class Updater(Stateful):
 
     def require_finite(self) -> None:
         remedy = "Lower algo.learning_rate, set algo.max_grad_norm, or scale the rewards and observations."
-        if (step := self._ledger.first_bad_step()) is not None:
-            bad = {name for sums in self._ledger.sums().values() for name, x in sums.items() if not math.isfinite(x)}
+        if (step := self._metric_sums.first_bad_step()) is not None:
+            bad = {
+                name for sums in self._metric_sums.sums().values() for name, x in sums.items() if not math.isfinite(x)
+            }
             raise RunError(f"The loss became NaN or infinite at step {step:,} ({', '.join(sorted(bad))}). {remedy}")
         for name, part in self.learner.parts.items():
             if not all(_is_finite(self.state[key]) for key in part.keys):

@@ -13,7 +13,7 @@ from rlexp.core.state import Stateful
 class LevelReplay(Stateful):
     """A batch's columns are (levels, B, …)."""
 
-    saved = ("levels",)
+    saved = dict(levels="levels")
     n_step = 1
 
     def __init__(self, make_level: Callable[..., Replay], count: int) -> None:

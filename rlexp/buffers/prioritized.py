@@ -22,7 +22,7 @@ class PrioritizedReplay(Replay):
     A new row gets the largest priority so far.
     """
 
-    saved = ("_largest",)
+    saved = dict(largest="_largest")
 
     def __init__(
         self,

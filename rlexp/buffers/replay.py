@@ -1,7 +1,8 @@
 """Uniform replay, with n-step returns and next actions."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Replay(Stateful):
     `sampler` is `uniform` (with replacement), `sweep` (all rows in order, round and round) or `latest`.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("added", "_rng", "_cursor", "_open_episodes")
+    saved = dict(added="added", rng="_rng", cursor="_cursor", open_episodes="_open_episodes")
 
     def __init__(
         self,
@@ -75,9 +76,7 @@ class Replay(Stateful):
         """Copy in any number of rows. Those of one episode must come in order."""
         start, count = self.added % self.capacity, len(rows["reward"])
         if count > (room := self.capacity - start):
-            for begin, end in zip(
-                [0, *range(room, count, self.capacity)], [*range(room, count, self.capacity), count], strict=True
-            ):
+            for begin, end in pairwise([0, *range(room, count, self.capacity), count]):
                 self.add({name: column[begin:end] for name, column in rows.items()})
             return
         self._table.put(start, rows)

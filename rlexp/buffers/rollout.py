@@ -14,7 +14,7 @@ from rlexp.core.transitions import Transitions
 class Rollout(Stateful):
     """Arrays of shape (steps, environments, …), filled one vector step at a time."""
 
-    saved = ("filled",)
+    saved = dict(filled="filled")
 
     def __init__(self, layout: Layout, n_steps: int, n_envs: int) -> None:
         self.n_steps, self.n_envs = n_steps, n_envs

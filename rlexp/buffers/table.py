@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from rlexp.core.arrays import Array, take, to_host, write_later, zeros
-from rlexp.core.task import Spaces
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.transitions import Column
 from rlexp.core.tree import Tree
 

@@ -6,6 +6,8 @@ from typing import Any, NoReturn
 
 from rlexp.core.errors import RequestError, suggest
 
+_POLICY = "a run's folder, a policy file, or `latest`"
+
 
 class Parser(argparse.ArgumentParser):
     """Flags may stand anywhere among the other words."""
@@ -21,7 +23,7 @@ class Parser(argparse.ArgumentParser):
         raise RequestError(f"{message[0].upper()}{message[1:]}. `rlexp --help` shows the flags.")
 
 
-def location_and_keys(command: str, arguments: Sequence[str], what: str) -> tuple[str, list[str], list[str]]:
+def location_and_keys(command: str, arguments: Sequence[str], what: str = _POLICY) -> tuple[str, list[str], list[str]]:
     """The first word, the key=value words after it, and the config folders."""
     parsed = Parser().parse_intermixed_args(arguments)
     if not parsed.words:
@@ -30,17 +32,13 @@ def location_and_keys(command: str, arguments: Sequence[str], what: str) -> tupl
 
 
 def read_keys(command: str, words: Sequence[str], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """`defaults`, changed by the words. Dotted keys stay flat, and a default of `{}` takes any key under it."""
-    from rlexp.config.overrides import parse
+    """`defaults`, changed by the words."""
+    from rlexp.config.overrides import values_of
 
-    values = dict(defaults)
-    for override in parse(words):
-        key = override.key_or_group
-        if key not in defaults and not any(
-            key.startswith(f"{name}.") for name, value in defaults.items() if value == {}
-        ):
+    given = values_of(words)
+    for key in given:
+        if key not in defaults:
             raise RequestError(
                 f"Unknown key {key}.{suggest(key, defaults)} `rlexp {command}` takes: {', '.join(defaults)}."
             )
-        values[key] = override.value()
-    return values
+    return {**defaults, **given}

@@ -1,5 +1,8 @@
 """`rlexp collect`."""
 
+import shlex
+from statistics import fmean, pstdev
+
 from rlexp.cli.arguments import location_and_keys
 
 USAGE = """\
@@ -16,8 +19,14 @@ Records a policy's episodes as a Minari data set, which dataset=FOLDER reads.
 
 
 def main(arguments: list[str]) -> int:
-    location, words, config_dirs = location_and_keys("collect", arguments, "a run's folder, a policy file, or `latest`")
-    from rlexp.config.collecting import collect
+    location, words, config_dirs = location_and_keys("collect", arguments)
+    from rlexp.commands.collect import collect
+    from rlexp.config.env_words import env_words
+    from rlexp.config.overrides import written
+    from rlexp.config.saved import escaped
 
-    collect(location, words, config_dirs)
+    env, out, returns = collect(location, words, config_dirs)
+    print(f"Recorded {len(returns):,} episodes of {env.id}, return {fmean(returns):,.1f} ± {pstdev(returns):,.1f}")
+    cloning = ["rlexp", "algo=bc", *env_words(env, "bc"), f"dataset={written(escaped(str(out)))}"]
+    print(f"To learn from them: {shlex.join(cloning)}")
     return 0

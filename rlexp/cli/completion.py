@@ -5,7 +5,8 @@ import glob
 import os
 from itertools import pairwise
 
-from rlexp.cli.main import COMMANDS
+from rlexp.cli import COMMANDS
+from rlexp.commands.listing import KINDS
 from rlexp.config.composition import compose
 from rlexp.config.library import Library
 from rlexp.config.merging import flatten
@@ -50,7 +51,7 @@ def suggestions(line: str) -> list[str]:
     library = Library.of(folders)
     key, equals, value = word.partition("=")
     if earlier[:1] == ["list"]:
-        choices = ["algos", "envs", "buffers", "loggers", "presets", "experiments", "parts"]
+        choices = list(KINDS)
     elif earlier[:1] == ["doctor"]:
         choices = []
     elif earlier and earlier[0] in COMMANDS and earlier[0] != "search":
@@ -69,10 +70,8 @@ def suggestions(line: str) -> list[str]:
 def _keys(library: Library, earlier: list[str], word: str) -> list[str]:
     """One level at a time: `algo.` is offered before `algo.gamma=`."""
     groups = ["algo", "env", "buffer", "logger", "preset", "experiment"]
-    keys = [
-        f"{group}="
-        for group in [*groups, "jobs", "hydra/launcher", *(f"algo/{part}" for part in library.subgroups("algo"))]
-    ]
+    parts = [f"algo/{part}" for part in library.subgroups("algo")]
+    keys = [f"{group}=" for group in [*groups, "jobs", "hydra/launcher", *parts]]
     chosen = [
         other.split(",")[0] for other in earlier if other.partition("=")[0] in groups or other.startswith("algo/")
     ]

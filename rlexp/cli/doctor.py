@@ -17,7 +17,7 @@ and a large network faster. The exit code is 1 if a check fails.
 def main(arguments: list[str]) -> int:
     if arguments:
         raise RequestError(f"`rlexp doctor` takes no arguments, and got {arguments[0]}. It checks every device.")
-    from rlexp.config import doctor
+    from rlexp.commands import doctor
 
     print(", ".join(f"{name} {version}" for name, version in doctor.versions().items()))
     devices, failed = doctor.devices(), list[str]()

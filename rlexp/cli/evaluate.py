@@ -1,6 +1,7 @@
 """`rlexp eval`."""
 
 from rlexp.cli.arguments import location_and_keys
+from rlexp.core.errors import RunError
 
 USAGE = """\
 rlexp eval RUN_OR_POLICY [key=value ...]
@@ -19,8 +20,17 @@ Scores a run's final policy, a policy file or a checkpoint, in the environment t
 
 
 def main(arguments: list[str]) -> int:
-    location, words, config_dirs = location_and_keys("eval", arguments, "a run's folder, a policy file, or `latest`")
-    from rlexp.config.scoring import score
+    location, words, config_dirs = location_and_keys("eval", arguments)
+    from rlexp.commands.evaluate import evaluate
 
-    score(location, words, config_dirs)
+    path, steps, options, scores, video = evaluate(location, words, config_dirs)
+    trained = f" (step {steps:,})" if isinstance(steps, int) else ""
+    count = f"{options.episodes} episode{'s' * (options.episodes > 1)}"
+    print(f"{path}{trained} on {options.env.id}, {count}, seed {options.seed}")
+    for name, value in scores.items():
+        print(f"  {name:<15} {value:.10g}")
+    if video is not None:
+        if not video.exists():
+            raise RunError(f"The video {video} could not be written. Name another place with video=FILE.mp4.")
+        print(f"Video: {video}")
     return 0

@@ -1,9 +1,6 @@
 """`rlexp export`."""
 
-from pathlib import Path
-
 from rlexp.cli.arguments import location_and_keys, read_keys
-from rlexp.core.errors import RequestError
 
 USAGE = """\
 rlexp export RUN_OR_POLICY [key=value ...]
@@ -16,25 +13,11 @@ Writes a run's final policy, a policy file or a checkpoint's policy in a form th
   trust=true    allow the code from outside rlexp that the policy file names
 """
 
-_SUFFIXES = {"onnx": ".onnx", "sb3": ".zip"}
-
 
 def main(arguments: list[str]) -> int:
-    location, words, _ = location_and_keys("export", arguments, "a run's folder, a policy file, or `latest`")
+    location, words, _ = location_and_keys("export", arguments)
     keys = read_keys("export", words, {"format": None, "out": None, "trust": False})
-    out = None if keys["out"] is None else Path(str(keys["out"])).expanduser()
-    implied = next((name for name, suffix in _SUFFIXES.items() if out and out.suffix.lower() == suffix), None)
-    chosen = str(keys["format"] or implied or "onnx")
-    if chosen not in _SUFFIXES:
-        raise RequestError(f"format must be one of {', '.join(_SUFFIXES)}, not {chosen!r}.")
-    if implied not in (None, chosen):
-        raise RequestError(f"out={out} would not be what its name says. For format={chosen}, use {_SUFFIXES[chosen]}.")
-    if not isinstance(keys["trust"], bool):
-        raise RequestError(f"trust must be true or false, not {keys['trust']!r}.")
-    from rlexp.interop.exporting import export_onnx, export_sb3
-    from rlexp.run.policy_file import PolicyFile, locate_policy
+    from rlexp.commands.export import export
 
-    source = locate_policy(location)
-    export = export_onnx if chosen == "onnx" else export_sb3
-    print(export(PolicyFile.read(source), out or source.with_suffix(_SUFFIXES[chosen]), keys["trust"]))
+    print(export(location, **keys))
     return 0

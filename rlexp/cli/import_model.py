@@ -1,5 +1,7 @@
 """`rlexp import`."""
 
+import shlex
+
 from rlexp.cli.arguments import location_and_keys
 
 USAGE = """\
@@ -18,7 +20,11 @@ export and fine-tune. No code in the zip is run.
 
 def main(arguments: list[str]) -> int:
     location, words, config_dirs = location_and_keys("import", arguments, "a Stable-Baselines3 zip")
-    from rlexp.config.importing import import_model
+    from rlexp.commands.import_model import import_model
 
-    import_model(location, words, config_dirs)
+    folder, notes = import_model(location, words, config_dirs)
+    place = folder.absolute() if str(folder).startswith("-") else folder
+    print(*notes, sep="\n")
+    print(f"To score it:     rlexp eval {shlex.quote(str(place))}")
+    print(f"To fine-tune it: rlexp {shlex.quote(str(place / 'config.yaml'))} steps=1e5")
     return 0

@@ -5,24 +5,12 @@ import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
+from rlexp.cli import COMMANDS
 from rlexp.core.errors import Interrupted, RequestError, RlexpError, suggest
 from rlexp.core.version import VERSION
-
-COMMANDS = {
-    "resume": "rlexp.cli.resume",
-    "eval": "rlexp.cli.evaluate",
-    "search": "rlexp.cli.search",
-    "report": "rlexp.cli.report",
-    "dashboard": "rlexp.cli.dashboard",
-    "collect": "rlexp.cli.collect",
-    "export": "rlexp.cli.export",
-    "import": "rlexp.cli.import_model",
-    "list": "rlexp.cli.listing",
-    "doctor": "rlexp.cli.doctor",
-}
-"""Each module has `USAGE`, and `main(arguments) -> exit code`. It is imported only when it is called."""
 
 HELP = """\
 rlexp trains reinforcement-learning agents from Hydra configs.
@@ -38,7 +26,8 @@ rlexp trains reinforcement-learning agents from Hydra configs.
   rlexp collect RUN episodes=50 out=FOLDER       record demonstrations, for dataset=FOLDER
   rlexp export RUN format=onnx|sb3 out=FILE      take a policy out
   rlexp import MODEL.zip env=... out=FOLDER      bring a Stable-Baselines3 model in
-  rlexp list [algos|envs|buffers|loggers|presets]
+  rlexp list [KIND]                              show the algos, envs, buffers, loggers, presets,
+                                                 experiments or parts that there are
   rlexp doctor                                   check this installation on each device
 
 RUN is a run's folder, or `latest`. Each command has its own --help.
@@ -64,7 +53,7 @@ Tab completion: eval "$(rlexp -sc install=bash)", or zsh; for fish, rlexp -sc in
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        code = _dispatch(arguments)
+        code = _chosen(arguments)()
         sys.stdout.flush()
         return code
     except RlexpError as error:
@@ -92,21 +81,20 @@ def command() -> int:
     return code
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _chosen(arguments: list[str]) -> Callable[[], int]:
     asks_for_help = not arguments or arguments == ["help"] or {"-h", "--help", "--hydra-help"} & set(arguments)
     if arguments and arguments[0] in COMMANDS:
         module = importlib.import_module(COMMANDS[arguments[0]])
-        if not asks_for_help:
-            return int(module.main(arguments[1:]))
-        print(module.USAGE, end="")
-    elif asks_for_help:
-        print(HELP, end="")
-    elif "--version" in arguments:
-        print(f"rlexp {VERSION}")
-    elif arguments[0].isalpha():
+        return partial(_show, module.USAGE) if asks_for_help else partial(module.main, arguments[1:])
+    if asks_for_help or "--version" in arguments:
+        return partial(_show, HELP if asks_for_help else f"rlexp {VERSION}\n")
+    if arguments[0].isalpha():
         raise RequestError(
             f"There is no command {arguments[0]}.{suggest(arguments[0], COMMANDS)} `rlexp --help` lists them."
         )
-    else:
-        return int(importlib.import_module("rlexp.cli.train").main(arguments))
+    return partial(importlib.import_module("rlexp.cli.train").main, arguments)
+
+
+def _show(text: str) -> int:
+    print(text, end="")
     return 0

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlexp.cli.arguments import location_and_keys
+from rlexp.cli.search import closing_lines
 from rlexp.core.version import IMPORTED_AT
 
 USAGE = """\
@@ -21,22 +22,23 @@ A change that would make the saved state meaningless, such as algo.net_arch, is 
 
 
 def main(arguments: list[str]) -> int:
-    from rlexp.config import runs
+    from rlexp.commands.resume import resume
+    from rlexp.config.request import Request
     from rlexp.run.folder import find_run
 
     location, words, config_dirs = location_and_keys("resume", arguments, "a run's folder, or `latest`")
-    request = replace(runs.Request.of(["rlexp", "resume", location], words, config_dirs), began=IMPORTED_AT)
+    request = replace(Request.of(["rlexp", "resume", location], words, config_dirs), began=IMPORTED_AT)
     # If the latest run was one of many, `latest` means them all.
     is_latest = location == "latest" and not Path(location).exists()
     for root in find_run(location).parents[:3] if is_latest else [Path(location).expanduser()]:
         if (root / "sweep.json").exists():
-            from rlexp.config.sweeps import resume_sweep
+            from rlexp.commands.sweep import resume_sweep
 
             return int(any(job.status != "finished" for job in resume_sweep(root, request)))
         if (root / "search.json").exists():
-            from rlexp.config.searches import resume_search
+            from rlexp.commands.search import resume_search
 
-            resume_search(root, request)
+            print(closing_lines(*resume_search(root, request)))
             return 0
-    runs.resume(location, request)
+    resume(location, request)
     return 0

@@ -1,5 +1,10 @@
 """`rlexp search`."""
 
+import shlex
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
 from rlexp.cli.arguments import Parser
 
 USAGE = """\
@@ -21,8 +26,27 @@ A key with one value is held there, and one with several is searched:
 
 
 def main(arguments: list[str]) -> int:
-    from rlexp.config import runs, searches
+    from rlexp.commands.search import search
+    from rlexp.config.request import Request
 
     flags = Parser().parse_intermixed_args(arguments)
-    searches.search(runs.Request.of(["rlexp", "search"], flags.words, flags.config_dirs))
+    print(closing_lines(*search(Request.of(["rlexp", "search"], flags.words, flags.config_dirs))))
     return 0
+
+
+def closing_lines(root: Path, record: dict[str, Any]) -> str:
+    best, counts = record["best"], ", ".join(f"{count} {name}" for name, count in record["trials"].items() if count)
+    lines = [f"\nTrials: {counts}. The best is trial {best['trial']}, which scored {best['score']:,.1f}:"]
+    lines.append(f"  {shlex.join(best['overrides'])}")
+    means = {}
+    for name, label in (("best", "The best"), ("start", "The starting settings")):
+        if scores := record["confirmation"][name]:
+            finished = [score for score in scores if score is not None]
+            means[name] = fmean(finished) if len(finished) == len(scores) else float("-inf")
+            each = ", ".join("failed" if score is None else f"{score:,.1f}" for score in scores)
+            lines.append(f"{label} on fresh seeds: {f'mean {fmean(finished):,.1f} ' if finished else ''}({each})")
+    if means and means["best"] <= means["start"]:
+        lines.append("So the search has not improved on the starting settings.")
+    if means:
+        lines.append(f"To compare the two: rlexp report {shlex.quote(str(root / 'confirmation'))}")
+    return "\n".join([*lines, f"To train with the best: rlexp {shlex.quote(str(root / 'best.yaml'))}"])

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from rlexp.cli.arguments import Parser
-from rlexp.config import runs
+from rlexp.commands.train import train
+from rlexp.config.composition import Composed
 from rlexp.config.merging import unknown_key
+from rlexp.config.request import Request
 from rlexp.config.saved import as_yaml, resolve
 from rlexp.core.errors import RequestError
 from rlexp.core.version import IMPORTED_AT
@@ -31,7 +33,7 @@ def main(arguments: list[str]) -> int:
 
     words = flags.words + ([flags.info] if flags.info and "=" in flags.info else [])
     request = replace(
-        runs.Request.of([], words, flags.config_dirs), command=shlex.join(["rlexp", *arguments]), began=IMPORTED_AT
+        Request.of([], words, flags.config_dirs), command=shlex.join(["rlexp", *arguments]), began=IMPORTED_AT
     )
     if flags.config_name:
         request = replace(request, file=_named_config(request, flags.config_name))
@@ -40,31 +42,30 @@ def main(arguments: list[str]) -> int:
         print("Files, the last winning:", *request.compose(complete=False).files, sep="\n  ")
     elif flags.cfg:
         print(as_yaml(_shown(request, flags)), end="")
-    elif flags.multirun or _implies_a_sweep(request):
-        from rlexp.config.sweeps import sweep
+    elif flags.multirun or _implies_a_sweep(request, composed := request.compose(complete=False)):
+        from rlexp.commands.sweep import sweep
 
         return int(any(job.status != "finished" for job in sweep(request)))
     else:
-        runs.train(request)
+        train(request, composed)
     return 0
 
 
-def _implies_a_sweep(request: runs.Request) -> bool:
-    hydra = request.compose(complete=False).hydra
-    if hydra.get("mode") == "MULTIRUN":
+def _implies_a_sweep(request: Request, composed: Composed) -> bool:
+    if composed.hydra.get("mode") == "MULTIRUN":
         return True
     if asked := [word for word in request.words if word.startswith(("jobs=", "hydra/launcher="))]:
         raise RequestError(f"{asked[0]} is for a sweep or a search. Add -m, which also works for one run.")
     return False
 
 
-def _named_config(request: runs.Request, name: str) -> Path:
+def _named_config(request: Request, name: str) -> Path:
     if (file := request.library.file(name)) is None:
         raise RequestError(f"There is no {name}.yaml in the config folders. Add its folder with --config-dir.")
     return file
 
 
-def _shown(request: runs.Request, flags: Any) -> Any:
+def _shown(request: Request, flags: Any) -> Any:
     composed = request.compose(complete=False)
     hydra = {} if flags.cfg == "job" else {"hydra": {k: v for k, v in composed.hydra.items() if k != "jobs"}}
     config = hydra if flags.cfg == "hydra" else composed.config | {"jobs": composed.hydra["jobs"]} | hydra

@@ -1,12 +1,11 @@
 """Which settings may differ when a run is taken up again."""
 
-from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rlexp.config.library import Config
 from rlexp.config.merging import flatten
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RequestError, some
 
 _CIRCUMSTANCES = (
     *("steps", "max_*", "device", "threads", "engine", "render", "buffer.device", "env.vector"),
@@ -17,17 +16,8 @@ _CIRCUMSTANCES = (
 
 _TUNABLE = (
     *("learning_rate*", "critic_learning_rate*", "aux_learning_rate*", "clip_range*", "target_kl", "vf_coef"),
-    *(
-        "tau",
-        "value_tau",
-        "batch_size",
-        "n_epochs",
-        "n_batches",
-        "gae_lambda",
-        "gradient_steps",
-        "train_freq",
-        "exploration_*",
-    ),
+    *("tau", "value_tau", "batch_size", "n_epochs", "n_batches", "gae_lambda", "gradient_steps", "train_freq"),
+    "exploration_*",
     *("max_grad_norm", "noise.std", "target_policy_noise", "target_noise_clip", "target_entropy"),
 )
 """Keys of `algo` that leave the saved state meaningful. `rlexp resume` honours them, and `resume=auto` does not."""
@@ -54,11 +44,11 @@ def require_resumable(changes: dict[str, str], folder: Path, automatic: bool) ->
     refused = _refused(changes, automatic)
     if refused and automatic:
         raise RequestError(
-            f"{folder} holds a different run, which resume=auto leaves alone: {listed(refused)}. Choose another out."
+            f"{folder} holds a different run, which resume=auto leaves alone: {some(refused)}. Choose another out."
         )
     if refused:
         raise RequestError(
-            f"A resumed run cannot change {listed(refused)}. Start a new run with the change; init_from= gives it "
+            f"A resumed run cannot change {some(refused)}. Start a new run with the change; init_from= gives it "
             "this one's weights."
         )
 
@@ -72,7 +62,7 @@ def require_same_run(folder: Path, config: Config, saved: Config) -> None:
     if refused := _refused(changes, automatic=False):
         raise RequestError(
             f"The newest checkpoint in {folder} was saved with other settings than its config.yaml has: "
-            f"{listed(refused)}. Put config.yaml back as it was, or remove a checkpoint that is another run's."
+            f"{some(refused)}. Put config.yaml back as it was, or remove a checkpoint that is another run's."
         )
 
 
@@ -91,11 +81,6 @@ def fit_to_this_machine(config: Config, named: set[str]) -> None:
         config["engine"] = "auto"
     if "buffer.device" not in named and config["buffer"].get("device") == "cuda" and not on_gpu:
         config["buffer"]["device"] = "auto"
-
-
-def listed(texts: Iterable[str]) -> str:
-    texts = list(texts)
-    return ", ".join(texts[:4]) + (f" and {len(texts) - 4} more" if len(texts) > 4 else "")
 
 
 def _refused(changes: dict[str, str], automatic: bool) -> list[str]:

@@ -1,7 +1,7 @@
 """Composing a config from groups, a preset, a file and the command line.
 
-Hydra works out which files take part, from the defaults lists. The values are merged here, because a schedule
-must be able to replace a number and a part's `_target_` must replace its arguments, which OmegaConf refuses.
+Hydra works out which files take part, from the defaults lists. The values are merged here, so that a preset can go
+in among the files, a new `_target_` drops the old one's arguments, and an unknown key is named with its file.
 """
 
 import re
@@ -12,14 +12,14 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
-from hydra._internal.defaults_list import DefaultsList, create_defaults_list
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 
 from rlexp.config import hydra_keys, saved
+from rlexp.config.hydra_internals import DefaultsList, create_defaults_list
 from rlexp.config.library import Config, Library, read_config
 from rlexp.config.merging import apply_override, flatten, merge
-from rlexp.config.overrides import parse, quoted
+from rlexp.config.overrides import parse, written
 from rlexp.config.presets import find_preset
 from rlexp.core.errors import RequestError, suggest
 
@@ -37,6 +37,7 @@ class Composed:
     from_preset: frozenset[str] = frozenset()  # the keys that would be different without it
     root: Any = None  # what `out` is for a sweep or a search
     is_numbered: bool = False  # it uses `${hydra:job.num}`
+    missing: str | None = None  # what has still to be chosen before it can run
 
     def resolved(self) -> Self:
         """For a sweep or a search: with the interpolations worked out, and `out` as the folder of all its runs."""
@@ -56,11 +57,10 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
     if env and library.file(f"env/{env}") is None and (short := library.short_env_name(env)):
         defaults, env = _defaults_list(library, [*overrides, *parse([f"env={short}"])]), short
     algo = defaults.overrides.known_choices.get("algo")
-    if complete and not (
-        algo and (env or "id" in values.get("env", {}) or any(o.key_or_group == "env.id" for o in overrides))
-    ):
-        missing = "an environment" if algo else "an algorithm"
-        raise RequestError(f"Choose {missing}, as in `rlexp algo=sac env=Pendulum`. `rlexp list` shows the choices.")
+    has_env = env or "id" in values.get("env", {}) or any(o.key_or_group == "env.id" for o in overrides)
+    missing = None if algo and has_env else "an environment" if algo else "an algorithm"
+    if complete:
+        require_chosen(missing)
 
     paths = [str(default.config_path) for default in defaults.defaults]
     layers = [
@@ -99,7 +99,12 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
     without = dict(flatten(draft))
     from_preset = frozenset(key for key, value in flatten(config) if without.get(key) != value and key != "preset")
     composed = _composed(config, note, [str(library.file(path)) for path in files], defaults.overrides.known_choices)
-    return replace(composed, from_preset=from_preset)
+    return replace(composed, from_preset=from_preset, missing=missing)
+
+
+def require_chosen(missing: str | None) -> None:
+    if missing:
+        raise RequestError(f"Choose {missing}, as in `rlexp algo=sac env=Pendulum`. `rlexp list` shows the choices.")
 
 
 def _from_saved(library: Library, values: Config, overrides: list[Override], file: Path) -> Composed:
@@ -184,7 +189,7 @@ def _with_additions_joined(library: Library, overrides: list[Override]) -> list[
                 if str(default.config_path).startswith(f"{group}/") and not str(default.parent).startswith(f"{group}/")
             ]
             chosen += [choice for added in additions for choice in _listed(added.value())]
-            overrides += parse([f"{group}={_written(list(dict.fromkeys(chosen)))}"])
+            overrides += parse([f"{group}={written(list(dict.fromkeys(chosen)))}"])
     return overrides
 
 
@@ -232,11 +237,11 @@ def _choices_in(values: Config, file: Path | None) -> list[str]:
             )
     if isinstance(values.get("algo"), dict) and "name" in values["algo"]:
         choices["algo"] = values["algo"].pop("name")
-    return [f"{group}={_written(choice)}" for group, choice in choices.items() if choice is not None]
+    return [f"{group}={written(_as_text(choice))}" for group, choice in choices.items() if choice is not None]
 
 
-def _written(choice: Any) -> str:
-    return f"[{','.join(map(_written, choice))}]" if isinstance(choice, list) else quoted(str(choice))
+def _as_text(choice: Any) -> Any:
+    return [str(each) for each in choice] if isinstance(choice, list) else str(choice)
 
 
 def _defaults_list(library: Library, overrides: list[Override], primary: str = _PRIMARY) -> DefaultsList:

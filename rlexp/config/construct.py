@@ -15,6 +15,7 @@ from rlexp.core.errors import RequestError, suggest
 from rlexp.core.imports import locate, with_tuples
 
 _SCALARS: dict[Any, Callable[[Any], Any]] = {int: whole(), float: number()}
+_GATHERED = ("architecture", "optimization")  # arguments that an annotation gathers from several keys
 
 
 class Keys:
@@ -52,6 +53,11 @@ class Keys:
             if isinstance(kind, type) and issubclass(kind, KeyGroup):
                 arguments[name] = kind(**self.arguments(kind))
                 continue
+            if name in _GATHERED and name not in self._values and parameter.default is parameter.empty:
+                raise RequestError(
+                    f"Annotate the argument {name} of {target.__name__} as {name.title()}, and import every name in "
+                    "its annotations outside `if TYPE_CHECKING`."
+                )
             owner = self._outer if name not in self._values and self._outer and name in self._outer._values else self
             if name in owner._values or parameter.default is parameter.empty:
                 arguments[name] = owner._checked(name, kind)
@@ -111,11 +117,8 @@ class Keys:
         if origin is dict or kind is dict:  # left as it is, even with a `_target_`: it is a blueprint
             return _require(value, isinstance(value, dict), "a mapping such as {key:value}")
         if origin is Annotated:
-            return (
-                parts[1](self._convert(value, Any, path))
-                if callable(parts[1])
-                else self._convert(value, parts[0], path)
-            )
+            check = parts[1]
+            return check(self._convert(value, Any, path)) if callable(check) else self._convert(value, parts[0], path)
         if origin is Literal:
             fits = any(value == part and type(value) is type(part) for part in parts)
             return _require(value, fits, ("one of " if len(parts) > 1 else "") + ", ".join(map(str, parts)))

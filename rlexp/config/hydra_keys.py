@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlexp.config.library import Config
 from rlexp.config.merging import flatten
-from rlexp.core.errors import RequestError
+from rlexp.config.saved import map_texts
+from rlexp.core.errors import RequestError, os_errors_as
 
 RUN_DIR, SWEEP_DIR, JOB_NUMBER = "hydra.run.dir", "hydra.sweep.dir", "hydra.job.num"
 USE_SEARCH = "`rlexp search` searches with Optuna, and needs no sweeper. `rlexp search --help` shows its keys."
@@ -65,7 +66,7 @@ def not_offered(name: str) -> RequestError:
 def references(config: Config) -> set[str]:
     """The names that its `${hydra:…}` interpolations ask for."""
     found: set[str] = set()
-    _map_texts(config, lambda text: found.update(_REFERENCE.findall(text)))
+    map_texts(config, lambda text: found.update(_REFERENCE.findall(text)))
     return found
 
 
@@ -85,23 +86,13 @@ def interpolated(config: Config, choices: Mapping[str, Any]) -> Config:
             return known[whole[1]]
         return _REFERENCE.sub(lambda reference: str(known[reference[1]]), text)
 
-    return dict(_map_texts(config, fill))
+    return dict(map_texts(config, fill))
 
 
 def in_folder(config: Config, folder: Path) -> Config:
     """A resolved config with `OUTPUT_DIR` filled in. Whatever is given that folder finds it there, as under Hydra."""
-    filled = dict(_map_texts(config, lambda text: text.replace(OUTPUT_DIR, str(folder.absolute()))))
+    filled = dict(map_texts(config, lambda text: text.replace(OUTPUT_DIR, str(folder.absolute()))))
     if OUTPUT_DIR in str(config):
-        try:
+        with os_errors_as(RequestError, f"Cannot create {folder}", "Choose another out."):
             folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise RequestError(f"Cannot create {folder}: {error.strerror}. Choose another out.") from error
     return filled
-
-
-def _map_texts(node: Any, change: Callable[[str], Any]) -> Any:
-    if isinstance(node, dict):
-        return {key: _map_texts(value, change) for key, value in node.items()}
-    if isinstance(node, list):
-        return [_map_texts(value, change) for value in node]
-    return change(node) if isinstance(node, str) else node

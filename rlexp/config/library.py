@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository
-from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlexp.config import hydra_internals
 from rlexp.config.separators import refuse_ambiguous_counts
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RequestError, os_errors_as
 from rlexp.core.text import decode
 
 Config = dict[str, Any]
@@ -27,12 +25,10 @@ _LARGEST_FILE = 1_000_000
 
 
 def read_text(path: Path) -> str:
-    try:
+    with os_errors_as(RequestError, f"Cannot read {path}"):
         if path.stat().st_size > _LARGEST_FILE:
             raise RequestError(f"{path} is over {_LARGEST_FILE:,} bytes, which is too large for a config file.")
         return decode(path.read_bytes())
-    except OSError as error:
-        raise RequestError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def parse_yaml(text: str, path: Path) -> DictConfig:
@@ -62,7 +58,7 @@ def read_config(path: Path) -> Config:
         raise RequestError(f"{path} is nested too deeply, or holds itself through an anchor.") from None
 
 
-class _Folder(FileConfigSource):
+class _Folder(hydra_internals.FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = self.file(config_path)
         text = read_text(path)
@@ -91,9 +87,10 @@ class Library:
         users = [folder.resolve() for folder in (*folders, Path("conf")) if folder.is_dir()]
         self.sources = [_Folder("user", f"file://{folder}") for folder in users if folder != built_in]
         self.sources.append(_Folder(BUILT_IN, f"file://{built_in}"))
-        repository = ConfigRepository(ConfigSearchPathImpl())
+        repository = hydra_internals.ConfigRepository(hydra_internals.ConfigSearchPathImpl())
         repository.sources = list(self.sources)
-        self.repository = CachingConfigRepository(repository)  # a sweep composes the same files many times
+        # A sweep composes the same files many times.
+        self.repository = hydra_internals.CachingConfigRepository(repository)
 
     @classmethod
     def of(cls, given: Sequence[str | Path]) -> Self:

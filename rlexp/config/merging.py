@@ -1,12 +1,13 @@
 """Laying one set of values over another, and refusing keys that mean nothing."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from hydra.core.override_parser.types import Override
 
 from rlexp.config.library import Config
+from rlexp.config.overrides import parse
 from rlexp.core.errors import RequestError, suggest
 
 NewKeys = Literal["add", "refuse", "skip"]
@@ -85,6 +86,13 @@ def merge(config: Config, layer: Config, new_keys: NewKeys, origin: str = "") ->
 def _is_other_part(old: Config, new: Config, path: str) -> bool:
     """A part with a new `_target_` does not keep the old one's arguments. `algo` and `buffer` themselves do."""
     return bool(path) and "_target_" in old and new.get("_target_", old["_target_"]) != old["_target_"]
+
+
+def overridden(config: Config, words: Iterable[str]) -> Config:
+    """`config` itself, changed."""
+    for override in parse(words):
+        apply_override(config, override)
+    return config
 
 
 def apply_override(config: Config, override: Override) -> None:

@@ -16,6 +16,7 @@ from rlexp.core.errors import RequestError
 
 _PATH_KEYS = ("out", "init_from")
 _OTHER_NAMES = {"hydra.run.dir": "out", "hydra.sweep.dir": "out", "hydra.launcher.n_jobs": "jobs"}
+_PLAIN = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./:-]*", re.IGNORECASE | re.ASCII)
 _MEANT_AS_SYNTAX = re.compile(r"""\s*([\[{('"].*|.*\$\{[^}]*|\w+\(.*\)\s*|\w+\([^)]*)""", re.DOTALL)
 """A list, a mapping, a tuple, quoted text, an open interpolation, or a call such as `range(5)`, closed or not."""
 
@@ -23,6 +24,18 @@ _MEANT_AS_SYNTAX = re.compile(r"""\s*([\[{('"].*|.*\$\{[^}]*|\w+\(.*\)\s*|\w+\([
 def quoted(text: str) -> str:
     """`text` as one string in Hydra's grammar, whatever is in it."""
     return "'" + re.sub(r"(\\*)('|$)", lambda match: 2 * match[1] + ("\\'" if match[2] else ""), text) + "'"
+
+
+def written(value: Any) -> str:
+    """In Hydra's grammar. Text stays text, even if it looks like a number or a list."""
+    if isinstance(value, dict):
+        keys = (re.sub(r"([\\()\[\]{}:=, \t])", r"\\\1", str(key)) for key in value)  # a key cannot be quoted
+        return "{" + ",".join(f"{key}:{written(item)}" for key, item in zip(keys, value.values(), strict=True)) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(written, value))}]"
+    if isinstance(value, str):
+        return value if _PLAIN.fullmatch(value) else quoted(value)
+    return "null" if value is None else repr(value).lower()
 
 
 def parse(words: Iterable[str], sweeping: bool = False) -> list[Override]:
@@ -36,6 +49,14 @@ def parse(words: Iterable[str], sweeping: bool = False) -> list[Override]:
                 f"or write a list as '{key}=[{value}]'.{separator_hint(value)}"
             )
     return overrides
+
+
+def values_of(words: Iterable[str]) -> dict[str, Any]:
+    return {override.key_or_group: override.value() for override in parse(words)}
+
+
+def is_about_launching(word: str) -> bool:
+    return word.lstrip("+~").startswith(("jobs=", "hydra/launcher=", "hydra.launcher."))
 
 
 def _parse_one(parser: OverridesParser, word: str, sweeping: bool) -> Override:
@@ -74,14 +95,6 @@ def _as_text(key: str, value: str) -> str:
 
 def _from_an_agent(value: str) -> str:
     """`wandb agent` writes values as Python prints them, such as `None` and `{'pi': [64]}`."""
-
-    def written(item: Any) -> str:
-        if isinstance(item, dict):
-            return "{" + ",".join(f"{name}:{written(inner)}" for name, inner in item.items()) + "}"
-        if isinstance(item, list):
-            return f"[{','.join(map(written, item))}]"
-        return "null" if item is None else quoted(item) if isinstance(item, str) else str(item)
-
     try:
         item = ast.literal_eval(value)
     except (ValueError, SyntaxError, TypeError, RecursionError):

@@ -1,20 +1,25 @@
 """From a resolved config to a plan, with every key checked."""
 
 import copy
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from rlexp.agents import Agent
 from rlexp.buffers import Replay, Rollout
 from rlexp.config.construct import Keys
+from rlexp.config.hydra_keys import in_folder
 from rlexp.config.library import Config
 from rlexp.config.merging import merge
 from rlexp.config.saved import config_text
 from rlexp.core.errors import RequestError
+from rlexp.datasets.reading import read_dataset
 from rlexp.envs import EnvRecipe
-from rlexp.interop.datasets import read_dataset
 from rlexp.learners import Learner
 from rlexp.loggers import Output
+from rlexp.run import loop
+from rlexp.run.assembly import Backend, build_trainer
 from rlexp.run.callbacks import Callback
 from rlexp.run.plan import Plan, Settings
 
@@ -53,6 +58,20 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
     )
 
 
+def plan_in_folder(config: Config, folder: Path, preset_note: str = "", command: str = "") -> Plan:
+    """Its parts are told the folder. Its saved config is not, so that the run can be moved."""
+    plan = make_plan(in_folder(config, folder), preset_note, command)
+    return replace(plan, config=config, config_text=config_text(config))
+
+
+def backend_of(plan: Plan) -> Backend:
+    if plan.settings.backend == "sb3":
+        from rlexp.interop.sb3 import backend, trainer
+
+        return Backend(backend.build_trainer, trainer.Sb3Trainer.loop)
+    return Backend(build_trainer, loop.train)
+
+
 def _evaluates(settings: Settings) -> bool:
     others = (settings.eval.every_episodes, settings.eval.every_seconds, settings.eval.every_updates)
     return settings.eval.every_steps != 0 or any(others)
@@ -83,12 +102,8 @@ def eval_recipe(config: Config) -> EnvRecipe:
     if not isinstance(changes, dict):
         raise RequestError(f"eval.env holds the env.* keys that differ. For another task: eval.env.id={changes}")
     for key in {"n_envs", "normalize_obs", "normalize_reward"} & set(changes):
-        remedy = (
-            "Use eval.n_envs."
-            if key == "n_envs"
-            else "The policy keeps its own statistics, and scores are never scaled."
-        )
-        raise RequestError(f"eval.env.{key} has no effect. {remedy}")
+        unscaled = "The policy keeps its own statistics, and scores are never scaled."
+        raise RequestError(f"eval.env.{key} has no effect. {'Use eval.n_envs.' if key == 'n_envs' else unscaled}")
     for key in {"vector", "clip_reward"} & set(changes):
         raise RequestError(f"eval.env.{key} has no effect. Evaluation plays in the run's process, for whole rewards.")
     merge(values, changes, "add")

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rlexp.config.library import Config
 from rlexp.core.errors import RequestError
+from rlexp.core.files import require_format
 
 FORMAT = 1
 
@@ -36,11 +38,15 @@ def config_text(config: Config) -> str:
 
 def escaped(node: Any) -> Any:
     """Text that merely looks like an interpolation must stay text when it is read again."""
+    return map_texts(node, lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
+
+
+def map_texts(node: Any, change: Callable[[str], Any]) -> Any:
     if isinstance(node, dict):
-        return {key: escaped(value) for key, value in node.items()}
+        return {key: map_texts(value, change) for key, value in node.items()}
     if isinstance(node, list):
-        return [escaped(value) for value in node]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", node) if isinstance(node, str) else node
+        return [map_texts(value, change) for value in node]
+    return change(node) if isinstance(node, str) else node
 
 
 def upgrade(values: Config, path: Path) -> Config:
@@ -50,6 +56,5 @@ def upgrade(values: Config, path: Path) -> Config:
         raise RequestError(
             f"{path} has format: {found}. A saved config has a whole number there, and others leave it out."
         )
-    if found > FORMAT:
-        raise RequestError(f"{path} has format {found}, and this rlexp reads formats up to {FORMAT}. Upgrade rlexp.")
+    require_format(path, found, FORMAT)
     return values

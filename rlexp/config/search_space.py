@@ -2,16 +2,16 @@
 
 from hydra.core.override_parser.types import IntervalSweep, Override
 
-from rlexp.config import runs
 from rlexp.config.library import Config
 from rlexp.config.merging import flatten
 from rlexp.config.overrides import parse
-from rlexp.config.sweeps import choices, is_addition
+from rlexp.config.request import Request
+from rlexp.config.sweep_values import choices, is_addition
 from rlexp.core.errors import RequestError, suggest
 from rlexp.study.search.space import Dimension
 
 
-def search_space(request: runs.Request, name: str | None, config: Config) -> dict[str, Dimension]:
+def search_space(request: Request, name: str | None, config: Config) -> dict[str, Dimension]:
     """A key with several values on the command line is searched, and one with a single value is held there."""
     start = dict(flatten(config))
     space = {o.key_or_group: o for o in _declared(request, name, config) if name or o.key_or_group in start}
@@ -29,7 +29,12 @@ def search_space(request: runs.Request, name: str | None, config: Config) -> dic
     return {key: _dimension(request, override, start.get(key)) for key, override in space.items()}
 
 
-def _declared(request: runs.Request, name: str | None, config: Config) -> list[Override]:
+def fixed_words(request: Request) -> list[str]:
+    """Those with a single value."""
+    return [str(o.input_line) for o in parse(request.words, sweeping=True) if not o.is_sweep_override()]
+
+
+def _declared(request: Request, name: str | None, config: Config) -> list[Override]:
     library, options = request.library, request.library.options("search")
     if name == "none":
         return []
@@ -49,7 +54,7 @@ def _written(values: object) -> str:
     return listed if len(values) > 1 else f"choice({listed})"  # Hydra's choice() cannot hold null
 
 
-def _dimension(request: runs.Request, override: Override, start: object) -> Dimension:
+def _dimension(request: Request, override: Override, start: object) -> Dimension:
     sweep = override.value()
     if not isinstance(sweep, IntervalSweep):
         return Dimension(choices=tuple(word.partition("=")[2] for word in choices(request, override)))

@@ -1,7 +1,8 @@
 """Errors that the command line shows as a few lines, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class RlexpError(Exception):
@@ -31,6 +32,20 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(message)
         self.signal_number = signal_number
         self.exit_code = 128 + signal_number
+
+
+@contextmanager
+def os_errors_as(kind: type[RlexpError], failure: str, remedy: str = "") -> Iterator[None]:
+    """The system's own reason goes between `failure` and `remedy`."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{failure}: {error.strerror or error}. {remedy}".rstrip()) from error
+
+
+def some(items: Iterable[object], most: int = 4, separator: str = ", ") -> str:
+    texts = list(dict.fromkeys(map(str, items)))
+    return separator.join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

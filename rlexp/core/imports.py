@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from rlexp.core.errors import RequestError, suggest
@@ -13,29 +14,32 @@ Blueprint = dict[str, Any]
 """`{"_target_": "module.Class", **arguments}`, left unbuilt so that a policy file can record it."""
 
 TUPLE = "_tuple_"
+INSTALL_IT = "Install it, or run rlexp from the folder that holds it."
 
 
-def make_current_folder_importable() -> None:
-    """A console script, unlike `python script.py`, does not look in the current folder by itself."""
-    if os.getcwd() not in sys.path:
+def import_module(name: str, if_missing: str) -> ModuleType:
+    """`if_missing` is the message if there is no such module. An error in its own code keeps its traceback."""
+    if os.getcwd() not in sys.path:  # a console script, unlike `python script.py`, does not look there by itself
         sys.path.append(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise RequestError(if_missing) from error
+
+
+def import_extra(name: str, extra: str) -> Any:
+    """A package that rlexp installs only on request."""
+    return import_module(name, f'{name} is in the {extra} extra: pip install ".[{extra}]" in a clone of rlexp.')
 
 
 def locate(name: str) -> Any:
-    """Import `module.Class`. An error raised by the module's own code keeps its traceback."""
+    """Import `module.Class`."""
     module, _, attribute = str(name).rpartition(".")
     if not all(part.isidentifier() for part in (*module.split("."), attribute)):
         raise RequestError(f"{name!r} does not name a class or function. Write it as module.Name.")
-    make_current_folder_importable()
-    try:
-        found = importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        if not f"{module}.".startswith(f"{error.name}."):
-            raise
-        raise RequestError(
-            f"Cannot import {name}: there is no module {error.name}. "
-            "Install it, or run rlexp from the folder that holds it."
-        ) from error
+    found = import_module(module, f"Cannot import {name}: there is no module {module}. {INSTALL_IT}")
     if not hasattr(found, attribute):
         raise RequestError(f"Cannot import {name}: {module} has no {attribute}.{suggest(attribute, dir(found))}")
     return getattr(found, attribute)

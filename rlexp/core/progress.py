@@ -6,7 +6,7 @@ from rlexp.core.state import Stateful
 class Progress(Stateful):
     """How far the run has come. `horizon` is the budget at the first start, so schedules never move."""
 
-    saved = ("steps", "episodes", "offline_updates")
+    saved = dict(steps="steps", episodes="episodes", offline_updates="offline_updates")
     newer = ("offline_updates",)
 
     def __init__(self, horizon: int) -> None:
@@ -34,7 +34,7 @@ class Every(Stateful):
     A remainder test would miss marks, since with several environments the counter moves in jumps.
     """
 
-    saved = ("_fired_at",)
+    saved = dict(fired_at="_fired_at")
 
     def __init__(self, interval: float | None) -> None:
         self.interval = interval or 0

@@ -1,7 +1,8 @@
 """The tree of everything that changes during a run."""
 
 from collections import deque
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,24 +14,32 @@ from rlexp.core.tree import Tree as Tree
 class Stateful:
     """Gives `state_dict` and `load_state_dict` to a part that lists its changing attributes in `saved`.
 
-    Subclasses list only their own additions. Arrays and generators are restored in place, because captured
-    graphs and other parts hold on to them. Saved arrays are views, not copies: write them out at once.
+    `saved` maps each name in a checkpoint to an attribute. The attribute may be renamed; the name is part of the
+    format. Subclasses list only their own additions, and a plain tuple saves attributes under their own names.
     A name in `newer` is one that an earlier release's checkpoints lack, and then keeps its starting value.
+
+    Arrays and generators are restored in place, because captured graphs and other parts hold on to them.
+    Saved arrays are views, not copies: write them out at once.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ()
-    newer: ClassVar[tuple[str, ...]] = ()
+    saved: Mapping[str, str] | tuple[str, ...] = ()
+    newer: tuple[str, ...] = ()
 
-    def _saved_names(self) -> list[str]:
-        return [name for kind in reversed(type(self).__mro__) for name in vars(kind).get("saved", ())]
+    def _saved_attributes(self) -> dict[str, str]:
+        attributes: dict[str, str] = {}
+        for kind in reversed(type(self).__mro__):
+            own = vars(kind).get("saved", ())
+            attributes |= own if isinstance(own, Mapping) else {name.lstrip("_"): name for name in own}
+        return attributes
 
     def state_dict(self) -> Tree:
-        return {name.lstrip("_"): _save(getattr(self, name)) for name in self._saved_names()}
+        return {name: _save(getattr(self, attribute)) for name, attribute in self._saved_attributes().items()}
 
     def load_state_dict(self, state: Tree) -> None:
-        for name in self._saved_names():
-            if name.lstrip("_") in state or name not in self.newer:
-                setattr(self, name, _restore(getattr(self, name), state[name.lstrip("_")]))
+        newer = {name.lstrip("_") for kind in type(self).__mro__ for name in vars(kind).get("newer", ())}
+        for name, attribute in self._saved_attributes().items():
+            if name in state or name not in newer:
+                setattr(self, attribute, _restore(getattr(self, attribute), state[name]))
 
 
 def _save(value: Any) -> Any:

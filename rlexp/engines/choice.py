@@ -24,13 +24,9 @@ log = logging.getLogger(__name__)
 EngineName = Literal["auto", "eager", "cpu_graph", "cuda_graph"]
 
 
-def _native_engine(device: torch.device) -> EngineName:
-    return "cuda_graph" if device.type == "cuda" else "cpu_graph"
-
-
 class Engine:
     def __init__(self, name: EngineName, device: torch.device, threads: int = 1) -> None:
-        native = _native_engine(device)
+        native: EngineName = "cuda_graph" if device.type == "cuda" else "cpu_graph"
         if name not in ("auto", "eager", native):
             raise RequestError(f"engine={name} cannot run on device={device}. Use engine={native} or auto.")
         self.device, self.threads = device, threads

@@ -69,7 +69,7 @@ def _replayer(
             return MachineCode(graph, memory, outputs, threads), Replay("machine code")
         except UnsupportedError as error:
             obstacle = f"machine code lacks {error}"
-    from rlexp.engines.capture.session import Session
+    from rlexp.engines.onnx_session import Session
 
     try:
         return Session(graph, memory, outputs, threads), Replay("ONNX Runtime", obstacle)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlexp.engines import llvm_series
 from rlexp.engines.capture.nodes import BOOL, INT, Node, apply, cast, elementwise, expand, literal, reshape
-from rlexp.engines.native import series
-from rlexp.engines.native.ir import Function, Vector
+from rlexp.engines.llvm_ir import Function, Vector
 
 Writer = Callable[..., Vector]
 """Given a `Function` and the operands."""
@@ -110,20 +110,20 @@ OPERATIONS = {
     "Sub": Operation("Sub", _instruction(f="fsub", i="sub")),
     "Mul": Operation("Mul", _instruction(f="fmul", i="mul")),
     "Div": Operation("Div", _instruction(f="fdiv") | {"i": _whole_quotient}),
-    "Min": Operation("Min", _intrinsic("smin", "i") | {"f": partial(_extreme, series.at_most)}),
-    "Max": Operation("Max", _intrinsic("smax", "i") | {"f": partial(_extreme, series.at_least)}),
+    "Min": Operation("Min", _intrinsic("smin", "i") | {"f": partial(_extreme, llvm_series.at_most)}),
+    "Max": Operation("Max", _intrinsic("smax", "i") | {"f": partial(_extreme, llvm_series.at_least)}),
     "Fmod": Operation(lambda node: apply("Mod", node.inputs, node.shape, fmod=1), _library("fmod")),
     "Abs": Operation("Abs", _intrinsic("fabs")),
     "Sqrt": Operation("Sqrt", _intrinsic("sqrt")),
     "Floor": Operation("Floor", _intrinsic("floor")),
     "Ceil": Operation("Ceil", _intrinsic("ceil")),
     "Round": Operation("Round", _intrinsic("rint")),
-    "Exp": Operation("Exp", {"f": series.exp}),
-    "Expm1": Operation(_expm1_in_onnx, {"f": series.expm1}),
-    "Log": Operation("Log", {"f": series.log}),
-    "Tanh": Operation("Tanh", {"f": series.tanh}),
-    "Erf": Operation("Erf", {"f": series.erf}),
-    **{op: Operation(op, {"f": partial(series.sine, op.lower())}) for op in ("Sin", "Cos")},
+    "Exp": Operation("Exp", {"f": llvm_series.exp}),
+    "Expm1": Operation(_expm1_in_onnx, {"f": llvm_series.expm1}),
+    "Log": Operation("Log", {"f": llvm_series.log}),
+    "Tanh": Operation("Tanh", {"f": llvm_series.tanh}),
+    "Erf": Operation("Erf", {"f": llvm_series.erf}),
+    **{op: Operation(op, {"f": partial(llvm_series.sine, op.lower())}) for op in ("Sin", "Cos")},
     **{op: Operation(op, _library(op.lower())) for op in ("Pow", "Tan", "Asin", "Acos", "Atan")},
     **{op: Operation(op, _library(op.lower())) for op in ("Sinh", "Cosh", "Asinh", "Acosh", "Atanh")},
     **{op: Operation(None, _library(op.lower())) for op in ("Atan2", "Erfc")},

@@ -8,17 +8,17 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rlexp.core.checks import PositiveCount, whole
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import Blueprint, check_arguments, with_tuples
-from rlexp.core.task import Spaces
 from rlexp.envs.atari import AtariSettings
 from rlexp.envs.box2d import replayable
 from rlexp.envs.contract import check_contract
 from rlexp.envs.curriculum import CurriculumSettings, Staged
 from rlexp.envs.frames import FrameStack, FrameStyle
-from rlexp.envs.player import REDUCTIONS, Player
-from rlexp.envs.player import Env as Env
 from rlexp.envs.registry import explain, find_creator, find_spec, import_registrar
+from rlexp.envs.runner import REDUCTIONS, EnvRunner
+from rlexp.envs.runner import Env as Env
 from rlexp.envs.wrappers import Pitfall, located, pitfalls, wrap
 
 _ATARI_FRAMES, _MOST_FRAMES = 4, 10_000
@@ -137,14 +137,14 @@ class EnvRecipe:
             raise RequestError(f"env={self.id} cannot render as {kwargs['render_mode']}. Turn render and video off.")
         check_arguments(creator, f"env.kwargs of {spec.id}", spec.kwargs | kwargs)
 
-    def player(self, render_mode: str | None = None, record: bool = False) -> Player:
+    def runner(self, render_mode: str | None = None, record: bool = False) -> EnvRunner:
         with ExitStack() as on_failure:
             env = on_failure.enter_context(self.make(render_mode))
-            player = Player(env, Spaces(env.observation_space, env.action_space), record, self.info_reductions)
+            runner = EnvRunner(env, Spaces(env.observation_space, env.action_space), record, self.info_reductions)
             if render_mode:
                 self.check_rendering(env)
             on_failure.pop_all()
-        return player
+        return runner
 
     def for_another_process(self) -> bytes:
         """Pickled with its registration and its wrappers' classes, which may exist only in a script or notebook."""

@@ -11,7 +11,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rlexp.core.errors import RequestError
-from rlexp.core.imports import make_current_folder_importable
+from rlexp.core.imports import INSTALL_IT, import_module
 
 _EXTRA_FOR_PACKAGE = {
     "box2d": "box2d",
@@ -56,14 +56,7 @@ def import_registrar(env_id: str) -> None:
             f"env={env_id} must name a module as Python imports it, from the current folder: "
             f"env={dotted}:{env_id.rpartition(':')[2]}"
         )
-    make_current_folder_importable()
-    try:
-        importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        if not f"{module}.".startswith(f"{error.name}."):
-            raise
-        remedy = _install_hint(module) or " Install it, or run rlexp from the folder that holds it."
-        raise RequestError(f"env={env_id} needs the module {module}.{remedy}") from error
+    import_module(module, f"env={env_id} needs the module {module}.{_install_hint(module) or f' {INSTALL_IT}'}")
 
 
 def find_creator(spec: EnvSpec, env_id: str) -> Callable[..., Any]:

@@ -12,9 +12,9 @@ from rlexp.core.streams import derive_seed, stream
 from rlexp.core.transitions import RESTART_EXPLORATION, Episode, Step
 from rlexp.envs.atari import LIFE_LOST
 from rlexp.envs.curriculum import Curriculum
-from rlexp.envs.player import SET_STAGE, SET_TRAINING_RETURN, News, Player, episode_seed
 from rlexp.envs.recipe import EnvRecipe
-from rlexp.envs.remote import RemotePlayer
+from rlexp.envs.remote_runner import RemoteEnvRunner
+from rlexp.envs.runner import SET_STAGE, SET_TRAINING_RETURN, EnvRunner, PreResetCalls, episode_seed
 
 log = logging.getLogger(__name__)
 
@@ -26,20 +26,29 @@ class Envs(Stateful):
     holds what to act on next. Arrays that were handed out are never written to again.
     """
 
-    saved = ("obs", "_episode_id", "_episodes_begun", "_seed_streams", "_players", "_news", "_stages", "curriculum")
+    saved = dict(
+        obs="obs",
+        episode_id="_episode_id",
+        episodes_begun="_episodes_begun",
+        seed_streams="_seed_streams",
+        players="_runners",
+        news="_pre_reset_calls",
+        stages="_stages",
+        curriculum="curriculum",
+    )
 
     def __init__(self, recipe: EnvRecipe, seed: int, record: bool = True, render: bool = False) -> None:
         self.n_envs = recipe.n_envs
         modes = ["human" if render and i == 0 else None for i in range(self.n_envs)]
         with ExitStack() as opened:
             self._remote = _start_workers(recipe, modes, seed, record, opened) if recipe.vector == "async" else ()
-            self._players: tuple[Player | RemotePlayer, ...] = self._remote or tuple(
-                opened.enter_context(closing(recipe.player(mode, record))) for mode in modes
+            self._runners: tuple[EnvRunner | RemoteEnvRunner, ...] = self._remote or tuple(
+                opened.enter_context(closing(recipe.runner(mode, record))) for mode in modes
             )
             self._opened = opened.pop_all()
-        first = self._players[0]
+        first = self._runners[0]
         self.spaces = first.spaces
-        self.pitfalls = first.pitfalls if isinstance(first, RemotePlayer) else recipe.pitfalls(first.env)
+        self.pitfalls = first.pitfalls if isinstance(first, RemoteEnvRunner) else recipe.pitfalls(first.env)
         self._seed_streams = tuple(stream(seed, "env", i) for i in range(self.n_envs))
         self._episode_id = np.zeros(self.n_envs, np.int64)
         self._episodes_begun = 0
@@ -48,7 +57,7 @@ class Envs(Stateful):
         settings = recipe.curriculum_settings
         self.curriculum = None if settings is None else Curriculum(settings, first.stages)
         self._stages = [""] * self.n_envs  # the one that each environment's episode was set
-        self._news: News = {}
+        self._pre_reset_calls: PreResetCalls = {}
         self._clips, self._has_lives = recipe.clips_rewards, recipe.atari_settings is not None
 
     def reset(self) -> None:
@@ -64,13 +73,13 @@ class Envs(Stateful):
         reward = np.empty(n, np.float32)
         terminated, truncated = np.zeros(n, np.float32), np.zeros(n, np.float32)
         infos, finished = [], []
-        for i, player in enumerate(self._players):
-            reward[i], ended, cut, info = player.step(actions[i], next_obs[i])
+        for i, runner in enumerate(self._runners):
+            reward[i], ended, cut, info = runner.step(actions[i], next_obs[i])
             if ended or cut:
                 terminated[i], truncated[i] = ended, cut
                 info = dict(info)  # the reset may reuse the dictionary
                 success = bool(info["is_success"]) if "is_success" in info else None
-                finished.append(Episode(i, player.total_reward, player.length, success, player.totals))
+                finished.append(Episode(i, runner.total_reward, runner.length, success, runner.totals))
             infos.append(info)
         step = Step(obs, reward, next_obs, terminated, truncated, self._episode_id, infos, finished)
         # These two change what is learned from, and never an episode's return or length.
@@ -82,7 +91,7 @@ class Envs(Stateful):
             self._follow(self.curriculum, step)
         self.obs = next_obs
         if finished:
-            self._news[SET_TRAINING_RETURN] = finished[-1].reward
+            self._pre_reset_calls[SET_TRAINING_RETURN] = finished[-1].reward
             self._begin_episodes([episode.env_index for episode in finished])
         return step
 
@@ -93,11 +102,11 @@ class Envs(Stateful):
                 step.infos[episode.env_index][RESTART_EXPLORATION] = True
 
     def _begin_episodes(self, indices: range | list[int]) -> None:
-        self.obs, self._episode_id, news = self.obs.copy(), self._episode_id.copy(), self._news.copy()
+        self.obs, self._episode_id, calls = self.obs.copy(), self._episode_id.copy(), self._pre_reset_calls.copy()
         for i in indices:
             if self.curriculum is not None:
-                news[SET_STAGE] = self._stages[i] = self.curriculum.stage
-            self._players[i].reset(episode_seed(self._seed_streams[i], "train"), self.obs[i], news)
+                calls[SET_STAGE] = self._stages[i] = self.curriculum.stage
+            self._runners[i].reset(episode_seed(self._seed_streams[i], "train"), self.obs[i], calls)
             self._episode_id[i] = self._episodes_begun
             self._episodes_begun += 1
 
@@ -106,14 +115,14 @@ class Envs(Stateful):
 
     def load_state_dict(self, state: Tree) -> None:
         self.obs, self._episode_id = state["obs"].copy(), state["episode_id"].copy()
-        self._episodes_begun, self._news = state["episodes_begun"], dict(state.get("news", {}))
+        self._episodes_begun, self._pre_reset_calls = state["episodes_begun"], dict(state.get("news", {}))
         if self.curriculum is not None:
             self.curriculum.load_state_dict(state["curriculum"])
             self._stages = list(state["stages"])
         for rng, saved in zip(self._seed_streams, state["seed_streams"], strict=True):
             rng.bit_generator.state = saved
-        episodes = enumerate(zip(self._players, state["players"], strict=True))
-        self.restarted = [i for i, (player, saved) in episodes if not player.replay(saved, self.obs[i])]
+        episodes = enumerate(zip(self._runners, state["players"], strict=True))
+        self.restarted = [i for i, (runner, saved) in episodes if not runner.replay(saved, self.obs[i])]
         if self.restarted:
             log.warning(
                 f"{len(self.restarted)} of {self.n_envs} environments could not replay their episode and "
@@ -129,11 +138,11 @@ class Envs(Stateful):
 
 def _start_workers(
     recipe: EnvRecipe, modes: list[str | None], seed: int, record: bool, opened: ExitStack
-) -> tuple[RemotePlayer, ...]:
+) -> tuple[RemoteEnvRunner, ...]:
     maker, workers = recipe.for_another_process(), []
     try:
         for i, mode in enumerate(modes):
-            worker = RemotePlayer(i, maker, mode, derive_seed(seed, "worker", i), record)
+            worker = RemoteEnvRunner(i, maker, mode, derive_seed(seed, "worker", i), record)
             workers.append(opened.enter_context(closing(worker)))
         for worker in workers:
             worker.wait_until_made()

@@ -15,38 +15,38 @@ from typing import IO, Any
 import numpy as np
 
 from rlexp.core.tree import Tree
-from rlexp.envs.player import News, Player
+from rlexp.envs.runner import EnvRunner, PreResetCalls
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 
 
 class Worker:
-    player: Player | None = None
+    runner: EnvRunner | None = None
 
     def make(self, maker: bytes, render_mode: str | None, seed: int, record: bool) -> tuple[Any, ...]:
         _seed_globals(seed)
         recipe = pickle.loads(maker)
-        self.player = self._player = recipe.player(render_mode, record)
-        self._row = self._player.spaces.observation.rows(1)[0]
-        return self._player.spaces.describe(), self._player.stages, recipe.pitfalls(self._player.env)
+        self.runner = self._runner = recipe.runner(render_mode, record)
+        self._row = self._runner.spaces.observation.rows(1)[0]
+        return self._runner.spaces.describe(), self._runner.stages, recipe.pitfalls(self._runner.env)
 
-    def reset(self, seed: int, news: News) -> np.ndarray:
+    def reset(self, seed: int, pre_reset_calls: PreResetCalls) -> np.ndarray:
         _seed_globals(seed)
-        self._player.reset(seed, self._row, news)
+        self._runner.reset(seed, self._row, pre_reset_calls)
         return self._row
 
     def step(self, action: bytes) -> tuple[Any, ...]:
         """Rows go as bytes, which pickle many times faster than arrays."""
-        player = self._player
-        *outcome, info = player.step(np.frombuffer(action, player.spaces.action.dtype), self._row)
-        return self._row.tobytes(), outcome, info, (player.total_reward, player.length, player.totals)
+        runner = self._runner
+        *outcome, info = runner.step(np.frombuffer(action, runner.spaces.action.dtype), self._row)
+        return self._row.tobytes(), outcome, info, (runner.total_reward, runner.length, runner.totals)
 
     def state_dict(self) -> Tree:
-        return self._player.state_dict()
+        return self._runner.state_dict()
 
     def replay(self, state: Tree, last_obs: np.ndarray) -> bool:
         _seed_globals(state["seed"])
-        return self._player.replay(state, last_obs)
+        return self._runner.replay(state, last_obs)
 
 
 def _seed_globals(seed: int) -> None:
@@ -69,8 +69,8 @@ def serve(requests: IO[bytes], answers: IO[bytes], parent: int) -> None:
     except (EOFError, pickle.UnpicklingError, BrokenPipeError):
         pass
     finally:
-        if worker.player is not None:
-            worker.player.close()
+        if worker.runner is not None:
+            worker.runner.close()
 
 
 def _answer(worker: Worker, method: str, arguments: tuple[Any, ...]) -> bytes:

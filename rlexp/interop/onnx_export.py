@@ -13,7 +13,7 @@ import torch
 from gymnasium import spaces as gym
 from torch import Tensor, nn
 
-from rlexp.agents.acting import Policy
+from rlexp.agents.policy import Policy
 from rlexp.core.errors import RequestError
 from rlexp.core.normalizer import LIMIT
 from rlexp.core.observations import Field
@@ -29,10 +29,8 @@ _TRACED_ROWS, _CHECKED_ROWS = 2, (1, 31)
 def to_onnx(saved: PolicyFile, trust: bool) -> bytes:
     """The model has been run in ONNX Runtime, on other batch sizes than it was traced with."""
     policy = saved.build(trust, Engine("eager", torch.device("cpu")))
-    inputs, outputs = (
-        _names("observation", policy.spaces.observation.space),
-        _names("action", policy.spaces.action.space),
-    )
+    inputs = _names("observation", policy.spaces.observation.space)
+    outputs = _names("action", policy.spaces.action.space)
     example, file = _observations(inputs, _TRACED_ROWS), io.BytesIO()
     try:
         # With gradients off, a transformer would take a fused path that ONNX lacks.

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from rlexp.core.checks import Positive, PositiveCount, PositiveFraction
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.schedules import Rate
 from rlexp.core.streams import Noise
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import ReplayBatch
 from rlexp.learners.imitation import CLONE, clone
 from rlexp.learners.learner import Learner, Update

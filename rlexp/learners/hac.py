@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from rlexp.core.checks import PositiveCount
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.goal_space import GoalSettings
 from rlexp.core.schedules import Rate
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import ReplayBatch
 from rlexp.learners.learner import Learner, Update
 from rlexp.learners.optimizer import Optimization, Optimizer

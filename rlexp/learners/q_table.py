@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.schedules import FractionRate
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import ReplayBatch
 from rlexp.learners.learner import Learner, Update
 from rlexp.learners.parts import Network, State

@@ -10,8 +10,8 @@ from dataclasses import asdict
 import torch
 from torch import Tensor
 
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.schedules import Rate
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import RolloutBatch
 from rlexp.learners.learner import OnPolicyLearner, Update
 from rlexp.learners.optimizer import Optimization, Optimizer

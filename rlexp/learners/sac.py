@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from rlexp.core.checks import PositiveCount, PositiveFraction, is_number
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.schedules import Rate
 from rlexp.core.streams import Noise
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import ReplayBatch
 from rlexp.learners.imitation import CLONE, clone
 from rlexp.learners.learner import Learner, Update

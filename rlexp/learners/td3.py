@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from rlexp.core.checks import NonNegative, PositiveCount, PositiveFraction
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.schedules import Rate
 from rlexp.core.streams import Noise
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import ReplayBatch
 from rlexp.learners.learner import Learner, Update
 from rlexp.learners.optimizer import Optimization, Optimizer

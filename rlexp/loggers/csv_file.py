@@ -22,7 +22,7 @@ class CsvOutput(Output, Stateful):
     """A row that cannot be written, on a full disk say, waits for the next chance."""
 
     name = "csv"
-    saved = ("_written", "_columns", "_waiting", "_last")
+    saved = dict(written="_written", columns="_columns", waiting="_waiting", last="_last")
 
     def __init__(self) -> None:
         self._columns = [STEPS]
@@ -75,7 +75,7 @@ class CsvOutput(Output, Stateful):
         else:
             with replacing(self.path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file, lineterminator="\n").writerow(self._columns)
-                count = self._write(file, chain(islice(_read(self.path), self._written), self._waiting))
+                count = self._write(file, chain(islice(read_rows(self.path), self._written), self._waiting))
             self._written = count
         self._waiting, self._file_is_current = [], True
 
@@ -87,7 +87,7 @@ class CsvOutput(Output, Stateful):
         return count
 
 
-def _read(path: Path) -> Iterator[dict[str, str]]:
+def read_rows(path: Path) -> Iterator[dict[str, str]]:
     if path.exists():
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             yield from csv.DictReader(file)

@@ -46,7 +46,7 @@ class Output:
 class Logger(Stateful):
     """An output's failure is reported once and never stops training."""
 
-    saved = ("_held", "_hidden", "last_x")
+    saved = dict(held="_held", hidden="_hidden", last_x="last_x")
 
     def __init__(self, outputs: Iterable[Output], x_axis: str = STEPS) -> None:
         self._outputs, self.x_axis = list(outputs), x_axis

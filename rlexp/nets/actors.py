@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.streams import Noise
-from rlexp.core.task import Spaces
 from rlexp.nets.architecture import Architecture
 from rlexp.nets.distributions import Gaussian, state_dependent_gaussian, state_dependent_noise
 from rlexp.nets.encoder import Encoder

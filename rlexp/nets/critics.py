@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rlexp.core.task import Spaces
+from rlexp.core.env_spaces import Spaces
 from rlexp.nets.architecture import Architecture, initialise_orthogonally
 from rlexp.nets.encoder import Encoder
 

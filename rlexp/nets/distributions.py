@@ -78,7 +78,7 @@ Distribution = Gaussian | Categorical
 
 
 def state_dependent_gaussian(mean: Tensor, features: Tensor, log_std: Tensor) -> Gaussian:
-    """gSDE (Raffin et al., 2021): the law of mean + Θᵀz, where Θ_jk ~ Normal(0, σ_jk²) and z are features."""
+    """gSDE (Raffin et al., 2022): the law of mean + Θᵀz, where Θ_jk ~ Normal(0, σ_jk²) and z are features."""
     return Gaussian(mean, 0.5 * (features.square() @ (2 * log_std).exp() + 1e-6).log())
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.goal_space import GoalSettings, GoalSpace
-from rlexp.core.task import Spaces
 from rlexp.nets.architecture import Architecture, Role
 from rlexp.nets.encoder import Encoder
 from rlexp.nets.policy import PolicyNetwork

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rlexp.core.env_spaces import Spaces, UnfitSpaceError
 from rlexp.core.spaces import choices_and_starts
 from rlexp.core.streams import Noise
-from rlexp.core.task import Spaces, UnfitSpaceError
 from rlexp.nets.architecture import Architecture
 from rlexp.nets.encoder import Encoder
 from rlexp.nets.policy import PolicyNetwork

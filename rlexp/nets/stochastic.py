@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rlexp.core.env_spaces import Spaces, UnfitSpaceError
 from rlexp.core.streams import Noise
-from rlexp.core.task import Spaces, UnfitSpaceError
 from rlexp.nets.architecture import Architecture, initialise_orthogonally
 from rlexp.nets.distributions import (
     Categorical,

@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import torch
 
 from rlexp.agents import Context
-from rlexp.agents.acting import Policy
+from rlexp.agents.policy import Policy
+from rlexp.core.env_spaces import Spaces, UnfitSpaceError
 from rlexp.core.errors import RequestError
 from rlexp.core.progress import Progress
 from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed
-from rlexp.core.task import Spaces, UnfitSpaceError
 from rlexp.engines import Engine
 from rlexp.envs import EnvRecipe, Envs
 from rlexp.learners import Learner
@@ -19,18 +20,24 @@ from rlexp.learners.weights import start_from
 from rlexp.nets import PolicyNetwork
 from rlexp.run.evaluation import Evaluator
 from rlexp.run.hardware import choose_threads
-from rlexp.run.loop import Loop, Trainer
 from rlexp.run.plan import Plan
 from rlexp.run.policy_file import PolicyFile
-from rlexp.run.surprises import point_out_flattened_pictures, point_out_pitfalls, point_out_values_read_as_text
+from rlexp.run.run import Run
+from rlexp.run.setting_warnings import point_out_flattened_pictures, point_out_pitfalls, point_out_values_read_as_text
+from rlexp.run.trainer import AgentTrainer, Trainer
 
 log = logging.getLogger(__name__)
 
-Backend = Callable[[Plan, Progress, torch.device, ExitStack, bool], Trainer]
-"""Builds a trainer. The stack closes what it opens, and the flag says that a checkpoint will be loaded."""
+
+class Backend(NamedTuple):
+    build: Callable[[Plan, Progress, torch.device, ExitStack, bool], Trainer]
+    """The stack closes what it opens, and the flag says that a checkpoint will be loaded."""
+    loop: Callable[[Any, Run], None]  # given what `build` made
 
 
-def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: ExitStack, resuming: bool) -> Loop:
+def build_trainer(
+    plan: Plan, progress: Progress, device: torch.device, stack: ExitStack, resuming: bool
+) -> AgentTrainer:
     settings = plan.settings
     engine = Engine(settings.engine, device)
     envs = build_envs(plan, stack)
@@ -60,7 +67,7 @@ def build_loop(plan: Plan, progress: Progress, device: torch.device, stack: Exit
     torch.set_num_threads(engine.threads)
     with GLOBAL_GENERATORS.seeded(0):  # engines run a function different numbers of times to capture it
         agent.prepare()
-    return Loop(envs, agent)
+    return AgentTrainer(envs, agent)
 
 
 def build_envs(plan: Plan, stack: ExitStack) -> Envs:
@@ -86,6 +93,8 @@ def build_learner(plan: Plan, spaces: Spaces) -> Learner:
         raise RequestError(
             f"algo={plan.algo_name} does not fit {plan.env.id}. {error} Try {fitting}; `rlexp list algos` has the rest."
         ) from error
+    for name in (name for name, rate in learner.schedules.items() if not callable(rate)):
+        raise learner.refusal(f"has a plain value as its schedule {name}", "Annotate that argument as Rate.")
     _require_savable_policy(learner)
     return learner
 

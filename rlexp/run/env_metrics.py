@@ -18,7 +18,7 @@ _DEFAULT_GROUP = "environment/"
 class EnvMetrics(Stateful):
     """Each number's mean since it was last taken, and each text's latest value."""
 
-    saved = ("_sums", "_counts", "_texts")
+    saved = dict(sums="_sums", counts="_counts", texts="_texts")
 
     def __init__(self, warn: bool = True) -> None:
         self._sums: dict[str, float] = {}

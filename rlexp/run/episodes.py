@@ -6,7 +6,7 @@ from statistics import fmean
 
 from rlexp.core.state import Stateful
 from rlexp.core.transitions import Episode
-from rlexp.envs.player import VIOLATION
+from rlexp.envs.runner import VIOLATION
 
 
 def mean_figures(episodes: Collection[Mapping[str, float]]) -> dict[str, float]:
@@ -19,8 +19,15 @@ def mean_figures(episodes: Collection[Mapping[str, float]]) -> dict[str, float]:
 
 
 class RecentEpisodes(Stateful):
-    saved = ("_returns", "_lengths", "_successes", "_rollout_count", "_rollout_total", "_figures")
-    newer = ("_figures",)
+    saved = dict(
+        returns="_returns",
+        lengths="_lengths",
+        successes="_successes",
+        rollout_count="_rollout_count",
+        rollout_total="_rollout_total",
+        figures="_figures",
+    )
+    newer = ("figures",)
 
     def __init__(self, window: int) -> None:
         self._returns: deque[float] = deque(maxlen=window)

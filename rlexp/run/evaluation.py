@@ -8,16 +8,17 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-from rlexp.agents.acting import Policy
+from rlexp.agents.policy import Policy
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
+from rlexp.core.imports import import_extra
 from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed, stream
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import Episode
 from rlexp.envs import EnvRecipe
-from rlexp.envs.player import SET_TRAINING_RETURN, Player, Purpose, episode_seed
+from rlexp.envs.runner import SET_TRAINING_RETURN, EnvRunner, Purpose, episode_seed
 from rlexp.run.env_metrics import METRICS, EnvMetrics
 from rlexp.run.episodes import mean_figures
-from rlexp.run.video import Video, require_video_packages
+from rlexp.run.video import Video
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class Evaluator:
         if render and video:
             raise RequestError("An environment draws either to a window or to a video. Choose render or video.")
         if video:
-            require_video_packages()
+            import_extra("imageio_ffmpeg", "video")
         mode = "human" if render else "rgb_array" if video else None
         with ExitStack() as opened, GLOBAL_GENERATORS.seeded(0):
             envs = [opened.enter_context(recipe.make(None if i else mode)) for i in range(n_envs)]
@@ -63,16 +64,16 @@ class Evaluator:
             if mode:
                 recipe.check_rendering(envs[0])
             self._opened = opened.pop_all()
-        self._players = [Player(env, spaces, info_keys=recipe.info_reductions) for env in envs]
+        self._runners = [EnvRunner(env, spaces, info_keys=recipe.info_reductions) for env in envs]
         self.pitfalls = recipe.pitfalls(envs[0])
-        self._layers_at_first = [player.layer_states() for player in self._players]
-        self._players[0].restore_layers(self._layers_at_first[0])  # if that fails, before training and not after it
+        self._layers_at_first = [runner.layer_states() for runner in self._runners]
+        self._runners[0].restore_layers(self._layers_at_first[0])  # if that fails, before training and not after it
         self._spaces, self._deterministic = spaces, deterministic
         self._cut = max_episode_steps or default_cut(recipe, envs[0])
         self._said_cut = False
 
     def prepare(self, policy: Policy) -> None:
-        policy.prepare(len(self._players), not self._deterministic)
+        policy.prepare(len(self._runners), not self._deterministic)
 
     def play(
         self,
@@ -85,38 +86,38 @@ class Evaluator:
         training_return: float | None = None,
     ) -> list[Episode]:
         """Play exactly `count` episodes. `video` is a file for the first."""
-        seeds_from, n = stream(seed, purpose, "episodes"), len(self._players)
+        seeds_from, n = stream(seed, purpose, "episodes"), len(self._runners)
         seeds = [episode_seed(seeds_from, purpose) for _ in range(count)]
         rng = None if self._deterministic else stream(seed, purpose, "actions")
         obs, results, n_cut = self._spaces.observation.rows(n), {}, 0
-        news = {} if training_return is None else {SET_TRAINING_RETURN: training_return}
+        pre_reset_calls = {} if training_return is None else {SET_TRAINING_RETURN: training_return}
         playing = {i: i for i in range(min(n, count))}  # environment → episode
         reported = [EnvMetrics(warn=False) for _ in range(count)]
         with GLOBAL_GENERATORS.seeded(derive_seed(seed, purpose, "global")), ExitStack() as stack:
             for i in playing:
-                self._players[i].restore_layers(self._layers_at_first[i])
-                self._players[i].reset(seeds[i], obs[i], news)
+                self._runners[i].restore_layers(self._layers_at_first[i])
+                self._runners[i].reset(seeds[i], obs[i], pre_reset_calls)
             policy.begin_episodes(n, range(n))
-            recorder = stack.enter_context(Video(video, self._players[0].env)) if video else None
+            recorder = stack.enter_context(Video(video, self._runners[0].env)) if video else None
             while playing:
                 if abandon():
                     raise Abandoned
                 actions = policy.act(obs, rng)
                 for i, episode in list(playing.items()):
-                    player = self._players[i]
-                    _, terminated, truncated, info = player.step(actions[i], obs[i])
+                    runner = self._runners[i]
+                    _, terminated, truncated, info = runner.step(actions[i], obs[i])
                     if METRICS in info:
                         reported[episode].add(info[METRICS])
                     if recorder and episode == 0:
                         recorder.capture()
-                    if terminated or truncated or player.length == self._cut:
+                    if terminated or truncated or runner.length == self._cut:
                         n_cut += not (terminated or truncated)
                         success = bool(info["is_success"]) if "is_success" in info else None
-                        figures = reported[episode].for_evaluation() | player.totals
-                        results[episode] = Episode(i, player.total_reward, player.length, success, figures)
+                        figures = reported[episode].for_evaluation() | runner.totals
+                        results[episode] = Episode(i, runner.total_reward, runner.length, success, figures)
                         playing[i] = episode + n
                         if playing[i] < count:
-                            player.reset(seeds[playing[i]], obs[i], news)
+                            runner.reset(seeds[playing[i]], obs[i], pre_reset_calls)
                             policy.begin_episodes(n, [i])
                         else:
                             del playing[i]

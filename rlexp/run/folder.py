@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rlexp.core.errors import RequestError
-from rlexp.core.files import cache_folder, remove_leftovers, write_text
+from rlexp.core.errors import RequestError, os_errors_as
+from rlexp.core.files import cache_folder, remove_leftovers, require_format, write_text
 
 CONFIG, SUMMARY, LOG = "config.yaml", "summary.json", "run.log"
 FINAL_POLICY, BEST_POLICY = "final.safetensors", "best.safetensors"
@@ -49,10 +49,8 @@ def refuse_if_present(path: Path) -> None:
 def require_new_file(path: Path) -> Path:
     """For a file that the user asks for by name: it must not exist, and its folder must be possible."""
     refuse_if_present(path := path.expanduser())
-    try:
+    with os_errors_as(RequestError, f"Cannot create {path.parent}", "Choose another place."):
         path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise RequestError(f"Cannot create {path.parent}: {error.strerror}. Choose another place.") from error
     return path
 
 
@@ -116,11 +114,7 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
     """None if there is none that can be read: a checkpoint holds all that is needed to write it again."""
     try:
         summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8-sig"))
-        newer = summary["format"] > SUMMARY_FORMAT
+        require_format(folder / SUMMARY, summary["format"], SUMMARY_FORMAT)
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    if newer:
-        raise RequestError(
-            f"{folder / SUMMARY} was written by a newer rlexp (format {summary['format']}). Upgrade rlexp."
-        )
     return dict(summary) if {"status", "steps"} <= set(summary) else None

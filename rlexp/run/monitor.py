@@ -18,7 +18,7 @@ FILE_NAME = "monitor.csv"
 class Monitor(Stateful):
     """A row has `r` (return), `l` (length), `t` (seconds since training began) and the chosen info keys."""
 
-    saved = ("_steps", "_episodes", "_sums", "_rows")
+    saved = dict(steps="_steps", episodes="_episodes", sums="_sums", rows="_rows")
 
     def __init__(self, folder: Path, every: int, info_keys: Sequence[str]) -> None:
         self._path, self._every, self._keys = folder / FILE_NAME, every, list(info_keys)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from rlexp.agents import Agent, Context
 from rlexp.core.checks import Count, KeyGroup, Positive, PositiveCount, whole
-from rlexp.core.task import Spaces
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.transitions import Transitions
 from rlexp.engines import EngineName
 from rlexp.envs import EnvRecipe

@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import torch
 
-from rlexp.agents.acting import Policy
-from rlexp.agents.turns import HierarchicalPolicy
+from rlexp.agents.policy import Policy
+from rlexp.agents.subgoals import HierarchicalPolicy
 from rlexp.core.archive import DamagedFileError, archive_kind, read_archive, write_archive
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import Blueprint, locate
 from rlexp.core.normalizer import ObservationNormalizer
 from rlexp.core.state import Tree
 from rlexp.core.streams import GLOBAL_GENERATORS
-from rlexp.core.task import Spaces
 from rlexp.engines import Engine
 from rlexp.learners import Learner, Network
 from rlexp.learners.weights import Weights, load_parts, save_parts

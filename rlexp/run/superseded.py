@@ -71,11 +71,8 @@ def _repeats_its_rows(run: Run, earlier: dict[str, Any] | None, last_step: int) 
 def _last_row(folder: Path) -> tuple[int, int]:
     """Its steps, and its updates on a data set."""
     last = (0, 0)
-    with (
-        suppress(OSError, csv.Error),
-        (folder / csv_file.FILE_NAME).open(encoding="utf-8-sig", errors="replace", newline="") as file,
-    ):
-        for row in csv.DictReader(file):
+    with suppress(OSError, csv.Error):
+        for row in csv_file.read_rows(folder / csv_file.FILE_NAME):
             with suppress(ValueError):  # a kill may have cut the line short
                 last = max(last, (int(row.get(STEPS) or 0), int(row.get(OFFLINE_UPDATES) or 0)))
     return last

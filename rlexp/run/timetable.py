@@ -22,8 +22,15 @@ def seconds_between_saves(seconds_taken: float) -> float:
 class Timetable(Stateful):
     """What falls due stays in `due` until it is done, so a stop in between neither skips nor repeats it."""
 
-    saved = ("due", "epochs", "stopped_by", "_limits", "_cadences", "_offline_cadences")
-    newer = ("_offline_cadences",)
+    saved = dict(
+        due="due",
+        epochs="epochs",
+        stopped_by="stopped_by",
+        limits="_limits",
+        cadences="_cadences",
+        offline_cadences="_offline_cadences",
+    )
+    newer = ("offline_cadences",)
 
     def __init__(self, plan: Plan, progress: Progress, clock: Clock) -> None:
         self._progress, self._clock = progress, clock

@@ -1,6 +1,5 @@
 """Recording an episode as an MP4 file, frame by frame, so that a long one needs no more memory."""
 
-import importlib.util
 import logging
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,16 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from rlexp.core.errors import RequestError
 from rlexp.core.files import replacing
 from rlexp.envs.recipe import Env
 
 log = logging.getLogger(__name__)
-
-
-def require_video_packages() -> None:
-    if importlib.util.find_spec("imageio_ffmpeg") is None:
-        raise RequestError('Videos need the video extra: pip install ".[video]" in a clone of rlexp.')
 
 
 class Video:

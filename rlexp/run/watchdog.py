@@ -4,10 +4,10 @@ import signal
 import traceback
 from time import monotonic
 from types import FrameType
-from typing import Any, Self
+from typing import Any
 
-from rlexp.envs.player import Player
-from rlexp.envs.remote import RemotePlayer
+from rlexp.envs.remote_runner import RemoteEnvRunner
+from rlexp.envs.runner import EnvRunner
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -28,9 +28,6 @@ class Watchdog:
         self._call: FrameType | None = None
         self._first_seen = 0.0
 
-    def __enter__(self) -> Self:
-        return self
-
     def start(self) -> None:
         if self._seconds is not None and hasattr(signal, "setitimer"):
             self._previous = signal.signal(signal.SIGALRM, self._look) or signal.SIG_DFL
@@ -38,22 +35,19 @@ class Watchdog:
 
     def _look(self, number: int, frame: FrameType | None) -> None:
         assert self._seconds is not None
-        calls = [call for call, _ in traceback.walk_stack(frame) if _is_a_players(call)]
+        calls = [call for call, _ in traceback.walk_stack(frame) if _is_into_an_env(call)]
         if not calls or calls[-1] is not self._call:
             self._call, self._first_seen = calls[-1] if calls else None, monotonic()
         elif monotonic() - self._first_seen >= self._seconds:
-            self._stop()
+            self.close()
             raise EnvStuck(f"{calls[-1].f_locals['self']} did not answer within {self._seconds:g} s")
 
-    def _stop(self) -> None:
+    def close(self) -> None:
         if self._previous is not None:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, self._previous)
         self._previous = self._call = None
 
-    def __exit__(self, *exception: object) -> None:
-        self._stop()
 
-
-def _is_a_players(call: FrameType) -> bool:
-    return isinstance(call.f_locals.get("self"), Player | RemotePlayer)
+def _is_into_an_env(call: FrameType) -> bool:
+    return isinstance(call.f_locals.get("self"), EnvRunner | RemoteEnvRunner)

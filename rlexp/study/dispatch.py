@@ -13,8 +13,8 @@ from rlexp.core.files import write_json
 from rlexp.run import folder as files
 from rlexp.run.signals import StopSignals
 from rlexp.run.summary import resume_command
-from rlexp.study.board import Board
 from rlexp.study.launchers.task import ERROR, OUTPUT, Launcher, Task
+from rlexp.study.progress_display import ProgressDisplay
 
 _POLL_SECONDS = 0.25
 
@@ -27,8 +27,8 @@ class Outcome(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, launcher: Launcher, root: Path, board: Board) -> None:
-        self._launcher, self._root, self.board = launcher, root, board
+    def __init__(self, launcher: Launcher, root: Path, display: ProgressDisplay) -> None:
+        self._launcher, self._root, self.display = launcher, root, display
         self._waiting: deque[Task] = deque()
         self.running: list[Task] = []
         self._stopped: set[Task] = set()
@@ -38,7 +38,7 @@ class Dispatcher:
 
     def __enter__(self) -> Self:
         self._signals.__enter__()
-        self.board.open()
+        self.display.open()
         return self
 
     @property
@@ -79,7 +79,7 @@ class Dispatcher:
             self._launcher.start(starting)
             self.running += starting
         outcomes = [self._judge(*ended) for ended in self._launcher.wait(_POLL_SECONDS)] if self.running else []
-        self.board.show(self.running)
+        self.display.show(self.running)
         return outcomes
 
     def _wind_up(self) -> None:
@@ -112,7 +112,7 @@ class Dispatcher:
             for line in output:
                 if line.startswith("Warning: ") and line not in self._warnings_seen:
                     self._warnings_seen.add(line)
-                    self.board.say(f"{task.name}: {line.rstrip()}", error=True)
+                    self.display.say(f"{task.name}: {line.rstrip()}", error=True)
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         try:
@@ -120,7 +120,7 @@ class Dispatcher:
             while self.running and kind is not KeyboardInterrupt:
                 self.step()
         finally:
-            self.board.close()
+            self.display.close()
             self._signals.__exit__()
         if self.stopping and kind is None:
             what = "The jobs go on. To follow them" if self.left_running else "Interrupted. To continue"

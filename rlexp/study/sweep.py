@@ -10,9 +10,9 @@ from typing import Any, Self
 from rlexp.core.errors import RequestError
 from rlexp.core.files import require_format, write_json
 from rlexp.run.folder import CONFIG
-from rlexp.study.board import Board
 from rlexp.study.dispatch import Dispatcher
 from rlexp.study.launchers import Launcher, Task
+from rlexp.study.progress_display import ProgressDisplay
 
 FILE_NAME = "sweep.json"
 FORMAT = 1
@@ -52,8 +52,8 @@ class Sweep:
         for job in jobs.values():
             job.status, job.error = "waiting", None
         self.write(root)
-        board = Board(len(tasks), "runs")
-        dispatcher = Dispatcher(launcher, root, board)
+        display = ProgressDisplay(len(tasks), "runs")
+        dispatcher = Dispatcher(launcher, root, display)
         try:
             with dispatcher:
                 dispatcher.submit(tasks.values())
@@ -66,10 +66,10 @@ class Sweep:
                         self.write(root)
                     outcomes = dispatcher.step()
                     for task, status, error, score in outcomes:
-                        job, board.done = jobs[task.name], board.done + 1
+                        job, display.done = jobs[task.name], display.done + 1
                         job.status, job.error, job.test_return_mean = status, error and _gist(error), score
                         detail = f": {error}" if error else "" if score is None else f", test return {score:,.1f}"
-                        board.say(f"[{board.done}/{len(tasks)}] {job.folder} {status}{detail}", error=bool(error))
+                        display.say(f"[{display.done}/{len(tasks)}] {job.folder} {status}{detail}", error=bool(error))
                     if outcomes:
                         self.write(root)
         finally:
@@ -79,7 +79,7 @@ class Sweep:
                     job.status = "interrupted" if (root / job.folder / CONFIG).exists() else "waiting"
                 with contextlib.suppress(OSError):
                     self.write(root)
-            board.say(self.table(root))
+            display.say(self.table(root))
         return list(jobs.values())
 
     def table(self, root: Path) -> str:

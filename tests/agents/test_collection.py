@@ -9,7 +9,7 @@ from rlexp.core.transitions import Column
 from rlexp.learners.ppo import PPO
 from rlexp.learners.sac import SAC
 from tests.support import probes
-from tests.support.parts import advance, loop_of, state_of
+from tests.support.parts import advance, state_of, trainer_of
 from tests.support.probes import probe
 from tests.support.running import rows, same_weights, small, train
 
@@ -26,14 +26,14 @@ def test_every_step_is_a_real_transition(algo, n_envs):
 
 @pytest.mark.parametrize("n_envs", [1, 3])
 def test_no_stored_row_spans_a_reset(n_envs):
-    loop = loop_of(*small("dqn"), *probe("TwoSteps"), f"env.n_envs={n_envs}")
-    advance(loop, 40)
-    stored = loop.agent.buffer.state_dict()["columns"]
+    trainer = trainer_of(*small("dqn"), *probe("TwoSteps"), f"env.n_envs={n_envs}")
+    advance(trainer, 40)
+    stored = trainer.agent.buffer.state_dict()["columns"]
     assert (stored["next_obs"] == stored["obs"] + 1).all()
     assert set(np.bincount(stored["episode_id"])) == {2}
-    loop = loop_of(*small("dqn"), f"env.n_envs={n_envs}")
-    advance(loop, 50)
-    assert (loop.agent.buffer.state_dict()["columns"]["reward"] == 1).all()
+    trainer = trainer_of(*small("dqn"), f"env.n_envs={n_envs}")
+    advance(trainer, 50)
+    assert (trainer.agent.buffer.state_dict()["columns"]["reward"] == 1).all()
 
 
 @pytest.mark.parametrize(
@@ -50,56 +50,56 @@ def test_no_stored_row_spans_a_reset(n_envs):
     ],
 )
 def test_updates_in_fifty_steps_of_two_environments(overrides, updates, ratio, caplog):
-    loop = loop_of(*small("ddpg"), *overrides.split())
-    advance(loop, 50)
-    assert (loop.facts()["updates"], loop.facts()["updates_per_step"]) == (updates, ratio)
+    trainer = trainer_of(*small("ddpg"), *overrides.split())
+    advance(trainer, 50)
+    assert (trainer.facts()["updates"], trainer.facts()["updates_per_step"]) == (updates, ratio)
     assert ("until both are met" in caplog.text) == ("train_freq=30" in overrides)
 
 
 def test_bursts():
-    loop = loop_of("algo=ddpg", "env=Pendulum", "experiment=burst", "algo.net_arch=[4]", "algo.batch_size=4")
-    counts = [advance(loop, steps) and loop.facts()["updates"] for steps in (1049, 1, 49, 1)]
+    trainer = trainer_of("algo=ddpg", "env=Pendulum", "experiment=burst", "algo.net_arch=[4]", "algo.batch_size=4")
+    counts = [advance(trainer, steps) and trainer.facts()["updates"] for steps in (1049, 1, 49, 1)]
     assert counts == [0, 50, 50, 100]
 
 
 def test_a_rollout_needs_a_length():
     with pytest.raises(RequestError, match=r"algo\.train_freq or algo\.episodes_per_rollout"):
-        loop_of(*small("sac"), "algo.train_freq=null")
+        trainer_of(*small("sac"), "algo.train_freq=null")
 
 
-def stored_actions(loop):
-    return loop.agent.buffer.state_dict()["columns"]["action"]
+def stored_actions(trainer):
+    return trainer.agent.buffer.state_dict()["columns"]["action"]
 
 
 def test_the_warm_up_is_apart_from_the_first_update():
     overrides = ["algo.warmup_steps=60", "algo.noise.type=none", "algo.learning_rate=0"]
-    loop = loop_of(*small("td3"), *probe("TimeLimit", box=True), *overrides)
-    advance(loop, 50)
-    actions = stored_actions(loop)
-    assert (len(np.unique(actions[:60])), len(np.unique(actions[60:])), loop.facts()["updates"]) == (60, 1, 40)
+    trainer = trainer_of(*small("td3"), *probe("TimeLimit", box=True), *overrides)
+    advance(trainer, 50)
+    actions = stored_actions(trainer)
+    assert (len(np.unique(actions[:60])), len(np.unique(actions[60:])), trainer.facts()["updates"]) == (60, 1, 40)
 
 
 def test_actions_are_stored_in_the_unit_range_and_sent_in_the_environments():
-    loop = loop_of(*small("sac"))
-    sent = loop.agent.act(loop.envs.obs)
-    loop.agent.observe(loop.envs.step(sent))
-    np.testing.assert_allclose(2 * stored_actions(loop), sent)
+    trainer = trainer_of(*small("sac"))
+    sent = trainer.agent.act(trainer.envs.obs)
+    trainer.agent.observe(trainer.envs.step(sent))
+    np.testing.assert_allclose(2 * stored_actions(trainer), sent)
 
 
 @pytest.mark.parametrize(("squashed", "factor"), [(False, 1), (True, 2)])
 def test_a_rollout_keeps_the_action_from_before_clipping(squashed, factor):
-    loop = loop_of(*small("ppo"), "env=Pendulum", "algo.log_std_init=4", f"algo.squashed_actions={squashed}")
-    sent = loop.agent.act(loop.envs.obs)
-    loop.agent.observe(loop.envs.step(sent))
-    kept = loop.agent.rollout.state_dict()["columns"]["action"][0]
+    trainer = trainer_of(*small("ppo"), "env=Pendulum", "algo.log_std_init=4", f"algo.squashed_actions={squashed}")
+    sent = trainer.agent.act(trainer.envs.obs)
+    trainer.agent.observe(trainer.envs.step(sent))
+    kept = trainer.agent.rollout.state_dict()["columns"]["action"][0]
     assert np.abs(kept).max() > 2 and (factor * kept == sent).all()
 
 
 def test_each_environment_tosses_its_own_coin():
     overrides = ["algo.exploration_initial_eps=0.5", "algo.exploration_final_eps=0.5", "algo.learning_rate=0"]
-    loop = loop_of(*small("dqn"), *probe("TimeLimit"), *overrides, "env.n_envs=400", "algo.warmup_steps=0")
-    greedy = loop.policy(0)
-    assert (loop.agent.act(loop.envs.obs) == greedy).mean() == pytest.approx(0.75, abs=0.08)
+    trainer = trainer_of(*small("dqn"), *probe("TimeLimit"), *overrides, "env.n_envs=400", "algo.warmup_steps=0")
+    greedy = trainer.policy(0)
+    assert (trainer.agent.act(trainer.envs.obs) == greedy).mean() == pytest.approx(0.75, abs=0.08)
 
 
 def test_epsilon_schedules():
@@ -125,10 +125,10 @@ def test_ornstein_uhlenbeck_noise_follows_its_equation():
 
 def test_noise_is_reset_only_where_an_episode_ended():
     overrides = ["algo.noise.type=ornstein_uhlenbeck", "algo.warmup_steps=0", "env.n_envs=8", "algo.noise.std=9"]
-    loop = loop_of(*small("td3"), *probe("TimeLimit", box=True, length=9), *overrides)
-    (step,) = advance(loop, 1)
+    trainer = trainer_of(*small("td3"), *probe("TimeLimit", box=True, length=9), *overrides)
+    (step,) = advance(trainer, 1)
     assert 0 < step.terminated.sum() < 8
-    assert ((loop.agent.state_dict()["noise"]["offset"][:, 0] == 0) == step.terminated).all()
+    assert ((trainer.agent.state_dict()["noise"]["offset"][:, 0] == 0) == step.terminated).all()
 
 
 @pytest.mark.parametrize(("frequency", "changes"), [(-1, [6]), (4, [4, 6, 10])])
@@ -136,21 +136,23 @@ def test_noise_is_reset_only_where_an_episode_ended():
 def test_gsde_holds_its_noise_for_each_environment(algo, frequency, changes):
     rollout = ["algo.train_freq=6", "algo.use_sde_at_warmup=true"] if algo == "sac" else ["algo.n_steps=6"]
     overrides = ["algo.use_sde=true", f"algo.sde_sample_freq={frequency}", "algo.learning_rate=0", *rollout]
-    loop, actions = loop_of(*small(algo), *probe("TimeLimit", box=True), *overrides), []
+    trainer, actions = trainer_of(*small(algo), *probe("TimeLimit", box=True), *overrides), []
     for _ in range(12):
-        advance(loop, 1)
-        actions.append(loop.agent._action[:, 0])
+        advance(trainer, 1)
+        actions.append(trainer.agent._action[:, 0])
     assert [t for t in range(1, 12) if (actions[t] != actions[t - 1]).all()] == changes
     assert actions[0][0] != actions[0][1]
 
 
 def test_target_copies_come_once_for_each_interval_however_the_steps_fall():
-    loop = loop_of(*small("dqn"), "env.n_envs=3", "algo.train_freq=7", "algo.target_update_interval=100", "steps=1000")
+    trainer = trainer_of(
+        *small("dqn"), "env.n_envs=3", "algo.train_freq=7", "algo.target_update_interval=100", "steps=1000"
+    )
     copied_at = []
-    while loop.agent.progress.steps < 1000:
-        before = state_of(loop)["q_target"]
-        advance(loop, 1)
-        copied_at += [loop.agent.progress.steps] * bool((state_of(loop)["q_target"] != before).any())
+    while trainer.agent.progress.steps < 1000:
+        before = state_of(trainer)["q_target"]
+        advance(trainer, 1)
+        copied_at += [trainer.agent.progress.steps] * bool((state_of(trainer)["q_target"] != before).any())
     assert copied_at == [102, 201, 300, 402, 501, 600, 702, 801, 900, 1002]
 
 
@@ -161,18 +163,18 @@ def test_a_minibatch_of_one_is_harmless(n_steps, batch_size):
 
 
 def test_a_kl_stop_discards_its_step_and_all_that_follow():
-    loop = loop_of(*small("ppo"), "algo.target_kl=1e-9", "algo.n_epochs=5")
-    advance(loop, 12)
-    updater, before = loop.agent.updater, state_of(loop)
-    assert (updater.calls, loop.facts()["updates"], before["optimizer.step"]) == (2, 1, 1)
-    updater.run("update", loop.agent._table, {"index": np.arange(16)})  # as a GPU goes on to the end of the pass
-    assert all((after == before[name]).all() for name, after in state_of(loop).items())
-    advance(loop, 12)
-    assert loop.facts()["updates"] == 2
+    trainer = trainer_of(*small("ppo"), "algo.target_kl=1e-9", "algo.n_epochs=5")
+    advance(trainer, 12)
+    updater, before = trainer.agent.updater, state_of(trainer)
+    assert (updater.calls, trainer.facts()["updates"], before["optimizer.step"]) == (2, 1, 1)
+    updater.run("update", trainer.agent._table, {"index": np.arange(16)})  # as a GPU goes on to the end of the pass
+    assert all((after == before[name]).all() for name, after in state_of(trainer).items())
+    advance(trainer, 12)
+    assert trainer.facts()["updates"] == 2
 
 
 def test_losses_are_means_since_the_last_row():
-    first, second = loop_of(*small("dqn"), "algo.train_freq=1"), loop_of(*small("dqn"), "algo.train_freq=1")
+    first, second = trainer_of(*small("dqn"), "algo.train_freq=1"), trainer_of(*small("dqn"), "algo.train_freq=1")
     advance(first, 10), advance(second, 13)
     assert "train/loss" not in first.metrics()
     each = [advance(first, 1) and first.metrics()["train/loss"] for _ in range(3)]
@@ -180,17 +182,17 @@ def test_losses_are_means_since_the_last_row():
 
 
 def test_replay_is_stored_raw_and_normalised_when_drawn():
-    loop = loop_of(*small("sac"), "env.normalize_obs=true", "env.normalize_reward=true", "engine=eager")
-    seen, update = [], loop.learner.update
-    loop.learner.update = lambda state, batch, *rest: seen.append(batch) or update(state, batch, *rest)
-    obs = np.concatenate([step.obs for step in advance(loop, 30)])
-    stored = loop.agent.buffer.state_dict()["columns"]
+    trainer = trainer_of(*small("sac"), "env.normalize_obs=true", "env.normalize_reward=true", "engine=eager")
+    seen, update = [], trainer.learner.update
+    trainer.learner.update = lambda state, batch, *rest: seen.append(batch) or update(state, batch, *rest)
+    obs = np.concatenate([step.obs for step in advance(trainer, 30)])
+    stored = trainer.agent.buffer.state_dict()["columns"]
     assert (stored["obs"] == obs).all()
     standardised = (obs - obs.mean(0)) / obs.std(0)
     for row, reward in zip(seen[-1].obs.numpy(), seen[-1].reward.numpy(), strict=True):
         index = np.abs(standardised - row).sum(1).argmin()
         assert row == pytest.approx(standardised[index], abs=2e-3)
-        assert reward == pytest.approx(stored["reward"][index] * loop.agent.reward_normalizer.scale)
+        assert reward == pytest.approx(stored["reward"][index] * trainer.agent.reward_normalizer.scale)
 
 
 class Counting:
@@ -233,16 +235,16 @@ def using(kind, monkeypatch):
     ("algo", "kind", "rollout"), [("sac", CountingSAC, "train_freq"), ("ppo", CountingPPO, "n_steps")]
 )
 def test_extra_columns_and_the_hook_on_each_piece(algo, kind, rollout, monkeypatch):
-    loop = loop_of(*small(algo), *probe("TwoSteps", box=True), using(kind, monkeypatch), f"algo.{rollout}=3")
-    advance(loop, 12)
-    columns = loop.agent.buffer.columns if algo == "sac" else loop.agent._table.columns
+    trainer = trainer_of(*small(algo), *probe("TwoSteps", box=True), using(kind, monkeypatch), f"algo.{rollout}=3")
+    advance(trainer, 12)
+    columns = trainer.agent.buffer.columns if algo == "sac" else trainer.agent._table.columns
     assert sorted(columns["piece_length"][:6]) == [1, 1, 2, 2, 2, 2]
-    assert loop.metrics()["train/doubled"] == 2
+    assert trainer.metrics()["train/doubled"] == 2
 
 
 def test_a_rollout_may_not_lose_rows(monkeypatch):
     with pytest.raises(RunError, match="not their number"):
-        advance(loop_of(*small("ppo"), using(Shortening, monkeypatch)), 12)
+        advance(trainer_of(*small("ppo"), using(Shortening, monkeypatch)), 12)
 
 
 def test_a_seed_fixes_the_weights_whatever_else_goes_on():

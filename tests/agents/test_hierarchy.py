@@ -13,7 +13,7 @@ from rlexp.core.errors import RequestError
 from rlexp.core.transitions import ReplayBatch
 from rlexp.run.policy_file import PolicyFile
 from tests.support.goal_envs import goal_env
-from tests.support.parts import advance, loop_of
+from tests.support.parts import advance, trainer_of
 from tests.support.running import rows, small, train
 
 GAMMA, HALF_RANGE = 0.95, 8
@@ -23,8 +23,8 @@ TINY = ["algo=hac", "engine=eager", "algo.net_arch=[8]", "buffer.capacity=5000",
 def scripted(path, subgoals, *overrides, ending="truncated"):
     """Play `path` in one dimension with H = 3. `subgoals` are the upper level's, each with whether it is a test."""
     settings = ["algo.attempts=3", "algo.goal=5", "algo.tolerance=0.1", "algo.hindsight_goals=1"]
-    loop = loop_of(*TINY, *goal_env("Scripted", path=path, ending=ending), *settings, *overrides)
-    agent, subgoals = loop.agent, list(subgoals)
+    trainer = trainer_of(*TINY, *goal_env("Scripted", path=path, ending=ending), *settings, *overrides)
+    agent, subgoals = trainer.agent, list(subgoals)
 
     def choose(level, due, chosen):
         if level == 0:
@@ -33,7 +33,7 @@ def scripted(path, subgoals, *overrides, ending="truncated"):
         return np.float32([[subgoal / HALF_RANGE]])
 
     agent._explore = choose
-    advance(loop, len(path))
+    advance(trainer, len(path))
     assert not subgoals
     return agent
 
@@ -101,21 +101,21 @@ def test_endings(ending, penalize, reward, discount):
 
 def test_tests_come_at_their_rate_are_inherited_and_have_no_noise():
     task = [*goal_env("Scripted", path=[0]), "env.n_envs=500", "algo.goal=5", "algo.tolerance=0.1"]
-    loop = loop_of(*TINY, *task, "algo.levels=3", "algo.warmup_steps=0", "algo.noise.std=1e-3")
-    action = loop.agent.act(loop.envs.obs)
-    testing = loop.agent._testing
+    trainer = trainer_of(*TINY, *task, "algo.levels=3", "algo.warmup_steps=0", "algo.noise.std=1e-3")
+    action = trainer.agent.act(trainer.envs.obs)
+    testing = trainer.agent._testing
     assert testing.mean(0) == pytest.approx([1 - 0.7**2, 0.3, 0], abs=0.06) and testing[testing[:, 1], 0].all()
-    goals = loop.agent._turns.goal[:, 0]
+    goals = trainer.agent._turns.goal[:, 0]
     zeros = torch.zeros(500, 1)
     aims = torch.from_numpy(np.concatenate([goals, goals], 1))
-    gap = abs(action / 2 - loop.agent.network.choose(loop.agent.updater.state, 0, zeros, aims).numpy())[:, 0]
+    gap = abs(action / 2 - trainer.agent.network.choose(trainer.agent.updater.state, 0, zeros, aims).numpy())[:, 0]
     assert gap[testing[:, 0]].max() < 1e-7 < np.median(gap[~testing[:, 0]])
     assert (gap[~testing[:, 0]] > 0.01).mean() == pytest.approx(0.2, abs=0.06)
 
 
 def test_the_critics_and_their_targets_stay_between_minus_h_and_zero():
     """With all weights 0 but a bias of ln 3 in the upper critic, H = 4 gives Q = −2 and Q = −3."""
-    agent = loop_of(*small("hac"), "engine=eager", "algo.attempts=4").agent
+    agent = trainer_of(*small("hac"), "engine=eager", "algo.attempts=4").agent
     learner, state = agent.learner, {name: torch.zeros_like(value) for name, value in agent.updater.state.items()}
     learner.critic.views(state)["levels.1.head.bias"].fill_(math.log(3))
     state |= {name: state[name].requires_grad_() for name in learner.networks}
@@ -141,11 +141,11 @@ def test_the_critics_and_their_targets_stay_between_minus_h_and_zero():
     ids=["box", "ball"],
 )
 def test_a_goal_environment_gives_the_tolerance_and_no_level_sees_its_goal(task, expected):
-    loop = loop_of(*TINY, *task)
-    assert loop.agent.network.module.blueprint["goals"]["tolerance"] == pytest.approx(expected, rel=1e-3)
-    obs = advance(loop, 1)[0].obs
-    desired = next(field.columns for field in loop.envs.spaces.observation.fields if field.name == "desired_goal")
-    kept = loop.agent.buffer.levels[0].columns["obs"][:1]
+    trainer = trainer_of(*TINY, *task)
+    assert trainer.agent.network.module.blueprint["goals"]["tolerance"] == pytest.approx(expected, rel=1e-3)
+    obs = advance(trainer, 1)[0].obs
+    desired = next(field.columns for field in trainer.envs.spaces.observation.fields if field.name == "desired_goal")
+    kept = trainer.agent.buffer.levels[0].columns["obs"][:1]
     assert obs[:, desired].any() and not kept[:, desired].any()
     assert np.array_equal(kept[:, : desired.start], obs[:, : desired.start])
 

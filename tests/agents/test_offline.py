@@ -15,7 +15,7 @@ from rlexp.losses.policy import advantage_weights
 from rlexp.run.callbacks import Callback
 from tests.support import forks
 from tests.support.datasets import random_dataset, random_steps
-from tests.support.parts import loop_of
+from tests.support.parts import trainer_of
 from tests.support.probes import probe
 from tests.support.running import QUIET, pretrained, rows, same_weights, small, train, weights
 from tests.support.stopping import LOGGED, assert_same_run, callbacks, part, stop_at
@@ -36,7 +36,7 @@ def test_awacs_weights_and_loss():
 
 @pytest.mark.parametrize("use_sde", [False, True])
 def test_a_stored_action_scores_as_it_did_when_drawn_and_a_bound_scores_finitely(use_sde):
-    agent = loop_of(*small("sac"), f"algo.use_sde={use_sde}", "engine=eager").agent
+    agent = trainer_of(*small("sac"), f"algo.use_sde={use_sde}", "engine=eager").agent
     actor, state, obs = agent.network, agent.updater.state, torch.linspace(-1, 1, 12).reshape(4, 3)
     noise = torch.from_numpy(actor.module.exploration_noise(4).zeros()) + 0.7
     action, log_prob = actor.sample(state, obs, noise)
@@ -66,7 +66,7 @@ class Epochs(Callback):
 
 
 def test_an_epoch_is_each_row_once_and_cloning_reports_by_batch(monkeypatch):
-    agent, drawn = loop_of(*small("bc")).agent, []
+    agent, drawn = trainer_of(*small("bc")).agent, []
     monkeypatch.setattr(agent.updater, "run", lambda phase, source, draws: drawn.append(draws["index"]))
     for agent.progress.offline_updates in range(10):
         agent.stages[0].learn()
@@ -103,7 +103,7 @@ def test_three_phases_with_their_own_metrics(algo, capsys):
 
 
 def test_the_cloning_phase_moves_only_the_actor_and_the_data_fills_replay_with_no_warm_up():
-    agent = loop_of(*small("awac")).agent
+    agent = trainer_of(*small("awac")).agent
     before = {name: value.clone() for name, value in agent.updater.state.items()}
     agent.stages[0].learn()
     changed = {

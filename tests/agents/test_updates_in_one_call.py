@@ -5,7 +5,7 @@ import pytest
 
 from rlexp.agents import updater
 from rlexp.buffers import Replay
-from tests.support.parts import advance, loop_of, state_of
+from tests.support.parts import advance, state_of, trainer_of
 from tests.support.running import small
 
 SEVERAL = ["algo.gradient_steps=5", "algo.train_freq=4"]
@@ -31,12 +31,12 @@ class Counted:
 
 
 def trained(*words):
-    """The loop, and how many updates each call of the engine made."""
-    loop, counts = loop_of(*words), []
-    programs = loop.agent.updater._programs
+    """The trainer, and how many updates each call of the engine made."""
+    trainer, counts = trainer_of(*words), []
+    programs = trainer.agent.updater._programs
     programs |= {key: one._replace(program=Counted(one.program, counts)) for key, one in programs.items()}
-    advance(loop, 24)
-    return loop, counts
+    advance(trainer, 24)
+    return trainer, counts
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from rlexp.buffers import Layout, Replay
 from rlexp.buffers.frames import FrameTable
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
-from rlexp.core.task import Spaces
 
 IMAGES = spaces.Box(0, 255, (3, 4, 4), np.uint8)
 MIXED = spaces.Dict(camera=IMAGES, joints=spaces.Box(-1, 1, (3, 2)))

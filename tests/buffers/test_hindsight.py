@@ -10,8 +10,8 @@ from gymnasium.utils.env_checker import check_env
 
 from rlexp.buffers import Layout
 from rlexp.buffers.hindsight import HindsightReplay
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
-from rlexp.core.task import Spaces
 from rlexp.tasks.point_reach import PointReach
 from tests.support import goal_envs
 from tests.support.goal_envs import goal_env

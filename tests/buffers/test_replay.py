@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from rlexp.buffers import Layout, PrioritizedReplay, Replay, replay
 from rlexp.buffers.sum_tree import SumTree
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError, RunError
 from rlexp.core.schedules import Constant
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import Column, Transitions
 
 SPACES = Spaces(spaces.Box(-1e6, 1e6, (1,)), spaces.Discrete(10**6))

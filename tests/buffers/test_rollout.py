@@ -5,8 +5,8 @@ from gymnasium import spaces
 
 from rlexp.buffers import Layout, Rollout, Table
 from rlexp.buffers.rollout import advantages, explained_variance
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RunError
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import Column
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from rlexp.cli import COMMANDS
 from rlexp.cli.completion import suggestions
-from rlexp.cli.main import COMMANDS, main
-from tests.support.running import ALGOS, COMMAND, ROOT, command, only_clones, small
+from rlexp.cli.main import main
+from tests.support.running import ALGOS, COMMAND, QUIET, ROOT, command, only_clones, small
 
 
 def test_every_algorithm_runs_through_the_real_command():
@@ -141,3 +142,32 @@ def test_the_wheel_is_complete_and_trains_in_an_unrelated_folder(tmp_path):
     assert str(tmp_path / "site/rlexp/conf") in subprocess.check_output([*installed, "--info"], env=env, text=True)
     output = subprocess.check_output([*installed, *small("sac"), "test.episodes=1"], env=env, text=True)
     assert "preset tuned/sac/Pendulum" in output and "Finished 200 steps" in output
+
+
+def test_the_command_composes_once_and_is_at_most_ten_frames_from_its_first_update():
+    """The frames run from the installed script to the call of the captured update, both counted."""
+    Path("probe.py").write_text(
+        """
+import sys, traceback
+from rlexp.cli.main import command
+from rlexp.config import request
+from rlexp.engines.guarded import GuardedProgram
+
+compose, run, composed = request.compose, GuardedProgram.run, []
+request.compose = lambda *arguments: composed.append(1) or compose(*arguments)
+
+def report(program):
+    names = [frame.name for frame in traceback.extract_stack()]
+    if "learn" in names:
+        sys.exit(print(len(composed), len(names)))
+    return run(program)
+
+GuardedProgram.run = report
+command()
+"""
+    )
+    probed = subprocess.run(
+        [sys.executable, "probe.py", *QUIET, *small("sac"), "algo.gradient_steps=1"], capture_output=True, text=True
+    )
+    compositions, frames = map(int, probed.stdout.split())
+    assert compositions == 1 and frames <= 10

@@ -8,10 +8,9 @@ import torch
 
 import rlexp
 from rlexp.core.errors import RequestError
-from rlexp.engines import Engine, guarded
+from rlexp.engines import Engine, guarded, llvm_series
 from rlexp.engines.capture import nodes
 from rlexp.engines.capture.lowering import RULES
-from rlexp.engines.native import series
 from rlexp.engines.operations import OPERATIONS
 from tests.support.parity import auditing_every_run, graph_of
 from tests.support.running import same_weights, small, train
@@ -27,7 +26,7 @@ def plant_in_machine_code(patch, op, writer):
 
 FAULTS = {
     "a series that is 1% off": lambda patch: plant_in_machine_code(
-        patch, "Log", lambda f, x: f.op("fmul", series.log(f, x), 1.01)
+        patch, "Log", lambda f, x: f.op("fmul", llvm_series.log(f, x), 1.01)
     ),
     "a root that only the optimiser takes": lambda patch: plant_in_machine_code(
         patch, "Sqrt", lambda f, x: f.op("fmul", f.intrinsic("sqrt", x), 1.1 if x.element == "float" else 1)

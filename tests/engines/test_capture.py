@@ -11,8 +11,7 @@ from torch.nn import functional as F
 
 from rlexp.core.errors import RunError
 from rlexp.core.files import cache_folder
-from rlexp.engines import Engine, cache
-from rlexp.engines.capture import session
+from rlexp.engines import Engine, cache, onnx_session
 from rlexp.engines.native import llvm
 from tests.support.parity import graph_of
 
@@ -227,7 +226,7 @@ def graphs(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("either_replayer")
 def test_the_cache_is_hit_by_the_same_graph_and_by_no_other(graphs, monkeypatch):
     assert (scaled(2), scaled(3), len(list(graphs.iterdir()))) == (2, 3, 2)
-    monkeypatch.setattr(session, "_serialise", None)
+    monkeypatch.setattr(onnx_session, "_serialise", None)
     monkeypatch.setattr(llvm, "_compile", None)
     assert (scaled(2), scaled(3)) == (2, 3)
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from rlexp.engines.cpu_graph import CpuGraph
-from rlexp.engines.native import pieces
+from rlexp.engines.native import splitting
 from rlexp.engines.native.machine import MachineCode
 from rlexp.engines.program import CaptureError
 
@@ -43,7 +43,7 @@ def random_case(seed):
 @pytest.mark.usefixtures("each_instruction_set")
 @pytest.mark.parametrize("seed", range(16))
 def test_any_shape_stride_and_padding_on_any_number_of_threads(seed, monkeypatch):
-    monkeypatch.setattr(pieces, "_LEAST_ELEMENTS", 1)
+    monkeypatch.setattr(splitting, "_LEAST_ELEMENTS", 1)
     function, state = random_case(seed)
     alone, shared = (CpuGraph(function, state, {}, threads) for threads in (1, 2))
     assert isinstance(alone.replayer, MachineCode)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from rlexp.engines.cpu_graph import CpuGraph
-from rlexp.engines.native import pieces
+from rlexp.engines.native import splitting
 
 
 def written_into(a, b):
@@ -43,7 +43,7 @@ STEPS = [
 
 @pytest.mark.parametrize("seed", range(24))
 def test_a_generated_program_and_its_gradients(seed, either_replayer, monkeypatch):
-    monkeypatch.setattr(pieces, "_LEAST_ELEMENTS", 1)
+    monkeypatch.setattr(splitting, "_LEAST_ELEMENTS", 1)
     rng = np.random.default_rng(seed)
     shape, plan = rng.choice([3, 5, 16, 17, 40], 2), rng.integers(1000, size=(5, 3))
     inputs = dict(zip("ab", rng.standard_normal((2, *shape), np.float32), strict=True))

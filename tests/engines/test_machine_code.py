@@ -11,7 +11,7 @@ from rlexp.engines.cpu_graph import CpuGraph
 from rlexp.engines.native import products
 from rlexp.engines.native.machine import MachineCode
 from tests.support.parity import graph_of
-from tests.support.parts import loop_of
+from tests.support.parts import trainer_of
 from tests.support.random_programs import random_program
 from tests.support.variants import VARIANTS
 
@@ -122,7 +122,7 @@ def test_reductions_of_any_shape(shape, axis, name):
 
 @pytest.mark.parametrize("name", sorted(VARIANTS.keys() - {"q_table"}))  # the table is updated on the host
 def test_every_algorithms_graphs_are_machine_code(name):
-    graphs = loop_of(*VARIANTS[name](), "engine=cpu_graph").facts()["graphs"]
+    graphs = trainer_of(*VARIANTS[name](), "engine=cpu_graph").facts()["graphs"]
     assert any("the update" in label for label in graphs)
     assert {replay["way"] for replay in graphs.values()} == {"machine code"}
 

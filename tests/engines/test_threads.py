@@ -9,23 +9,23 @@ import pytest
 import torch
 
 from rlexp.engines.cpu_graph import CpuGraph
-from rlexp.engines.native import pieces, team
+from rlexp.engines.native import splitting, thread_pool
 from rlexp.engines.native.values import Buffer, Kernel, dense, sliced
 from tests.support.parity import graph_of
-from tests.support.parts import advance, loop_of, state_of
+from tests.support.parts import advance, state_of, trainer_of
 from tests.support.random_programs import random_program
 from tests.support.variants import VARIANTS
 
-pytestmark = pytest.mark.skipif(not team.AVAILABLE, reason="machine code has one thread on this system")
+pytestmark = pytest.mark.skipif(not thread_pool.AVAILABLE, reason="machine code has one thread on this system")
 
 
 @pytest.fixture
 def _cut_everything(monkeypatch):
-    monkeypatch.setattr(pieces, "_LEAST_ELEMENTS", 1)
+    monkeypatch.setattr(splitting, "_LEAST_ELEMENTS", 1)
 
 
 def has_a_team(program):
-    return isinstance(getattr(program.replayer.run, "__self__", None), team.Team)
+    return isinstance(getattr(program.replayer.run, "__self__", None), thread_pool.ThreadPool)
 
 
 def rounds_of(function, state, threads, rounds=4):
@@ -56,19 +56,19 @@ def test_sums_keep_their_order(shape):
 def test_training(name):
     states = []
     for threads in (1, 3):
-        loop = loop_of(*VARIANTS[name](), "algo.net_arch=[128,136]", "algo.batch_size=100", f"threads={threads}")
-        advance(loop, 100)
-        assert loop.agent.updater.calls > 10
-        programs = loop.agent.updater._programs.values()
+        trainer = trainer_of(*VARIANTS[name](), "algo.net_arch=[128,136]", "algo.batch_size=100", f"threads={threads}")
+        advance(trainer, 100)
+        assert trainer.agent.updater.calls > 10
+        programs = trainer.agent.updater._programs.values()
         assert all(has_a_team(graph_of(prepared.program)) == (threads > 1) for prepared in programs)
-        states.append(state_of(loop))
+        states.append(state_of(trainer))
     np.testing.assert_equal(*states)
 
 
 @pytest.mark.usefixtures("_cut_everything")
 def test_the_caller_does_it_all_if_no_helper_comes_and_a_late_helper_does_nothing(monkeypatch):
     late = []
-    monkeypatch.setattr(team, "_help", lambda calls, work, kept_alive: late.append(work))
+    monkeypatch.setattr(thread_pool, "_help", lambda calls, work, kept_alive: late.append(work))
     state = {"x": torch.zeros(64, 64)}
     program = CpuGraph(lambda state, inputs: ({"x": state["x"] + 1}, {}), state, {}, threads=2)
     for _ in range(3):
@@ -94,7 +94,7 @@ def test_helpers_end_with_their_program():
 
 
 def test_a_team_that_is_not_given_its_cores_pauses_for_ever_longer_until_it_is():
-    cores, pauses = team.Cores(threads=2), []
+    cores, pauses = thread_pool.Cores(threads=2), []
     for given in (2.0, 1.1, 1.1, *[1.0] * 3, 1.9, 1.0):
         cores.note(now=100, wall=0.04, given=0.04 * given)
         cores.note(now=100, wall=0.04, given=0.04 * given)
@@ -104,7 +104,7 @@ def test_a_team_that_is_not_given_its_cores_pauses_for_ever_longer_until_it_is()
 
 @pytest.mark.usefixtures("_cut_everything")
 def test_during_a_pause_no_helper_is_woken_and_no_bit_changes(monkeypatch):
-    monkeypatch.setattr(team, "_help", lambda *arguments: None)  # so what they are sent stays in their queues
+    monkeypatch.setattr(thread_pool, "_help", lambda *arguments: None)  # so what they are sent stays in their queues
     function, first_state = random_program(3, [70, 128])
     program = CpuGraph(function, first_state(), {}, threads=2)
     (crew := program.replayer.run.__self__).cores.shared_until = np.inf
@@ -119,6 +119,6 @@ def test_a_kernel_waits_for_whatever_writes_its_memory_or_reads_what_it_overwrit
         return Kernel("map", sliced(target, 0, start, length), (sliced(source, 0, start, length),))
 
     kernels = [copy(a, b, 0, 4), copy(a, b, 4, 4), copy(a, c, 0, 8), copy(b, a, 3, 1), copy(c, b, 7, 1)]
-    assert pieces.prerequisites(kernels).tolist() == [0, 0, 0, 3, 3]
-    assert pieces.prerequisites([copy(a, b, 0, 4), copy(a, b, 4, 4), copy(b, c, 3, 1)]).tolist() == [0, 0, 1]
-    assert pieces.prerequisites([copy(a, b, 0, 4), copy(c, b, 3, 4)]).tolist() == [0, 1]
+    assert splitting.prerequisites(kernels).tolist() == [0, 0, 0, 3, 3]
+    assert splitting.prerequisites([copy(a, b, 0, 4), copy(a, b, 4, 4), copy(b, c, 3, 1)]).tolist() == [0, 0, 1]
+    assert splitting.prerequisites([copy(a, b, 0, 4), copy(c, b, 3, 4)]).tolist() == [0, 1]

@@ -9,7 +9,7 @@ from rlexp.cli.main import main
 from rlexp.core.errors import RequestError
 from rlexp.envs import EnvRecipe, Envs
 from rlexp.envs.curriculum import Curriculum, CurriculumSettings, Staged
-from tests.support.parts import advance, loop_of
+from tests.support.parts import advance, trainer_of
 from tests.support.reporting import STAGES, Ladder
 from tests.support.running import small, train
 from tests.support.stopping import LOGGED, assert_same_run, stop_at
@@ -68,12 +68,14 @@ def test_a_restart_counts_steps_beyond_the_first_stage_and_waits_for_an_episodes
 
 
 def test_environments_share_one_state_and_sac_resets_its_temperature_at_a_new_stage():
-    loop = loop_of(*small("sac"), *LADDER, "env.kwargs.pace=10", "algo.learning_starts=2", "algo.ent_coef=auto_0.5")
-    advance(loop, 19)
-    state = loop.agent.updater.state
-    assert loop.envs.curriculum.stage == "a" and state["temperature_optimizer.step"] > 10
-    loop.agent.observe(loop.envs.step(loop.agent.act(loop.envs.obs)))  # ends the third and fourth episodes
-    assert loop.envs.curriculum.stage == "b" and state["temperature"].exp().item() == pytest.approx(0.5)
+    trainer = trainer_of(
+        *small("sac"), *LADDER, "env.kwargs.pace=10", "algo.learning_starts=2", "algo.ent_coef=auto_0.5"
+    )
+    advance(trainer, 19)
+    state = trainer.agent.updater.state
+    assert trainer.envs.curriculum.stage == "a" and state["temperature_optimizer.step"] > 10
+    trainer.agent.observe(trainer.envs.step(trainer.agent.act(trainer.envs.obs)))  # ends the third and fourth episodes
+    assert trainer.envs.curriculum.stage == "b" and state["temperature"].exp().item() == pytest.approx(0.5)
     assert not any(value.any() for name, value in state.items() if name.startswith("temperature_optimizer"))
     assert state["actor_optimizer.step"] > 10
 

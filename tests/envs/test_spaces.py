@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlexp
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
-from rlexp.core.task import Spaces
 from tests.support import probes
 from tests.support.probes import probe
 from tests.support.running import rows, same_weights, small, train

@@ -92,7 +92,7 @@ def test_a_search_goes_on_even_where_a_later_release_has_more_keys():
 
 
 def test_a_report_reads_them(monkeypatch):
-    monkeypatch.setattr("rlexp.study.report.writing.save_figure", lambda figure, folder: None)
+    monkeypatch.setattr("rlexp.study.report.static.save_figure", lambda figure, folder: None)
     scores = {row["environment"]: row["iqm"] for row in report("sac", "rainbow", folder="sweep").values()}
     assert scores["Pendulum-v1"] == summary("sac")["test_return_mean"] and len(scores) == 2
 

@@ -2,14 +2,19 @@
 
 import importlib
 import json
+import pickle
+import pkgutil
 from pathlib import Path
 
 import gymnasium
 import pytest
 
+import rlexp
 from rlexp.config.library import Library
 from rlexp.config.merging import flatten
 from rlexp.core.imports import locate
+from rlexp.core.state import Stateful
+from rlexp.old_names import MOVED
 
 IN_THE_MANUAL = {
     "rlexp": "train resume load_policy load_env __version__",
@@ -45,3 +50,36 @@ def test_config_files_name_the_same_code_since_a_resume_compares_the_names():
                 assert importlib.import_module(module) and env_id in gymnasium.registry
             else:
                 assert isinstance(locate(name), type)
+
+
+@pytest.mark.parametrize(("old", "new"), MOVED.items())
+def test_a_module_that_moved_is_found_under_its_old_name(old, new):
+    before, now = (vars(importlib.import_module(f"rlexp.{name}")) for name in (old, new))
+    own = [name for name, value in now.items() if getattr(value, "__module__", None) == f"rlexp.{new}"]
+    assert own and all(before[name] is now[name] for name in own)
+
+
+def test_a_class_that_was_renamed_is_the_same_class():
+    assert locate("rlexp.agents.acting.Actor") is locate("rlexp.agents.policy.ActionSelector")
+    assert pickle.loads(b"crlexp.config.jobs\n_run_job\n.") is locate(
+        "rlexp.commands.jobs._run_job"
+    )  # in Slurm's queue
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("rlexp.agents.never_there")
+
+
+def test_every_part_spells_out_the_names_that_it_saves_under():
+    for module in pkgutil.walk_packages(rlexp.__path__, "rlexp."):
+        for kind in () if module.name == "rlexp.__main__" else vars(importlib.import_module(module.name)).values():
+            if isinstance(kind, type) and Stateful in kind.__mro__[1:]:
+                assert isinstance(vars(kind).get("saved", {}), dict), kind
+
+
+def test_a_users_part_may_list_attributes_alone():
+    class Counter(Stateful):
+        saved, newer = ("count", "_extra"), ("_extra",)
+        count, _extra = 1, 2
+
+    counter = Counter()
+    counter.load_state_dict({"count": 5})
+    assert counter.state_dict() == {"count": 5, "extra": 2}

@@ -10,7 +10,7 @@ from rlexp.buffers.placement import place
 from rlexp.core.errors import RequestError
 from rlexp.engines import Engine
 from rlexp.run.hardware import choose_device
-from tests.support.parts import loop_of
+from tests.support.parts import trainer_of
 from tests.support.running import small
 
 GPU, MEGABYTE = torch.device("cuda", 0), 10**6
@@ -64,4 +64,4 @@ def test_another_job_takes_memory_just_after_this_one_has_looked(taken, device, 
         return answer
 
     monkeypatch.setattr(torch.cuda, "mem_get_info", look_and_lose_the_race)
-    assert loop_of(*small("dqn"), "buffer.capacity=133000", device=GPU).agent.buffer.device == device
+    assert trainer_of(*small("dqn"), "buffer.capacity=133000", device=GPU).agent.buffer.device == device

@@ -11,7 +11,7 @@ from rlexp.core.arrays import take, to_host, write, write_later, zeros
 from rlexp.core.streams import GLOBAL_GENERATORS
 from rlexp.engines import Engine
 from rlexp.engines.guarded import GuardedProgram
-from tests.support.parts import advance, loop_of
+from tests.support.parts import advance, trainer_of
 from tests.support.running import pretrained, rows, small, train
 from tests.support.transfers import Transfers
 
@@ -27,14 +27,13 @@ def _without_audits(monkeypatch):
 
 
 def transfers_in_each_step(algo, words, steps):
-    loop, found = loop_of(*small(algo), *words.split(), device="cuda"), []
-    advance(loop, 12)
-    before = loop.agent.updater.calls
-    for _ in range(steps):
-        with Transfers() as transfers:
-            advance(loop, 1)
-        found.append(transfers.seen)
-    assert loop.facts()["updates"] > 0 and loop.agent.updater.calls > before
+    trainer, counts = trainer_of(*small(algo), *words.split(), device="cuda"), []
+    advance(trainer, 11)
+    before = trainer.agent.updater.calls
+    with Transfers() as transfers:  # the first step begins with nothing waiting, unlike those that follow
+        advance(trainer, 1 + steps, after_step=lambda: counts.append(len(transfers.seen)))
+    found = [transfers.seen[start:end] for start, end in itertools.pairwise(counts)]
+    assert trainer.facts()["updates"] > 0 and trainer.agent.updater.calls > before
     return found
 
 
@@ -75,16 +74,16 @@ def test_a_whole_run_adds_no_transfer_to_a_step():
 
 @pytest.mark.parametrize("name", ["sac", "rainbow"])
 def test_an_update_never_waits_for_the_gpu(name):
-    loop = loop_of(*small(name), device="cuda")
-    advance(loop, 20)
-    agent, calls = loop.agent, loop.facts()["updates"]
+    trainer = trainer_of(*small(name), device="cuda")
+    advance(trainer, 20)
+    agent, calls = trainer.agent, trainer.facts()["updates"]
     torch.cuda.set_sync_debug_mode("error")
     try:
         agent.updater.run(agent.learner.phases[0], agent.buffer, agent.buffer.draw(16))
         agent.context.engine.settle()
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert loop.facts()["updates"] == calls + 1
+    assert trainer.facts()["updates"] == calls + 1
 
 
 def test_reads_and_writes_keep_their_order():
@@ -100,9 +99,9 @@ def test_reads_and_writes_keep_their_order():
 
 
 def test_a_buffers_columns_hold_the_rows_just_added():
-    loop = loop_of(*small("dqn"), device="cuda")
-    (step,) = advance(loop, 1)
-    assert loop.agent.buffer.columns["next_obs"][:2].tolist() == step.next_obs.tolist()
+    trainer = trainer_of(*small("dqn"), device="cuda")
+    (step,) = advance(trainer, 1)
+    assert trainer.agent.buffer.columns["next_obs"][:2].tolist() == step.next_obs.tolist()
 
 
 @pytest.mark.parametrize(("limit", "value"), [("_MOST_BYTES", 1024), ("_MOST_JOBS", 4)])

@@ -8,7 +8,7 @@ import rlexp
 from rlexp.cli.main import main
 from rlexp.run.callbacks import Callback
 from tests.support.parity import assert_same_updates
-from tests.support.parts import advance, loop_of, state_of
+from tests.support.parts import advance, state_of, trainer_of
 from tests.support.probes import probe
 from tests.support.running import rows, small, train
 from tests.support.stopping import LOGGED, assert_same_run, callbacks, part, stop_at
@@ -35,7 +35,7 @@ def test_cuda_graph_matches_eager(name):
 
 @every_variant("ppo", "rainbow", "sac-host-buffer")
 def test_a_gpu_matches_a_cpu(name):
-    on_cpu, on_gpu = loop_of(*VARIANTS[name](), "engine=eager"), loop_of(*VARIANTS[name](), device="cuda")
+    on_cpu, on_gpu = trainer_of(*VARIANTS[name](), "engine=eager"), trainer_of(*VARIANTS[name](), device="cuda")
     advance(on_cpu, 20), advance(on_gpu, 20)
     assert on_gpu.facts()["updates"] == on_cpu.facts()["updates"] > 0
     assert on_gpu.metrics() == pytest.approx(on_cpu.metrics(), rel=1e-2, abs=1e-4)

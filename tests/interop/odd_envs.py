@@ -87,7 +87,7 @@ class Exotic(Mixer):
 
 
 class Diary(Callback):
-    entries = []  # noqa: RUF012
+    entries = []
 
     def on_rollout_start(self, run):
         self.entries.append(("start", run.progress.steps))

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rlexp.agents.acting import Policy
+from rlexp.agents.policy import Policy
 from rlexp.cli.main import main
 from rlexp.config.composition import compose
 from rlexp.config.library import Library
 from rlexp.config.plans import make_plan
 from rlexp.config.saved import resolve
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.normalizer import ObservationNormalizer
-from rlexp.core.task import Spaces
 from rlexp.engines import Engine
 from rlexp.run.assembly import build_learner
 from rlexp.run.policy_file import PolicyFile

@@ -7,10 +7,10 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
-from rlexp.core.task import Spaces
 from rlexp.learners.dqn import AverageReward
-from tests.support.parts import advance, loop_of, plan_of, replay_batch
+from tests.support.parts import advance, plan_of, replay_batch, trainer_of
 from tests.support.running import small
 
 LN3 = math.log(3)
@@ -172,7 +172,7 @@ def test_an_absorbing_end_keeps_the_true_values_where_zero_collapses():
 )
 def test_senseless_combinations_are_refused_by_name(overrides, message):
     with pytest.raises(RequestError, match=message):
-        loop_of("env=CartPole", *overrides.split())
+        trainer_of("env=CartPole", *overrides.split())
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_parts_combine_freely(head, bootstrap):
     parts = [f"algo/head={head}", f"algo/bootstrap={bootstrap}", "algo/average_reward=tracked"]
     sizes = ["algo.n_quantiles=5"] if head == "quantile" else []
     rainbow = [word for word in small("rainbow") if "n_atoms" not in word]
-    loop = loop_of(*rainbow, *parts, *sizes, "engine=cpu_graph")
-    advance(loop, 40)
-    loop.require_finite()
-    assert loop.metrics()["train/n_updates"] == 8
+    trainer = trainer_of(*rainbow, *parts, *sizes, "engine=cpu_graph")
+    advance(trainer, 40)
+    trainer.require_finite()
+    assert trainer.metrics()["train/n_updates"] == 8

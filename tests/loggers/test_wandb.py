@@ -16,6 +16,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 import rlexp
 from rlexp.cli.main import main
+from rlexp.commands.jobs import wandb_group
 from rlexp.loggers import wandb as output
 from tests.support import wandb_server
 from tests.support.running import QUIET, rows, small, train
@@ -161,6 +162,13 @@ def test_what_the_environment_says_of_a_run_is_used_and_outlasts_that_shell(monk
     rlexp.resume("run", "steps=220")
     seen = [(a.run.project, a.run.entity, a.run.run_group, a.run.display_name, [*a.run.tags]) for a in attempts("run")]
     assert seen == [("theirs", "team", "trials", "first try", ["a", "b", "c"])] * 2
+
+
+def test_a_sweep_leaves_its_runs_in_the_group_that_the_environment_names(monkeypatch):
+    config = {"algo": {"name": "sac"}, "env": {"id": "Pendulum-v1"}, "logger": {"wandb": {"group": None}}}
+    assert wandb_group(config, "tau-0.1") == ["logger.wandb.group='sac-Pendulum-v1-tau-0.1'"]
+    monkeypatch.setenv("WANDB_RUN_GROUP", "trials")
+    assert wandb_group(config, "tau-0.1") == []
 
 
 @pytest.mark.parametrize("is_moved", [False, True])

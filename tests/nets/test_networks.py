@@ -5,8 +5,8 @@ from gymnasium import spaces
 from torch import nn
 
 import rlexp
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
-from rlexp.core.task import Spaces
 from rlexp.nets import Architecture
 from rlexp.nets.distributions import Categorical, Gaussian
 from rlexp.nets.q_network import QNetwork, QTable

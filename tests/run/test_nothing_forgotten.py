@@ -13,32 +13,41 @@ import pytest
 import torch
 
 import rlexp
-from rlexp.agents import OffPolicyAgent
+from rlexp.agents import Agent, CloningAgent, OffPolicyAgent, OnPolicyAgent, PhasicAgent
+from rlexp.agents.policy import Policy
+from rlexp.agents.subgoals import HierarchicalPolicy
+from rlexp.agents.updater import Updater
+from rlexp.buffers import Rollout
 from rlexp.core.errors import Interrupted
+from rlexp.learners import Network
 from rlexp.run.callbacks import Callback
+from rlexp.run.timetable import Timetable
+from rlexp.run.trainer import AgentTrainer
 from tests.support.running import ALGOS, small
 from tests.support.stopping import LOGGED, part, stop_at
 
 SCRATCH = {
-    "_seen": "written by each act before it is read",
-    "_action": "written by each act before it is read",
-    "_greedy": "written by each act before it is read",
-    "_table": "an on-policy agent fills it from the rollout before each use",
-    "_store_table": "filled before each auxiliary phase",
-    "_programs": "their noise is drawn before each update",
-    "_actor": "noise that is held is in the agent's state_dict; the rest is drawn before each call",
-    "_actors": "captured on demand",
-    "_playing": "a hierarchical policy's subgoals in evaluation, which begins its episodes anew",
-    "_columns": "a rollout's rows beyond `filled` are stale",
-    "updater.halted": "cleared before each rollout's updates",
-    "_order": "cloning derives it from the seed and the epoch",
-    "_resumed": "says which of the two this is",
-    "_save_at": "by the clock",
-    "eval_seconds": "by the clock",
-    "_settings": "holds `out`",
-    "_clock": "by the clock",
+    (Agent, "_seen"): "written by each act before it is read",
+    (Agent, "_action"): "written by each act before it is read",
+    (Agent, "_selector"): "noise that is held is in the agent's state_dict; the rest is drawn before each call",
+    (OffPolicyAgent, "_greedy"): "written by each act before it is read",
+    (OnPolicyAgent, "_table"): "filled from the rollout before each use",
+    (PhasicAgent, "_store_table"): "filled before each auxiliary phase",
+    (Updater, "_programs"): "their noise is drawn before each update",
+    (Policy, "_selectors"): "captured on demand",
+    (HierarchicalPolicy, "_programs"): "captured on demand",
+    (HierarchicalPolicy, "_playing"): "its subgoals in evaluation, which begins its episodes anew",
+    (Network, "_last_split"): "views of the weights that it was last called with",
+    (Rollout, "_columns"): "its rows beyond `filled` are stale",
+    (CloningAgent, "_order"): "derived from the seed and the epoch",
+    (AgentTrainer, "has_begun"): "says which of the two this is",
+    (Timetable, "_save_at"): "by the clock",
+    (Timetable, "_clock"): "by the clock",
+    (Timetable, "_settings"): "holds `out`",
 }
-"""Names that may differ, with the reason. Add to it only what never outlives a step."""
+"""Attributes that may differ, by class, with the reason. Add to it only what never outlives a step."""
+
+SCRATCH_KEYS = {"updater.halted": "cleared before each rollout's updates", "eval_seconds": "by the clock"}
 
 
 class Snapshot(Callback):
@@ -51,10 +60,10 @@ class Snapshot(Callback):
 
 
 class ForgetfulAgent(OffPolicyAgent):
-    best_reward = 0.0
+    _order = 0.0  # a name that is exempt in another class
 
     def observe(self, step):
-        self.best_reward = max(self.best_reward, float(step.reward.max()))
+        self._order = max(self._order, float(step.reward.max()))
         super().observe(step)
 
 
@@ -71,11 +80,12 @@ def leaves(value, path, seen):
             yield from leaves(item, f"{path}[{index}]", seen)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if key not in SCRATCH:
+            if key not in SCRATCH_KEYS:
                 yield from leaves(item, f"{path}.{key}", seen)
     elif _has_state_of_ours(value) and id(value) not in seen:
         seen.add(id(value))
-        yield from leaves(vars(value), path, seen)
+        exempt = {name for kind, name in SCRATCH if isinstance(value, kind)}
+        yield from leaves({name: item for name, item in vars(value).items() if name not in exempt}, path, seen)
 
 
 def _has_state_of_ours(value):
@@ -91,7 +101,7 @@ def forgotten(*overrides):
     with pytest.raises(Interrupted):
         rlexp.resume("stopped")
     before, after = (
-        dict(leaves({name: vars(run)[name] for name in ("progress", "trainer", "timetable", "_episodes")}, "", set()))
+        dict(leaves({"trainer": run.trainer, "timetable": run.timetable, "episodes": run.rows.episodes}, "", set()))
         for run in Snapshot.runs
     )
     return sorted(path for path in before | after if before.get(path) != after.get(path))
@@ -113,4 +123,4 @@ def test_with_hindsight():
 
 def test_a_part_that_forgets_is_found(monkeypatch):
     monkeypatch.setattr("rlexp.agents.ForgetfulAgent", ForgetfulAgent, raising=False)
-    assert forgotten(*small("dqn"), "algo.agent=rlexp.agents.ForgetfulAgent") == [".trainer.agent.best_reward"]
+    assert forgotten(*small("dqn"), "algo.agent=rlexp.agents.ForgetfulAgent") == [".trainer.agent._order"]

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from rlexp.cli.main import main
-from rlexp.config.jobs import Origin
+from rlexp.commands.jobs import Origin
 from rlexp.study.launchers.ray_cluster import count_fitting
 from tests.support import real_slurm
 from tests.support.running import COMMAND, ROOT, command, same_weights, train

@@ -10,7 +10,7 @@ from scipy import stats
 
 from rlexp.cli.main import main
 from rlexp.core.text import UnreadableError
-from rlexp.study.report import writing
+from rlexp.study.report import static
 from rlexp.study.report.progress import read_progress
 from tests.study.reporting import report
 from tests.study.synthetic import write_run, write_seeds
@@ -22,7 +22,7 @@ FIVE = [100, 200, 300, 400, 9000]
 
 @pytest.fixture(autouse=True)
 def _no_figure_files(monkeypatch):
-    monkeypatch.setattr(writing, "save_figure", lambda figure, folder: None)
+    monkeypatch.setattr(static, "save_figure", lambda figure, folder: None)
 
 
 def groups(rows):

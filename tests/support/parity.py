@@ -8,7 +8,7 @@ import pytest
 
 from rlexp.engines import guarded
 from rlexp.engines.guards import audit
-from tests.support.parts import advance, learn_offline, loop_of, state_of
+from tests.support.parts import advance, state_of, trainer_of
 
 
 @contextmanager
@@ -29,12 +29,12 @@ def assert_same_updates(overrides, engine, device="cpu"):
     Two runs left to themselves part for good once a ReLU's input lies within rounding of 0, since the engines then
     disagree on one unit's gradient, and Adam makes a full step of that.
     """
-    eager, captured = (loop_of(*overrides, f"engine={name}", device=device) for name in ("eager", engine))
+    eager, captured = (trainer_of(*overrides, f"engine={name}", device=device) for name in ("eager", engine))
     start = state_of(eager)
     with auditing_every_run(1e-4):
         for turn in range(41):
-            for loop in (eager, captured):  # any updates on a data set come first
-                advance(loop, 1) if turn else learn_offline(loop, 40)
+            for trainer in (eager, captured):  # any updates on a data set come first
+                advance(trainer, min(turn, 1))
             assert captured.metrics() == pytest.approx(eager.metrics(), rel=1e-3, abs=2e-5)
             for name, values in eager.agent.updater.state.items():
                 captured.agent.updater.state[name].copy_(values)

@@ -1,4 +1,4 @@
-"""Building a run's parts from overrides, and driving them by hand."""
+"""Building a run's parts from overrides, and taking them through the loop a few steps at a time."""
 
 from contextlib import ExitStack
 
@@ -11,7 +11,9 @@ from rlexp.config.plans import make_plan
 from rlexp.config.saved import resolve
 from rlexp.core.progress import Progress
 from rlexp.core.transitions import ReplayBatch
-from rlexp.run.assembly import build_loop
+from rlexp.run import loop
+from rlexp.run.assembly import build_trainer
+from rlexp.run.clock import Clock
 from tests.support.running import QUIET
 
 
@@ -19,35 +21,52 @@ def plan_of(*overrides):
     return make_plan(resolve(compose(Library(), [*QUIET, "threads=1", *overrides]).config), "", "")
 
 
-def loop_of(*overrides, device="cpu"):
+def trainer_of(*overrides, device="cpu"):
     plan = plan_of(*overrides)
-    loop = build_loop(plan, Progress(plan.horizon), torch.device(device), ExitStack(), False)
-    loop.envs.reset()
-    return loop
+    trainer = build_trainer(plan, Progress(plan.horizon), torch.device(device), ExitStack(), False)
+    trainer.envs.reset()
+    trainer.has_begun = True
+    return trainer
 
 
-def learn_offline(loop, most_in_a_stage):
-    for stage in loop.agent.stages if not loop.agent.progress.offline_updates else ():
-        for _ in range(min(stage.updates, most_in_a_stage)):
-            stage.learn()
-            loop.agent.progress.offline_updates += 1
+class ShortRun:
+    """Stands in for the run: it counts, keeps the steps and says when to stop, and nothing ever falls due."""
+
+    callbacks = ()
+
+    def __init__(self, agent, count, after_step):
+        self.progress, self.clock, self.steps = agent.progress, Clock(0.0), []
+        self._collects, self._left, self.do_what_is_due = agent.collects, count, after_step
+
+    @property
+    def goes_on(self):
+        pretraining = self._collects and self.progress.offline_updates < self.progress.offline_total
+        return pretraining or self._left > 0
+
+    def count(self, step):
+        self.progress.steps, self._left = self.progress.steps + len(step.reward), self._left - 1
+        self.steps.append(step)
+
+    def count_offline_update(self, stage, first):
+        self.progress.offline_updates += 1
+        self._left -= not self._collects
+
+    def begin_rollout(self): ...
+
+    def end_rollout(self): ...
 
 
-def advance(loop, vector_steps):
-    """Step as the run does, and return the steps."""
-    agent, steps = loop.agent, []
-    learn_offline(loop, vector_steps)
-    for _ in range(vector_steps if agent.collects else 0):
-        steps.append(loop.envs.step(agent.act(loop.envs.obs)))
-        agent.progress.steps += loop.envs.n_envs
-        agent.observe(steps[-1])
-        if agent.rollout_complete:
-            agent.learn()
-    return steps
+def advance(trainer, count, after_step=lambda: None):
+    """Go through the loop for any pretraining and `count` vector steps, or cloning's updates. Returns the steps."""
+    run = ShortRun(trainer.agent, count, after_step)
+    loop.train(trainer, run)
+    return run.steps
 
 
-def state_of(loop):
-    return {name: value.detach().cpu().numpy().astype(np.float64) for name, value in loop.agent.updater.state.items()}
+def state_of(trainer):
+    return {
+        name: value.detach().cpu().numpy().astype(np.float64) for name, value in trainer.agent.updater.state.items()
+    }
 
 
 def replay_batch(reward, terminated=0.0, gamma=0.5, **columns):

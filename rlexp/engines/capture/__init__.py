@@ -1,1 +1,1 @@
-"""From a PyTorch function to an ONNX Runtime session: trace, lower, simplify, cache."""
+"""From a PyTorch function to a graph of simple operations: trace, lower and simplify."""

@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 Shape = tuple[int, ...]
+DType = np.dtype[Any]
 BOOL, FLOAT, INT = np.dtype(bool), np.dtype(np.float32), np.dtype(np.int64)
 
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from rlexp.core.arrays import to_host, write
+from rlexp.core.errors import some
 from rlexp.core.streams import GLOBAL_GENERATORS
 from rlexp.engines.guards.host_reads import without_needless_reads
 from rlexp.engines.guards.user_code import muted
@@ -90,12 +91,11 @@ class Audit:
         _restore(everything, saved)
         for name, array in given.items():
             inputs[name][...] = array
-        names = list(suspects)
-        return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3) if names else None
+        return some(suspects, 3) or None
 
     def _excess(self, before: Arrays, expected: Arrays, actual: Arrays) -> dict[str, float]:
         """The distance, for each section where it is more than rounding explains."""
-        excess = {}
+        excess: dict[str, float] = {}
         for entry, after in expected.items():
             change, after, found = _change(before, entry, after), after.ravel(), actual[entry].ravel()
             grain = 4 * float(np.finfo(after.dtype).eps) if after.dtype.kind == "f" else None

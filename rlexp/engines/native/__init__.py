@@ -5,6 +5,6 @@ a small update. Here a run of elementwise nodes is one loop, a change of layout 
 whole graph is one call.
 
 `schedule` and `convolutions` turn nodes into kernels, `placement` gives them memory, `loops` and `products` write
-each kernel in LLVM's language, and `machine` compiles and loads the whole. With several threads, `pieces` cuts up
-the large kernels and a `team` runs them.
+each kernel in LLVM's language, and `machine` compiles and loads the whole. With several threads, `splitting` cuts up
+the large kernels and a `thread_pool` runs them.
 """

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from rlexp.engines.native.ir import TYPES, Function, Vector, constant
+from rlexp.engines.llvm_ir import TYPES, Function, Vector, constant
 from rlexp.engines.native.values import DType, Kernel, Value, View, parts
 from rlexp.engines.operations import OPERATIONS
 

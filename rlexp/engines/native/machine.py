@@ -8,14 +8,14 @@ from itertools import count
 import numpy as np
 
 from rlexp.engines.capture.graph import Graph, Key
-from rlexp.engines.native import team
-from rlexp.engines.native.ir import Function
+from rlexp.engines.llvm_ir import Function
+from rlexp.engines.native import thread_pool
 from rlexp.engines.native.llvm import load
 from rlexp.engines.native.loops import write_loop
-from rlexp.engines.native.pieces import pieces, prerequisites
 from rlexp.engines.native.placement import place
 from rlexp.engines.native.products import write_product, write_transpose
 from rlexp.engines.native.schedule import Schedule
+from rlexp.engines.native.splitting import prerequisites, split_kernel
 from rlexp.engines.native.values import Kernel
 
 _WRITERS = {"product": write_product, "products": write_product, "transpose": write_transpose}
@@ -59,19 +59,19 @@ class MachineCode:
     repeat: Callable[[int, bytes, int], None] | None = None
     """Given a count, a list of copies, and its length: before each run, copy the next row of each.
     A copy is three int64: where to, where its rows begin, and the bytes in one.
-    A team has none, since its runs dwarf a call."""
+    A thread pool has none, since its runs dwarf a call."""
 
     def __init__(
         self, graph: Graph, memory: Mapping[Key, np.ndarray], outputs: Mapping[Key, np.ndarray], threads: int
     ) -> None:
         whole = place(Schedule(graph, memory), outputs)  # they keep all the memory alive
-        cut = [pieces(kernel, threads if team.AVAILABLE else 1) for kernel in whole]
+        cut = [split_kernel(kernel, threads if thread_pool.AVAILABLE else 1) for kernel in whole]
         homes = [thread for bands in cut for thread in range(len(bands))]
         if any(homes):
             bands = [piece for bands in cut for piece in bands]
             alone = cache(partial(_Alone, whole))  # compiled when first needed
             loader, needs = load(_module(bands, True)), prerequisites(bands)
-            self.run = team.Team(loader, _table(bands), needs, homes, bands, lambda: alone().run()).run
+            self.run = thread_pool.ThreadPool(loader, _table(bands), needs, homes, bands, lambda: alone().run()).run
         else:
             self._alone = _Alone(whole)
             self.run, self.repeat = self._alone.run, self._alone.repeat
@@ -92,7 +92,7 @@ def _table(kernels: list[Kernel]) -> np.ndarray:
 
 
 def _module(kernels: list[Kernel], shared: bool) -> str:
-    """`run` calls every kernel. For a team there is `run_one` instead, which calls the kernel of a given number.
+    """`run` calls every kernel. For a thread pool there is `run_one` instead, which calls the kernel of a given number.
 
     Kernels that differ only in where their data lie share a function.
     """
@@ -112,6 +112,6 @@ def _module(kernels: list[Kernel], shared: bool) -> str:
         main.lines.append(f"call void {name}({arguments})")
         main.lines += ["br label %end"] if shared else []
     main.lines += ["end:"] if shared else []
-    entry = f"@run_one{main.text('i64 %number')}{team.WORK}" if shared else f"@run{main.text()}{_REPEAT}"
+    entry = f"@run_one{main.text('i64 %number')}{thread_pool.WORK}" if shared else f"@run{main.text()}{_REPEAT}"
     definitions = [f"define internal void {name}{text}" for text, name in names.items()]
     return "\n".join([*sorted(main.declarations), *definitions, f"define void {entry}"])

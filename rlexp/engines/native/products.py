@@ -2,8 +2,8 @@
 
 from typing import cast
 
+from rlexp.engines.llvm_ir import TYPES, Axis, Function, Vector, constant
 from rlexp.engines.native import llvm
-from rlexp.engines.native.ir import TYPES, Axis, Function, Vector, constant
 from rlexp.engines.native.values import Kernel, Value, View
 
 _BLOCK = 8

@@ -9,8 +9,8 @@ import numpy as np
 
 from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.capture.nodes import BOOL, INT, Node, Shape
+from rlexp.engines.llvm_ir import TYPES
 from rlexp.engines.native import convolutions, values
-from rlexp.engines.native.ir import TYPES
 from rlexp.engines.native.values import Buffer, Formula, Kernel, Value, View, broadcast, dense, literal
 from rlexp.engines.operations import OPERATIONS
 

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rlexp.engines.capture.nodes import Shape
-
-DType = np.dtype[Any]
+from rlexp.engines.capture.nodes import DType, Shape
 
 
 @dataclass(eq=False)

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from rlexp.core.checks import Positive, PositiveCount, PositiveFraction
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.schedules import Rate
 from rlexp.core.streams import Noise
-from rlexp.core.task import Spaces
 from rlexp.core.transitions import ReplayBatch
 from rlexp.learners.dqn.average_reward import AverageReward
 from rlexp.learners.dqn.bootstraps import Bootstrap, QDifference, Values

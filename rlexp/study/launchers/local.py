@@ -13,7 +13,7 @@ from typing import Any
 from rlexp.core.errors import RequestError
 from rlexp.study.launchers.task import Ended, Launcher, Task
 
-_PRELOADED = ["rlexp.run.launch", "rlexp.engines.cpu_graph", "rlexp.config.plans", "rlexp.config.runs"]
+_PRELOADED = ["rlexp.run.launch", "rlexp.engines.cpu_graph", "rlexp.config.plans", "rlexp.commands.jobs"]
 
 
 def start_importing() -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 from rlexp.core.checks import PositiveCount
 from rlexp.core.errors import RequestError
+from rlexp.core.imports import import_extra
 from rlexp.study.launchers.task import Ended, Launcher, Task
 
 _PRE_EMPTED = 128 + signal.SIGTERM
@@ -29,11 +30,7 @@ class Ray(Launcher):
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         if os.environ["RAY_USAGE_STATS_ENABLED"] == "0":  # Ray would otherwise report that reporting is off
             os.environ.setdefault("RAY_USAGE_STATS_REPORT_URL", "nowhere")
-        try:
-            import ray
-        except ImportError:
-            raise RequestError('Ray is in the cluster extra: pip install ".[cluster]" in a clone of rlexp.') from None
-        self._ray: Any = ray
+        self._ray = ray = import_extra("ray", "cluster")
         try:
             # A worker does one job, so that no job meets another's state.
             self._execute = self._ray.remote(**self._remote, max_calls=1)(_execute)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.errors import RequestError
+from rlexp.core.imports import import_extra
 from rlexp.study.launchers.local import Slots
 from rlexp.study.launchers.requeueing import STOP_FILE, Requeueable
 from rlexp.study.launchers.slurm_queue import COMPLETED, FOLDER, FORGOTTEN, SlurmQueue
@@ -39,12 +40,7 @@ class Submitit(Launcher):
         self._result_due: dict[Task, float] = {}
 
     def open(self, root: Path, jobs: int) -> None:
-        try:
-            import submitit
-        except ImportError:
-            raise RequestError(
-                'submitit is in the cluster extra: pip install ".[cluster]" in a clone of rlexp.'
-            ) from None
+        submitit = self._submitit = import_extra("submitit", "cluster")
         if self._on_slurm and shutil.which("sbatch") is None:
             raise RequestError("There is no sbatch here. Run this on a Slurm login node, or use submitit_local.")
         parameters = self._parameters | ({"array_parallelism": self._array_parallelism} if self._on_slurm else {})
@@ -63,22 +59,18 @@ class Submitit(Launcher):
         self._queue, self._machine = SlurmQueue(root), None if self._on_slurm else Slots(jobs)
 
     def take_up(self, tasks: Sequence[Task]) -> list[Task]:
-        import submitit
-
         earlier = self._queue.unfinished(tasks)
-        self._running |= {task: submitit.SlurmJob(self._folder, id_) for task, id_ in earlier.items()}
+        self._running |= {task: self._submitit.SlurmJob(self._folder, id_) for task, id_ in earlier.items()}
         return list(earlier)
 
     def start(self, tasks: Sequence[Task]) -> None:
-        import submitit
-
         for task in tasks:
             (task.folder / STOP_FILE).unlink(missing_ok=True)
         calls = [Requeueable(task, self._machine.take(task) if self._machine else {}) for task in tasks]
         try:
             with self._executor.batch():
                 jobs = [self._executor.submit(call) for call in calls]
-        except submitit.core.utils.FailedJobError as error:
+        except self._submitit.core.utils.FailedJobError as error:
             raise RequestError(f"Slurm refused the jobs: {error} Check the hydra.launcher keys.") from error
         self._running |= zip(tasks, jobs, strict=True)
         if self._on_slurm:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RequestError, some
 from rlexp.study.report.groups import Group, form_groups
 from rlexp.study.report.metrics import Metrics, choose_metrics, columns_needed
 from rlexp.study.report.options import Options, by_environment
@@ -17,7 +17,7 @@ from rlexp.study.report.progress import SECONDS, STEPS
 from rlexp.study.report.runs import LeftOut, Run, read_runs
 from rlexp.study.report.scales import Normalisation, Scale, normalise
 from rlexp.study.report.settings import Baselines
-from rlexp.study.report.wording import printable, some
+from rlexp.study.report.wording import printable
 from rlexp.study.statistics import Estimate, first_reached, iqm_estimate, probability_of_improvement
 
 LEADERS = 8

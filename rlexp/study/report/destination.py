@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RequestError, os_errors_as
 from rlexp.core.files import PARTIAL_SUFFIX, write_json
 
 
@@ -46,17 +46,16 @@ class Destination:
     def staged(self) -> Iterator["Destination"]:
         """Yield a hidden place to write to. Its files move into place only when all of them can."""
         scratch = self.page.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
-        try:
-            draft = Destination(scratch / self.page.name)
-            draft.figures.mkdir(parents=True)
-            yield draft
-            self._take_over(draft)
-        except OSError as error:
-            raise RequestError(
-                f"Cannot write the report in {self.page.parent}: {error.strerror}. Choose another place with out=."
-            ) from error
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        with os_errors_as(
+            RequestError, f"Cannot write the report in {scratch.parent}", "Choose another place with out=."
+        ):
+            try:
+                draft = Destination(scratch / self.page.name)
+                draft.figures.mkdir(parents=True)
+                yield draft
+                self._take_over(draft)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
 
     def _files(self) -> list[Path]:
         figures = sorted(self.figures.iterdir()) if self.figures.is_dir() else []

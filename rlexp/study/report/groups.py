@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from rlexp.core.errors import RequestError, suggest
+from rlexp.core.errors import RequestError, some, suggest
 from rlexp.study.report.runs import LeftOut, Run
 from rlexp.study.report.settings import (
     ALGO,
@@ -18,7 +18,7 @@ from rlexp.study.report.settings import (
     short_value,
     typed_keys,
 )
-from rlexp.study.report.wording import printable, some
+from rlexp.study.report.wording import printable
 
 _ALIASES = {"algo": ALGO, "env": ENV}
 

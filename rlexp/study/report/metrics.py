@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlexp.core.checks import is_number
-from rlexp.core.errors import RequestError, suggest
+from rlexp.core.errors import RequestError, some, suggest
 from rlexp.study.report.options import Options
 from rlexp.study.report.progress import SECONDS, STEPS
 from rlexp.study.report.runs import Run
-from rlexp.study.report.wording import printable, some
+from rlexp.study.report.wording import printable
 
 TEST, EVALUATION, TRAINING = "test/mean_reward", "eval/mean_reward", "rollout/ep_rew_mean"
 _RETURNS = {

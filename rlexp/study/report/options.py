@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from rlexp.core.errors import RequestError, suggest
-from rlexp.study.report.wording import some
+from rlexp.core.errors import RequestError, some, suggest
 
 Value = TypeVar("Value")
 

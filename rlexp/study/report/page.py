@@ -7,13 +7,14 @@ from importlib import resources
 
 from plotly.offline import get_plotlyjs
 
+from rlexp.core.errors import some
 from rlexp.core.version import VERSION
 from rlexp.study.report import interactive, tables
 from rlexp.study.report.comparison import LEADERS, Comparison, Table
 from rlexp.study.report.figures import Figure, Style
 from rlexp.study.report.groups import differing_keys
 from rlexp.study.report.settings import ALGO, short_key, short_value
-from rlexp.study.report.wording import interval, number, printable, some
+from rlexp.study.report.wording import interval, number, printable
 
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 _METHOD = (
@@ -23,11 +24,11 @@ _METHOD = (
 )
 
 
-def page(comparison: Comparison, cautions: list[str], overall: list[Figure], by_env: list[Figure]) -> str:
+def page(comparison: Comparison, warnings: list[str], overall: list[Figure], by_env: list[Figure]) -> str:
     title = f"Report on {printable(some(comparison.roots))}"
     body = [f"<h1>{escape(title)}</h1>", _note(tables.overview(comparison))]
-    if cautions:
-        body.append(f'<ul class="cautions">{"".join(f"<li>{escape(caution)}</li>" for caution in cautions)}</ul>')
+    if warnings:
+        body.append(f'<ul class="warnings">{"".join(f"<li>{escape(warning)}</li>" for warning in warnings)}</ul>')
     if overall:
         main = comparison.tables[0]
         body += [f"<h2>{escape(tables.heading(comparison, main))}</h2>", _results(comparison, main), _note(_METHOD)]
@@ -36,11 +37,8 @@ def page(comparison: Comparison, cautions: list[str], overall: list[Figure], by_
         body += ["<h2>Each environment</h2>", "" if overall else _note(_METHOD)]
         for table in comparison.environments:
             content = _results(comparison, table) + _chances(table, "h4")
-            body.append(
-                _details(
-                    tables.heading(comparison, table), content, opened=not overall or len(comparison.environments) <= 4
-                )
-            )
+            opened = not overall or len(comparison.environments) <= 4
+            body.append(_details(tables.heading(comparison, table), content, opened))
         body.append(_figures(by_env))
     if comparison.left_out:
         rows = [[printable(cell) for cell in (e.folder, e.state, e.reason)] for e in comparison.left_out]

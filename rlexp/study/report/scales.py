@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RequestError, some
 from rlexp.study.report.metrics import Metrics
 from rlexp.study.report.options import by_environment
 from rlexp.study.report.progress import STEPS
 from rlexp.study.report.runs import Run
-from rlexp.study.report.wording import printable, some
+from rlexp.study.report.wording import printable
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from rlexp.study.report.figures import Figure, Panel, Series, elided
 
-FORMATS = ("pdf", "png")
 _DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 _INCHES_PER_LETTER = 0.072
 _STYLE: dict[Any, Any] = {
@@ -123,14 +122,8 @@ def _draw_points(axes: Axes, series: Series, sideways: bool) -> None:
     ends = np.column_stack([series.low, series.high, gaps]).ravel()
     many = len(series.x) > 8
     plot(np.repeat(series.x, 3), ends, linewidth=0.8 if many else 2.2, solid_capstyle="butt", alpha=0.5 if many else 1)
-    plot(
-        series.x,
-        series.y,
-        linestyle="-" if series.joined else "",
-        linewidth=1.2,
-        marker="o",
-        markersize=4 if many else 6,
-    )
+    line = "-" if series.joined else ""
+    plot(series.x, series.y, linestyle=line, linewidth=1.2, marker="o", markersize=4 if many else 6)
 
 
 def _crowded(panel: Panel) -> bool:

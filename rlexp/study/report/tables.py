@@ -65,7 +65,7 @@ def overview(comparison: Comparison) -> str:
     )
 
 
-def terminal_text(comparison: Comparison, cautions: list[str]) -> str:
+def terminal_text(comparison: Comparison, warnings: list[str]) -> str:
     lines = [overview(comparison)]
     for table in comparison.tables[:_MOST_TABLES]:
         lines += ["", heading(comparison, table), *_aligned(cells(table)[: _MOST_ROWS + 1])]
@@ -77,8 +77,8 @@ def terminal_text(comparison: Comparison, cautions: list[str]) -> str:
         for (state, reason), alike in groupby(comparison.left_out[:_MOST_ROWS], lambda e: (e.state, e.reason)):
             lines += [*(printable(f"  {entry.folder}") for entry in alike), printable(f"    {state}: {reason}")]
         lines += _more(len(comparison.left_out) - _MOST_ROWS, "run")
-    if cautions:
-        lines += ["", *(f"Warning: {caution}" for caution in cautions)]
+    if warnings:
+        lines += ["", *(f"Warning: {warning}" for warning in warnings)]
     return "\n".join(lines)
 
 
@@ -106,14 +106,8 @@ def csv_text(comparison: Comparison) -> str:
         for row in table.rows:
             values: list[object] = ["pooled" if table.normalisation else table.title, row.group.number, row.group.label]
             values += [f"{'normalised ' * bool(table.normalisation)}{printable(comparison.metrics.score_name)}"]
-            values += [
-                min(row.seeds),
-                sum(map(len, row.strata)),
-                row.left_out,
-                row.iqm.value,
-                row.iqm.low,
-                row.iqm.high,
-            ]
+            values += [min(row.seeds), sum(map(len, row.strata)), row.left_out]
+            values += [row.iqm.value, row.iqm.low, row.iqm.high]
             chance = table.beats.get((table.rows[0], row))
             values += [chance.value, chance.low, chance.high] if chance else [""] * 3
             if reaching := row.reaching:

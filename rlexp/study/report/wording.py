@@ -32,8 +32,3 @@ def interval(estimate: Estimate, probability: bool = False) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def some(items: Iterable[object], most: int = 4, separator: str = ", ") -> str:
-    texts = list(dict.fromkeys(map(str, items)))
-    return separator.join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

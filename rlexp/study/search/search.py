@@ -12,9 +12,9 @@ from optuna.trial import TrialState
 
 from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.errors import RequestError, RunError
-from rlexp.study.board import Board
 from rlexp.study.dispatch import Dispatcher, Outcome
 from rlexp.study.launchers import Launcher, Task
+from rlexp.study.progress_display import ProgressDisplay
 from rlexp.study.search.space import Dimension, overrides, small_grid
 from rlexp.study.search.trial import MARKS, Trial
 
@@ -85,9 +85,9 @@ class Search:
         return {name: len(self._trials(state)) for name, state in (names | {"running": TrialState.RUNNING}).items()}
 
     def explore(self, launcher: Launcher) -> None:
-        board = Board(self._settings.trials, "trials", self._settings.seeds)
-        board.done = len(self._trials()) - self.counts()["running"]
-        with Dispatcher(launcher, self._root, board) as dispatcher:
+        display = ProgressDisplay(self._settings.trials, "trials", self._settings.seeds)
+        display.done = len(self._trials()) - self.counts()["running"]
+        with Dispatcher(launcher, self._root, display) as dispatcher:
             for stopped in self._trials(TrialState.RUNNING):
                 if stopped.user_attrs.get("owner") == self._owner:
                     self._begin(optuna.Trial(self.study, stopped._trial_id), dispatcher, stopped.intermediate_values)
@@ -141,9 +141,9 @@ class Search:
         self.study.tell(trial.optuna, fmean(trial.scores.values()) if state is TrialState.COMPLETE else None, state)
         self._active.remove(trial)
         dispatcher.stop(trial.tasks)
-        dispatcher.board.done += 1
+        dispatcher.display.done += 1
         message = f"Trial {trial.optuna.number} ({' '.join(trial.overrides)}) {text}"
-        dispatcher.board.say(message, error=state is TrialState.FAIL)
+        dispatcher.display.say(message, error=state is TrialState.FAIL)
 
     def winner(self) -> tuple[int, float, list[str]]:
         """Its number, its score, and its overrides."""
@@ -162,13 +162,13 @@ class Search:
             for name, folder, changes in (("best", f"trial-{number:04d}", words), ("start", "start", []))
         }
         scores: dict[Task, float | None] = {}
-        with Dispatcher(launcher, self._root, Board(2 * len(seeds), "runs")) as dispatcher:
+        with Dispatcher(launcher, self._root, ProgressDisplay(2 * len(seeds), "runs")) as dispatcher:
             dispatcher.submit(task for tasks in groups.values() for task in tasks)
             while dispatcher.load:
                 for task, status, error, scores[task] in dispatcher.step():
-                    dispatcher.board.done += 1
+                    dispatcher.display.done += 1
                     if error:
-                        dispatcher.board.say(f"{task.name} {status}: {error}", error=True)
+                        dispatcher.display.say(f"{task.name} {status}: {error}", error=True)
         return {name: [scores[task] for task in tasks] for name, tasks in groups.items()}
 
 

@@ -29,9 +29,8 @@ class Trial:
         before = len(self.reported)
         earlier: list[float] = []
         for number, task in enumerate(self.tasks):
-            for mark, value in (
-                self._evaluations(task).items() if number >= max(self.reported, default=0) // MARKS else ()
-            ):
+            is_current = number >= max(self.reported, default=0) // MARKS
+            for mark, value in self._evaluations(task).items() if is_current else ():
                 if (step := number * MARKS + mark) not in self.reported:
                     self.reported.add(step)
                     self.optuna.report(fmean([*earlier, value]), step)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from rlexp.core.errors import suggest
+from rlexp.core.errors import some, suggest
 from rlexp.core.text import UnreadableError
 from rlexp.tasks.trading.cells import is_blank
 from rlexp.tasks.trading.table import NUMBER, key
@@ -41,7 +41,7 @@ def read_quotes(
     if doubtful and not chosen:
         raise UnreadableError(f"has no Close column, and {doubtful[0]} may not be an asset of its own; {_REMEDY}")
     if features or ticker or not used:
-        raise UnreadableError(f"has no Close column among {listed(list(table))}; {_REMEDY}")
+        raise UnreadableError(f"has no Close column among {some(table, 20)}; {_REMEDY}")
     if others := [name for name in table if key(name) == key(date) != "" and not table[name].equals(table[date])]:
         raise UnreadableError(f"has other dates under {others[0]} than under {date}; keep one column of dates")
     quotes = pd.concat(pd.DataFrame({0: table[name], "date": dates, "asset": name}) for name in used)
@@ -52,11 +52,9 @@ def _column(names: list[str], given: str | None, option: str, usual: Sequence[st
     """The heading that the option names, or else the first usual one, or else none."""
     found = [name for wanted in ([key(given)] if given else usual) for name in names if key(name) == wanted]
     if given and not found:
-        raise UnreadableError(f"has no {given} for env.kwargs.{option}.{suggest(given, names)} It has {listed(names)}")
+        raise UnreadableError(
+            f"has no {given} for env.kwargs.{option}.{suggest(given, names)} It has {some(names, 20)}"
+        )
     if given not in found and found[1:] and key(found[0]) == key(found[1]):
         raise UnreadableError(f"has both {found[0]} and {found[1]}; {'name one in full' if given else _REMEDY}")
     return given if given and given in found else next(iter(found), "")
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:20]) + f" and {len(names) - 20:,} more" * (len(names) > 20)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from rlexp.core.errors import RequestError, suggest
+from rlexp.core.errors import RequestError, some, suggest
 from rlexp.core.text import UnreadableError
 from rlexp.tasks.trading.cells import is_blank, read_dates, read_numbers, refuse
-from rlexp.tasks.trading.columns import listed, read_quotes
+from rlexp.tasks.trading.columns import read_quotes
 from rlexp.tasks.trading.table import key, read_table
 
 
@@ -49,7 +49,7 @@ def _parsed(data: bytes, name: str, reading: Reading) -> pd.DataFrame:
     known = sorted(set(quotes.asset), key=lambda asset: (asset.casefold(), asset))  # the same for any order in the file
     assets = list(dict.fromkeys(reading.assets)) or known
     for asset in sorted(set(assets) - set(known)):
-        raise UnreadableError(f"has no {asset} for env.kwargs.assets.{suggest(asset, known)} It has {listed(known)}")
+        raise UnreadableError(f"has no {asset} for env.kwargs.assets.{suggest(asset, known)} It has {some(known, 20)}")
     spelled = quotes.date.drop_duplicates()
     when = quotes.date.map(read_dates(spelled, reading.day_first, reading.year_first).set_axis(spelled))
     last = reading.last_date + timedelta(days=1, microseconds=-1) * (reading.last_date.time() == time())
@@ -71,6 +71,6 @@ def _parsed(data: bytes, name: str, reading: Reading) -> pd.DataFrame:
     unused = ", ".join(column for column in table if column not in used and (key(column) or table[column].any()))
     logging.getLogger(__name__).info(
         f"{name}: {len(prices):,} dates from {prices.index[0]:%Y-%m-%d} to {prices.index[-1]:%Y-%m-%d}, with prices of "
-        f"{listed(assets)}. Columns read: {listed(used)}. Not read: {unused or 'none'}."
+        f"{some(assets, 20)}. Columns read: {some(used, 20)}. Not read: {unused or 'none'}."
     )
     return prices

@@ -1,0 +1,99 @@
+"""A policy network's forward pass, on an engine."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+
+from rlexp.core.actions import ActionCodec
+from rlexp.core.env_spaces import Spaces
+from rlexp.core.normalizer import ObservationNormalizer
+from rlexp.engines import Engine, Tensors
+from rlexp.learners import Network, State
+
+
+class ActionSelector:
+    """Chooses actions for `n_envs` rows of observations, with whatever weights the state holds now."""
+
+    def __init__(
+        self,
+        network: Network,
+        state: State,
+        engine: Engine,
+        spaces: Spaces,
+        n_envs: int,
+        explore: bool,
+        evaluating: bool = False,
+    ) -> None:
+        """When `evaluating`, a module that changes its buffers or weights as it acts does so in vain."""
+        self._noise = network.module.exploration_noise(n_envs) if explore else None
+        self.holds_noise: bool = self._noise is not None and network.module.holds_noise
+
+        def act(state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+            state = network.spare(state) if evaluating else state
+            with torch.no_grad():
+                if "noise" in inputs:
+                    return {}, {"action": network.eval.explore(state, inputs["obs"], inputs["noise"])}
+                return {}, {"action": network.eval(state, inputs["obs"])}
+
+        inputs = {"obs": spaces.observation.rows(n_envs)} | ({"noise": self._noise.zeros()} if self._noise else {})
+        label = "the policy in evaluation" if evaluating else "the policy"
+        self._program = engine.compile(label, act, state, inputs, light=True)
+        self._obs = self._program.inputs["obs"]
+        self.noise = self._program.inputs.get("noise", np.zeros(0, np.float32))
+
+    def redraw(self, rng: np.random.Generator) -> None:
+        if self._noise is not None:
+            self._noise.draw(rng, self.noise)
+
+    def __call__(self, obs: np.ndarray) -> np.ndarray:
+        self._obs[...] = obs
+        return self._program.run()["action"].copy()
+
+
+class Policy:
+    """From raw observations to the environment's own actions."""
+
+    def __init__(
+        self, network: Network, state: State, engine: Engine, spaces: Spaces, normalizer: ObservationNormalizer | None
+    ) -> None:
+        self.network, self.state, self.spaces, self.normalizer = network, state, spaces, normalizer
+        self._engine = engine
+        engine.roots.append(network)
+        self._selectors: dict[tuple[int, bool], ActionSelector] = {}
+
+    def __call__(self, observation: object) -> object:
+        """The deterministic action for one observation."""
+        rows = self.spaces.observation.rows(1)
+        self.spaces.observation.encode(observation, rows[0])
+        return self.spaces.action.decode(self.act(rows)[0])
+
+    def begin_episodes(self, n_envs: int, indices: Iterable[int]) -> None:
+        """These rows of the next `act` open an episode. It matters to a policy with a memory."""
+
+    def reset(self) -> None:
+        """The next call opens an episode."""
+        self.begin_episodes(1, [0])
+
+    def prepare(self, n_envs: int, explore: bool = False) -> None:
+        """Capture now what `act` will need for this many rows."""
+        self.selector(n_envs, explore)
+
+    def selector(self, n_envs: int, explore: bool) -> ActionSelector:
+        if (n_envs, explore) not in self._selectors:
+            self._selectors[n_envs, explore] = ActionSelector(
+                self.network, self.state, self._engine, self.spaces, n_envs, explore, evaluating=True
+            )
+        return self._selectors[n_envs, explore]
+
+    def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Action rows in the environment's units, not yet clipped. With `rng` they are sampled."""
+        selector = self.selector(len(rows), rng is not None)
+        if rng is not None:
+            selector.redraw(rng)
+        chosen = selector(rows if self.normalizer is None else self.normalizer(rows))
+        return in_env_units(chosen, self.network, self.spaces.action)
+
+
+def in_env_units(rows: np.ndarray, network: Network, codec: ActionCodec) -> np.ndarray:
+    return codec.stretch(rows) if network.module.squashed else rows

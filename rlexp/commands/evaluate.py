@@ -1,0 +1,95 @@
+"""Scoring a saved policy."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from rlexp.config.playing import playing_options, run_folder_of
+from rlexp.core.checks import Count, PositiveCount
+from rlexp.core.errors import BadEnvValueError, RequestError, RunError, os_errors_as
+from rlexp.core.files import write_json
+from rlexp.envs import EnvRecipe
+from rlexp.envs.runner import Env
+from rlexp.loggers.terminal import Terminal
+from rlexp.run import folder as files
+from rlexp.run.evaluation import Evaluator, scores
+from rlexp.run.messages import Messages
+from rlexp.run.policy_file import PolicyFile, locate_policy
+from rlexp.run.setting_warnings import point_out_pitfalls
+
+
+@dataclass(frozen=True)
+class Options:
+    env: EnvRecipe
+    episodes: PositiveCount = 100
+    seed: Count = 0
+    deterministic: bool = True
+    n_envs: PositiveCount = 1
+    test: bool = False
+    max_episode_steps: PositiveCount | None = None
+    render: bool = False
+    video: bool | str = False
+    out: str | None = None
+    trust: bool = False
+
+    command = "eval"
+
+
+class Evaluation(NamedTuple):
+    policy: Path
+    steps: object  # that it was trained for, if its file says
+    options: Options
+    scores: dict[str, float]
+    video: Path | None
+
+
+def evaluate(location: str, words: Sequence[str], config_dirs: Sequence[str]) -> Evaluation:
+    saved = PolicyFile.read(path := locate_policy(location))
+    options: Options = playing_options(Options, saved, path, words, config_dirs)
+    video = _video_path(options, run_folder_of(path) or path.parent, path)
+    out = None if options.out is None else files.require_new_file(Path(options.out))
+    with Messages(Terminal(0, verbose=1)):
+        policy = saved.build(options.trust)
+        evaluator = Evaluator(
+            options.env,
+            policy.spaces,
+            n_envs=min(options.n_envs, options.episodes),
+            deterministic=options.deterministic,
+            max_episode_steps=options.max_episode_steps,
+            render=options.render,
+            video=video is not None,
+        )
+        with closing(evaluator):
+            point_out_pitfalls(evaluator.pitfalls)
+            try:
+                episodes = evaluator.play(
+                    policy, options.episodes, options.seed, "test" if options.test else "eval", video
+                )
+            except BadEnvValueError as error:
+                raise RunError(f"In evaluation, {error}. Mend the environment or its wrappers.") from error
+    result = scores(episodes)
+    if out is not None:
+        with os_errors_as(RunError, f"Cannot write {out}", "Choose another out."):
+            write_json(out, result | {"returns": [episode.reward for episode in episodes]})
+    return Evaluation(path, saved.about.get("steps"), options, result, video)
+
+
+def saved_env(location: str | Path, words: Sequence[str], trust: bool, render_mode: str | None) -> Env:
+    """The environment that a policy was evaluated in, but for what the words change."""
+    if others := [word for word in words if not re.match(r"[+~]*env[.=]", word)]:
+        raise RequestError(f"load_env takes env and env.* keys, unlike {others[0]}. Pass render_mode= by name.")
+    saved = PolicyFile.read(path := locate_policy(location))
+    options = playing_options(Options, saved, path, [*words, f"trust={trust}"])
+    env = options.env.make(render_mode)
+    point_out_pitfalls(options.env.pitfalls(env))
+    return env
+
+
+def _video_path(options: Options, folder: Path, policy: Path) -> Path | None:
+    if isinstance(options.video, str):
+        return files.require_new_file(Path(options.video))
+    return folder / "videos" / f"{policy.stem}-seed{options.seed}-{secrets.token_hex(2)}.mp4" if options.video else None

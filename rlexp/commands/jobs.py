@@ -1,0 +1,130 @@
+"""What sweeps and searches share: where their jobs come from, how they are launched, and how each one runs."""
+
+import contextlib
+import os
+import shlex
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from rlexp.commands.resume import resume
+from rlexp.commands.train import train
+from rlexp.config.composition import Composed, compose
+from rlexp.config.construct import Keys
+from rlexp.config.library import Config, Library
+from rlexp.config.merging import overridden
+from rlexp.config.overrides import is_about_launching, quoted
+from rlexp.config.request import Request
+from rlexp.config.saved import resolve
+from rlexp.core.checks import whole
+from rlexp.core.errors import RequestError
+from rlexp.run import folder as files
+from rlexp.study.launchers import Launcher, Local, Task
+from rlexp.study.launchers.local import count_cores
+from rlexp.study.launchers.slurm_queue import SlurmQueue
+
+
+@dataclass(frozen=True)
+class Origin:
+    """As `sweep.json` and `search.json` hold it, so that a job can be started from anywhere, at any later time."""
+
+    command: str
+    file: str | None
+    config_dirs: list[str]
+    working_folder: str
+    launcher: Config
+    at_once: Any  # the key `jobs`
+
+    @classmethod
+    def of(cls, request: Request, composed: Composed) -> Self:
+        folders = [source.path for source in request.library.sources[:-1]]
+        file, hydra = str(request.file.absolute()) if request.file else None, composed.hydra
+        return cls(request.command, file, folders, os.getcwd(), hydra.get("launcher") or {}, hydra["jobs"])
+
+    @classmethod
+    def read(cls, saved: Config, request: Request) -> Self:
+        """With the changes to launching that `request` asks for. Folders that are gone give way to the present ones."""
+        try:
+            origin = cls(**{name: saved[name] for name in cls.__dataclass_fields__})
+        except KeyError as error:
+            raise RequestError(f"Its record is damaged: it lacks {error}. Resume its runs by their folders.") from None
+        present = [source.path for source in request.library.sources[:-1]]
+        folders = [folder for folder in dict.fromkeys([*origin.config_dirs, *present]) if os.path.isdir(folder)]
+        config = {"jobs": origin.at_once, "hydra": {"launcher": origin.launcher}}
+        words = list(filter(is_about_launching, request.words))
+        chosen = [word for word in words if word.lstrip("+~").startswith("hydra/launcher=")]
+        if chosen:
+            config["hydra"] = compose(Library(folders), chosen[-1:], complete=False).hydra
+            config["jobs"] = origin.at_once if config["hydra"]["jobs"] == 1 else config["hydra"]["jobs"]
+        overridden(config, [word for word in words if word not in chosen])
+        working_folder = origin.working_folder if os.path.isdir(origin.working_folder) else os.getcwd()
+        changes = {"launcher": config["hydra"]["launcher"], "at_once": config["jobs"], "working_folder": working_folder}
+        return replace(origin, config_dirs=folders, **changes)
+
+    def request(self, words: Sequence[str]) -> Request:
+        command = shlex.join(["rlexp", *filter(None, [self.file]), *words])
+        return Request(Library(self.config_dirs), list(words), Path(self.file) if self.file else None, command)
+
+    def task(self, root: Path, name: str, words: Sequence[str], config: Config, changes: Sequence[str] | None) -> Task:
+        """With `changes`, a run that has begun goes on from its own config; without, it must still match `words`."""
+        folder = root.absolute() / name
+        work, names_gpu = partial(_run_job, self, folder, words, changes), str(config.get("device")).startswith("cuda")
+        overrides = [*words, *(changes or [])]
+        return Task(name, folder, Path(self.working_folder), steps_of(config), work, overrides, names_gpu)
+
+    @contextlib.contextmanager
+    def launching(self, root: Path, tasks: Iterable[Task] = ()) -> Iterator[Launcher]:
+        """`tasks` are those that it will be given, as far as they are known."""
+        config = resolve({"hydra": {"launcher": self.launcher}})
+        keys = Keys(config, "hydra.launcher", config["hydra"]["launcher"])
+        launcher = keys.build(keys.target(base=Launcher)) if self.launcher else Local()
+        try:
+            at_once = count_cores() if self.at_once == -1 else whole(1)(self.at_once)
+        except ValueError as error:
+            raise RequestError(f"jobs must be {error}, or -1 for one on each core, not {self.at_once}.") from None
+        SlurmQueue(root).refuse_a_second_job(tasks, can_follow=launcher.outlives_the_session)
+        launcher.open(root, at_once)
+        with contextlib.closing(launcher):
+            yield launcher
+
+
+def _run_job(origin: Origin, folder: Path, words: Sequence[str], changes: Sequence[str] | None) -> None:
+    if changes is not None and (folder / files.CONFIG).exists():
+        resume(folder, replace(origin.request(changes), file=None))
+    else:
+        request, out = origin.request([*words, *(changes or [])]), quoted(str(folder).replace("${", "\\${"))
+        train(replace(request, words=[*request.words, f"out={out}", "resume=auto"]))
+
+
+def require_a_sound_one(configs: Iterable[Callable[[], Config]]) -> None:
+    """One job may fail, but a mistake that all of them share is reported once, before anything is written."""
+    from rlexp.config.plans import plan_in_folder
+
+    errors = []
+    for config in configs:
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                plan_in_folder(config(), Path(folder))
+            return
+        except RequestError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def steps_of(config: Config) -> int:
+    return int(config["steps"]) if isinstance(config.get("steps"), int | float) and config["steps"] < 1e18 else 0
+
+
+def wandb_group(config: Config, label: str) -> list[str]:
+    """An override that gives the runs which differ only in their seed a group of their own."""
+    wandb = config["logger"].get("wandb")
+    if not label or not isinstance(wandb, dict) or wandb.get("group", "") is not None or os.getenv("WANDB_RUN_GROUP"):
+        return []
+    return [f"logger.wandb.group={quoted(f'{pair_name(config)}-{label}')}"]
+
+
+def pair_name(config: Config) -> str:
+    return files.slug(f"{config['algo']['name']}-{config['env']['id']}")

@@ -1,0 +1,155 @@
+"""Starting and resuming a sweep."""
+
+import hashlib
+import shlex
+import sys
+from dataclasses import asdict, replace
+from itertools import count, islice, product
+from pathlib import Path
+
+from rlexp.commands.jobs import Origin, require_a_sound_one, wandb_group
+from rlexp.config.composition import Composed
+from rlexp.config.hydra_keys import JOB_NUMBER, SWEEP_DIR, without_the_other_folder
+from rlexp.config.library import Config, read_config
+from rlexp.config.merging import flatten
+from rlexp.config.overrides import is_about_launching, values_of
+from rlexp.config.request import Request
+from rlexp.config.saved import resolve
+from rlexp.config.sweep_values import MOST_JOBS, sweep_values
+from rlexp.core.errors import RequestError
+from rlexp.run import folder as files
+from rlexp.study.sweep import FILE_NAME, Job, Sweep
+
+
+def sweep(request: Request) -> list[Job]:
+    request = replace(request, words=without_the_other_folder(request.words, SWEEP_DIR))
+    values, swept, shared = sweep_values(request)
+    variants = _variants(request, values, shared)
+    composed = next(variant for variant in variants.values() if not isinstance(variant, RequestError))
+    config, origin = composed.config, Origin.of(request, composed)
+    root = files.new_folder_name("sweep") if config["out"] is None else Path(str(config["out"])).expanduser()
+
+    def earlier_jobs() -> list[Job]:
+        if config["resume"] == "auto" and (root / FILE_NAME).exists():
+            return Sweep.read(root).jobs
+        files.refuse_if_taken(root)
+        return []
+
+    earlier = earlier_jobs()
+    is_numbered = any(isinstance(variant, Composed) and variant.is_numbered for variant in variants.values())
+    numbers = _numbers(values, swept, earlier) if is_numbered else {}
+    jobs, tasks, configs = {}, {}, {}
+    for words, variant in variants.items():
+        label = _label(words, swept)
+        if not isinstance(variant, RequestError):
+            configs[label] = variant.config
+        for given in [[seed] for seed in values.get("seed", [])] or [[]]:
+            own, number = configs.get(label, {}), []
+            if is_numbered and own:
+                number = [f"{JOB_NUMBER}={numbers[frozenset([*words, *given])]}"]
+                own = resolve(replace(request, words=[*words, *given, *number]).compose().config)
+            seed = given[0] if given and not number else f"seed={(own or config)['seed']}"
+            name = _safe(f"{label}_{seed.replace('=', '-')}".lstrip("_"))
+            jobs[name] = Job(name, [*words, seed, *number, *(wandb_group(own, _safe(label)) if own else [])])
+            tasks[name] = origin.task(root, name, jobs[name].overrides, own, None)
+
+    with origin.launching(root, tasks.values()) as launcher:
+        require_a_sound_one(config.copy for config in configs.values())
+        with files.claimed(root):
+            record = Sweep(asdict(origin), list(({job.folder: job for job in earlier_jobs()} | jobs).values()))
+            print(f"{len(jobs)} runs in {root}, {min(len(jobs), launcher.parallelism or launcher.slots)} at once")
+            _point_out_presets([variant for variant in variants.values() if isinstance(variant, Composed)])
+            ended = record.run(root, tasks, launcher)
+    print(f"To compare them: rlexp report {shlex.quote(str(root))}")
+    return ended
+
+
+def resume_sweep(root: Path, request: Request) -> list[Job]:
+    """Finished runs are skipped, stopped ones go on, and the others start."""
+    record = Sweep.read(root)
+    changes = [word for word in request.words if not is_about_launching(word)]
+    origin, asked = Origin.read(record.origin, request), values_of(changes)
+    tasks, record.origin = {}, asdict(origin)
+    for job in record.jobs:
+        summary = files.read_summary(root / job.folder)
+        if summary and summary["status"] == "finished" and not changes:
+            job.status, job.error, job.test_return_mean = "finished", None, summary.get("test_return_mean")
+            continue
+        tasks[job.folder] = origin.task(root, job.folder, job.overrides, _config_of(root, job, origin) | asked, changes)
+    with origin.launching(root, tasks.values()) as launcher, files.claimed(root):
+        return record.run(root, tasks, launcher)
+
+
+def _config_of(root: Path, job: Job, origin: Origin) -> Config:
+    try:
+        saved = root / job.folder / files.CONFIG
+        return read_config(saved) if saved.exists() else origin.request(job.overrides).compose().config
+    except RequestError:  # which the job will report
+        return {}
+
+
+def _numbers(values: dict[str, list[str]], swept: set[str], earlier: list[Job]) -> dict[frozenset[str], int]:
+    """Each job's `hydra.job.num`, by its overrides. They count in Hydra's order, but a job keeps the one it has."""
+    taken = {
+        int(word.partition("=")[2]): set(job.overrides)
+        for job in earlier
+        for word in job.overrides
+        if word.startswith(f"{JOB_NUMBER}=")
+    }
+    unused, numbers = count(max(taken, default=-1) + 1), {}
+    for words in map(frozenset, product(*values.values())):
+        telling = {word for word in words if word in swept or (word.startswith("seed=") and "${" not in word)}
+        kept = [number for number, overrides in taken.items() if telling <= overrides]
+        numbers[words] = kept[0] if kept else next(unused)
+    return numbers
+
+
+def _variants(
+    request: Request, values: dict[str, list[str]], shared: list[str]
+) -> dict[tuple[str, ...], Composed | RequestError]:
+    """Each combination of values but for the seed, with its config or what is wrong with it."""
+    if next(islice(product(*values.values()), MOST_JOBS, None), None) is not None:
+        raise RequestError(f"This sweep has more than {MOST_JOBS:,} runs, which is the limit. Split it.")
+    seed = values.get("seed", [])[:1]
+    variants: dict[tuple[str, ...], Composed | RequestError] = {}
+    for words in product(*(words for key, words in values.items() if key != "seed")):
+        try:
+            composed = replace(request, words=[*words, *seed, *shared]).compose()
+            variants[words] = composed.resolved()
+        except RequestError as error:
+            variants[words] = error
+    if len(errors := [error for error in variants.values() if isinstance(error, RequestError)]) == len(variants):
+        raise errors[0]
+    return variants
+
+
+def _point_out_presets(variants: list[Composed]) -> None:
+    """Say which presets are taken, and which settings they alone make differ between runs on one environment."""
+    print("Settings: " + "; ".join(dict.fromkeys(variant.preset_note for variant in variants)), flush=True)
+    rivals: dict[tuple[str, str], list[Composed]] = {}
+    for variant in variants:
+        rivals.setdefault((variant.config["env"]["id"], variant.config["preset"]), []).append(variant)
+    for (env, _), group in rivals.items():
+        configs, differences = [dict(flatten(variant.config)) for variant in group], []
+        for key in sorted(frozenset().union(*(variant.from_preset for variant in group))):
+            values = dict.fromkeys(str(config[key]) for config in configs if key in config)
+            if len(values) > 1 and len({variant.preset_note for variant in group}) > 1:
+                differences.append(f"{key} ({', '.join(values)})")
+        if differences:
+            print(
+                f"Warning: on {env} the presets also differ in {', '.join(differences)}. "
+                "To compare on equal settings, give these keys or use preset=none.",
+                file=sys.stderr,
+            )
+
+
+def _label(words: tuple[str, ...], swept: set[str]) -> str:
+    """From the swept values and not their order, so that a sweep given more seeds finds its earlier runs."""
+    varied = sorted((word for word in words if word in swept), key=lambda word: word.partition("=")[0] + "=")
+    return "_".join(word.lstrip("+").removeprefix("algo.").replace("=", "-") for word in varied)
+
+
+def _safe(name: str) -> str:
+    if files.slug(name) == name:
+        return name
+    return f"{files.slug(name)}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"

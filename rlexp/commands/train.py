@@ -1,0 +1,32 @@
+"""Starting one run."""
+
+from pathlib import Path
+
+from rlexp.commands.resume import take_up
+from rlexp.config.composition import Composed, require_chosen
+from rlexp.config.request import Request
+from rlexp.config.saved import resolve
+from rlexp.core.errors import RequestError
+from rlexp.run import folder as files
+from rlexp.run.summary import Result
+
+
+def train(request: Request, composed: Composed | None = None) -> Result:
+    """`composed` is the request's, if the caller has needed it already."""
+    composed = composed or request.compose()
+    require_chosen(composed.missing)
+    config = resolve(composed.config)
+    if config.get("resume") == "auto" and config.get("out") is None:
+        raise RequestError("resume=auto needs a fixed folder to look in. Add out=FOLDER.")
+    label = f"{config['algo'].get('name')}_{config['env']['id']}_seed{config.get('seed')}"
+    folder = files.new_folder_name(label) if config.get("out") is None else Path(str(config["out"])).expanduser()
+    if config.get("resume") == "auto" and (folder / files.CONFIG).exists():
+        return take_up(folder, config, request, automatic=True)
+    files.refuse_if_taken(folder)
+    if config.get("init_from") == "latest":  # which will soon mean this run itself
+        config["init_from"] = str(files.find_run("latest"))
+    from rlexp.config.plans import backend_of, plan_in_folder  # these load PyTorch, which a refusal need not wait for
+    from rlexp.run.launch import launch
+
+    plan = plan_in_folder(config, folder, composed.preset_note, request.command)
+    return launch(plan, backend_of(plan), folder, request.began)

@@ -1,0 +1,1 @@
+"""Data sets of transitions, in Minari's folders and in .npz files."""

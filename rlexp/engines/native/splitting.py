@@ -1,0 +1,57 @@
+"""Cutting large kernels into pieces for several threads, and finding which pieces must wait for which."""
+
+import math
+from typing import cast
+
+import numpy as np
+
+from rlexp.engines.native.values import Kernel, View, sliced
+
+_LEAST_ELEMENTS = 8_000  # in a piece; a smaller one would spend its time fetching another core's data
+_TERMS_PER_ELEMENT = 32  # this many multiply-adds in a product take as long as one element of a loop
+_GRAIN = 16  # rows; `loops` would order the sums of a thinner band differently
+
+
+def split_kernel(kernel: Kernel, threads: int) -> list[Kernel]:
+    """Bands of the target's rows. Each element is worked out as it is in the whole, so no bit changes."""
+    shape = kernel.target.shape
+    axis = next((axis for axis, length in enumerate(shape) if length > 1), None)
+    factor = kernel.operands[1].shape[kernel.kind == "products" : -1] if kernel.kind.startswith("product") else None
+    if axis is None or kernel.target.strides[axis] == 0 or (factor is not None and axis != 0):
+        return [kernel]
+    terms = 0 if factor is None else math.prod(factor)
+    cost = math.prod(shape) * (1 + terms // _TERMS_PER_ELEMENT)
+    grains = shape[axis] // _GRAIN
+    count = min(threads, grains, cost // _LEAST_ELEMENTS)
+    if count < 2:
+        return [kernel]
+    starts = [(grains * number + count // 2) // count * _GRAIN for number in range(count)]
+    return [_band(kernel, axis, start, end) for start, end in zip(starts, [*starts[1:], shape[axis]], strict=True)]
+
+
+def _band(kernel: Kernel, axis: int, start: int, end: int) -> Kernel:
+    target, *operands = (sliced(value, axis, start, end - start) for value in (kernel.target, *kernel.operands))
+    if kernel.kind == "product":
+        operands[1] = kernel.operands[1]  # every row needs all of the second factor
+    return Kernel(kernel.kind, cast(View, target), tuple(operands))
+
+
+def prerequisites(kernels: list[Kernel]) -> np.ndarray:
+    """For each kernel, how many of the first ones must have finished before it starts.
+
+    It goes by addresses, because temporaries share memory and new state is written over the old.
+    """
+    spans = [(n, view is k.target, *_span(view)) for n, k in enumerate(kernels) for view in (k.target, *k.reads)]
+    owner, written, low, high = np.array(spans, np.int64).reshape(-1, 4).T
+    counts = np.zeros(len(kernels), np.int64)
+    for number, writes, start, end in spans:
+        clashes = (owner < number) & (low < end) & (start < high) & (writes | (written == 1))
+        counts[number] = max(counts[number], owner[clashes].max(initial=-1) + 1)
+    return counts
+
+
+def _span(view: View) -> tuple[int, int]:
+    """From its lowest address to just past its highest."""
+    reaches = [(length - 1) * stride for length, stride in zip(view.shape, view.strides, strict=True)]
+    below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + view.reach
+    return view.address + below * view.dtype.itemsize, view.address + (above + 1) * view.dtype.itemsize

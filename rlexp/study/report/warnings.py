@@ -1,0 +1,129 @@
+"""What a reader should know before believing the table."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rlexp.core.errors import some
+from rlexp.study.report.comparison import Comparison
+from rlexp.study.report.groups import Group, Recipe, by_env, differing_keys
+from rlexp.study.report.progress import STEPS
+from rlexp.study.report.settings import ALGO, Baselines, short_key, shown
+from rlexp.study.report.wording import counted, printable
+
+ENOUGH_SEEDS = 5
+
+
+def find_warnings(comparison: Comparison, baselines: Baselines, has_reference: bool) -> list[str]:
+    found = [
+        *_about_seeds(comparison),
+        *_about_presets(comparison, baselines),
+        *_about_fairness(comparison),
+        *_about_pooling(comparison, has_reference),
+        *_about_curves(comparison),
+    ]
+    return [printable(text) for text in found]
+
+
+def _names(groups: list[Group]) -> str:
+    return some((group.label for group in groups), 3, "; ")
+
+
+def _about_seeds(comparison: Comparison) -> Iterator[str]:
+    """A search's trials are meant to have few seeds, and to be pruned. They get a warning of their own."""
+    everyone = [row for table in comparison.environments for row in table.rows]
+    rows = [row for row in everyone if not row.group.is_a_trial]
+    if few := [row for row in rows if row.seeds[0] < ENOUGH_SEEDS]:
+        who = "every group" if len(few) == len(everyone) else _names([row.group for row in few])
+        yield (
+            f"Too few seeds for {who}: as few as {min(row.seeds[0] for row in few)}. Below {ENOUGH_SEEDS} the "
+            "intervals are far too narrow, and one seed gives none. Run 10 or more before concluding."
+        )
+    if repeats := sum(entry.state == "duplicate" for entry in comparison.left_out):
+        yield f"Duplicated seeds: {counted(repeats, 'run')} left out for repeating another's settings and seed."
+    if shared := [row.group for row in rows if row.seeds[0] < len(row.strata[0])]:
+        yield f"Duplicated seeds in {_names(shared)}: runs that share a seed are not independent, but count as if so."
+    if depleted := [row.group for row in rows if row.left_out]:
+        yield (
+            f"Some seeds of {_names(depleted)} have no score. If they failed by diverging, the others flatter "
+            "their group."
+        )
+    if empty := [group for group in comparison.groups if not group.runs and not group.is_a_trial]:
+        yield f"No run of {_names(empty)} has a score, so the tables leave it out."
+
+
+def _about_presets(comparison: Comparison, baselines: Baselines) -> Iterator[str]:
+    recipes = [recipe for group in comparison.groups if group.runs for recipe in group.recipes]
+    found = {env: list(_preset_differences(rivals, baselines)) for env, rivals in sorted(by_env(recipes).items())}
+    affected = [env for env in found if found[env]]
+    for env in affected[:3]:
+        yield (
+            f"On {env}, presets alone make these settings differ: {some(found[env], 8, '; ')}. "
+            "To compare like with like, set them yourself or use preset=none."
+        )
+    if affected[3:]:
+        yield f"Presets make settings differ on {some(affected[3:])} as well. The page lists every group's settings."
+
+
+def _preset_differences(rivals: list[Recipe], baselines: Baselines) -> Iterator[str]:
+    """Keys on which algorithms would agree by default, and do not because a preset moved one of them."""
+    if len({recipe.settings[ALGO] for recipe in rivals}) < 2:
+        return
+    known = [(recipe, baseline) for recipe in rivals if (baseline := recipe.baseline(baselines)) is not None]
+    for key in differing_keys(recipe.settings for recipe in rivals):
+        alike: dict[object, dict[object, object]] = defaultdict(dict)
+        for recipe, baseline in known:
+            value = recipe.settings.get(key)
+            has_key = key in baseline.defaults or key in baseline.preset
+            if has_key and key not in recipe.asked and value == baseline.preset.get(key, baseline.defaults.get(key)):
+                alike[recipe.settings.get("preset"), baseline.defaults.get(key)][recipe.settings[ALGO]] = value
+        for values in alike.values():
+            if len(set(values.values())) > 1:
+                yield f"{short_key(key)} ({some(f'{algo} {shown(value)}' for algo, value in values.items())})"
+
+
+def _about_fairness(comparison: Comparison) -> Iterator[str]:
+    mixed = {
+        group: keys
+        for group in comparison.groups
+        for rivals in by_env(group.recipes).values()
+        if (keys := differing_keys(recipe.settings for recipe in rivals))
+    }
+    if mixed:
+        varied = some(short_key(key) for keys in mixed.values() for key in keys)
+        yield f"group_by puts unlike runs together in {_names(list(mixed))}: they differ in {varied}."
+    uneven = []
+    for table in comparison.environments:
+        steps = [run.summary["steps"] for row in table.rows for runs in row.runs.values() for run in runs]
+        if min(steps) < 0.95 * max(steps) and not any("steps" in row.group.naming for row in table.rows):
+            uneven.append(f"{table.title} ({min(steps):,} to {max(steps):,} steps)")
+    if uneven:
+        yield f"Runs trained for different lengths on {some(uneven)}. Each is scored where it ended."
+    if any(run.is_a_trial for run in comparison.runs):
+        yield "The best of a search's trials is partly the luckiest. Judge it by search=winner, on fresh seeds."
+    if len(devices := {str(run.summary.get("device")).partition(":")[0] for run in comparison.runs}) > 1:
+        yield f"Runs used different devices ({some(sorted(devices))}), so their seconds do not compare algorithms."
+
+
+def _about_pooling(comparison: Comparison, has_reference: bool) -> Iterator[str]:
+    if comparison.pooled is None:
+        if len(comparison.environments) > 1:
+            yield "No group ran on every environment, so nothing is pooled. group_by= can join groups."
+        elif has_reference:
+            yield "reference= is for pooling several environments, and there is only one."
+        return
+    pooled = {row.group for row in comparison.pooled.rows}
+    if partial := [group for group in comparison.groups if group.runs and group not in pooled]:
+        yield f"Not pooled, for lack of runs on some environment: {_names(partial)}."
+    if lopsided := [row.group for row in comparison.pooled.rows if len(set(map(len, row.strata))) > 1]:
+        yield f"In the pooled IQM of {_names(lopsided)}, environments with more runs weigh more."
+
+
+def _about_curves(comparison: Comparison) -> Iterator[str]:
+    damaged = [run for run in comparison.runs if run.progress_fault]
+    for run in damaged[:5]:
+        yield f"{run.folder} is scored, but is in no curve or threshold: its {run.progress_fault}."
+    if damaged[5:]:
+        yield f"Also with a damaged progress.csv: {some(run.folder for run in damaged[5:])}."
+    metrics = comparison.metrics
+    if blank := [run.folder for run in comparison.runs if not run.progress_fault and not metrics.curve(run, STEPS)]:
+        yield f"In no curve or threshold, having logged no {metrics.curve_name}: {some(blank)}. Try another curve=."
