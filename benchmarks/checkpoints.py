@@ -48,7 +48,7 @@ class FillBuffer(Callback):
 
 
 class WatchMemory(Callback):
-    readings: list[tuple[int, float]] = []
+    readings: list[tuple[int, float]] = []  # noqa: RUF012
 
     def on_epoch_end(self, run, scores):
         self.readings.append((run.progress.steps, memory("RssAnon")))

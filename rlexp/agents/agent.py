@@ -12,7 +12,7 @@ from rlexp.buffers import Layout
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.normalizer import ObservationNormalizer, RewardNormalizer
 from rlexp.core.progress import Progress
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import stream
 from rlexp.core.transitions import RESTART_EXPLORATION, Batch, Step, Transitions
 from rlexp.engines import Engine
@@ -46,7 +46,7 @@ class Stage(NamedTuple):
 class Agent(Stateful):
     """`act`, then `observe` what came of it, then `learn` if the rollout is complete."""
 
-    saved = dict(
+    saved = Saved(
         updater="updater",
         obs_normalizer="obs_normalizer",
         reward_normalizer="reward_normalizer",

@@ -10,6 +10,7 @@ from rlexp.agents.offline import dataset_rows
 from rlexp.buffers import Demonstrations
 from rlexp.core.checks import PositiveCount
 from rlexp.core.errors import RequestError
+from rlexp.core.state import Saved
 from rlexp.core.streams import stream
 from rlexp.core.transitions import ReplayBatch
 from rlexp.learners import Learner
@@ -20,7 +21,7 @@ _AUTO_EPOCHS = 10
 class CloningAgent(Agent):
     """Shuffled passes over a data set. The budget is a number of passes or of batches."""
 
-    saved = dict(demonstrations="demonstrations")
+    saved = Saved(demonstrations="demonstrations")
     buffer_type = Demonstrations
     collects = False
 

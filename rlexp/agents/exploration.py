@@ -8,7 +8,7 @@ import numpy as np
 
 from rlexp.core.checks import Fraction, KeyGroup, NonNegative, Positive
 from rlexp.core.schedules import RAMPS, Schedule
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class NoiseSettings:
 class ActionNoise(Stateful):
     """Gaussian or Ornstein-Uhlenbeck noise on actions in [−1, 1]. Each environment has a process of its own."""
 
-    saved = dict(offset="_offset")
+    saved = Saved(offset="_offset")
 
     def __init__(self, settings: NoiseSettings, n_envs: int, width: int) -> None:
         # x ← memory·x + spread·ξ. Gaussian noise is the case with no memory.

@@ -23,6 +23,7 @@ from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.goal_space import Spread
 from rlexp.core.goals import has_goals
+from rlexp.core.state import Saved
 from rlexp.core.transitions import Column, Step, Transitions
 from rlexp.learners import Learner
 from rlexp.nets.hierarchy import Hierarchy, aim
@@ -31,7 +32,7 @@ _SUBGOAL_NOISE = 0.03  # of half the goal's range, as in the paper
 
 
 class HierarchicalAgent(OffPolicyAgent):
-    saved = dict(
+    saved = Saved(
         turns="_subgoals",
         testing="_testing",
         attempts="_attempts",

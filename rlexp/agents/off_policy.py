@@ -17,7 +17,7 @@ from rlexp.core.checks import Count, Fraction, PositiveCount, whole
 from rlexp.core.errors import RequestError
 from rlexp.core.normalizer import LIMIT, standardise
 from rlexp.core.progress import Every
-from rlexp.core.state import Tree
+from rlexp.core.state import Saved, Tree
 from rlexp.core.transitions import ReplayBatch, Step, Transitions
 from rlexp.engines import Program, Tensors
 from rlexp.learners import Learner
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class OffPolicyAgent(Agent):
-    saved = dict(
+    saved = Saved(
         rollout_episodes="_rollout_episodes",
         refresh="_refresh",
         noise="_noise",

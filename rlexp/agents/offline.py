@@ -8,7 +8,7 @@ from rlexp.agents.agent import Agent, Stage
 from rlexp.buffers import Demonstrations, Layout, Replay
 from rlexp.core.checks import Count
 from rlexp.core.errors import RequestError
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 from rlexp.core.streams import stream
 from rlexp.core.transitions import Transitions
 from rlexp.learners.imitation import CLONE
@@ -41,7 +41,7 @@ class PretrainingBudget:
 class Pretraining(Stateful):
     """Cloning, then ordinary updates. The data set fills the replay buffer, and stays there when collection begins."""
 
-    saved = dict(demonstrations="_demonstrations", rng="_rng")
+    saved = Saved(demonstrations="_demonstrations", rng="_rng")
 
     def __init__(self, agent: Agent, layout: Layout, replay: Replay, budget: PretrainingBudget) -> None:
         rows = dataset_rows(agent)

@@ -13,6 +13,7 @@ from rlexp.buffers import Rollout, Table
 from rlexp.buffers.rollout import advantages, explained_variance
 from rlexp.core.checks import Fraction, PositiveCount, whole
 from rlexp.core.errors import RunError
+from rlexp.core.state import Saved
 from rlexp.core.transitions import Column, RolloutBatch, Step, Transitions
 from rlexp.engines import Tensors
 from rlexp.learners import OnPolicyLearner, State
@@ -21,7 +22,7 @@ from rlexp.learners import OnPolicyLearner, State
 class OnPolicyAgent(Agent):
     """Acting only samples. Values and log-probabilities are worked out together when the rollout is full."""
 
-    saved = dict(rollout="rollout", shuffle="_shuffle", fit="_fit")
+    saved = Saved(rollout="rollout", shuffle="_shuffle", fit="_fit")
     buffer_type = Rollout
     learner: OnPolicyLearner
 
@@ -54,10 +55,8 @@ class OnPolicyAgent(Agent):
             self._prepare_phase(phase, self._table, self._batch_size)
         obs, action = self.context.spaces.observation.rows(1), self.context.spaces.action.rows(1)
         example = {"obs": obs, "action": action, "next_obs": obs}
-        state, engine = self.updater.state, self.context.engine
-        self._assess = ChunkedFunction(
-            "the value estimates", self._assessment, state, engine, example, self._table.size
-        )
+        state, engine, rows = self.updater.state, self.context.engine, self._table.size
+        self._assess = ChunkedFunction("the value estimates", self._assessment, state, engine, example, rows)
 
     def _prepare_phase(self, phase: str, table: Table, batch_size: int | None) -> None:
         for size in table.minibatch_sizes(batch_size):

@@ -11,6 +11,7 @@ from rlexp.agents.on_policy import OnPolicyAgent
 from rlexp.buffers import Table
 from rlexp.buffers.placement import require_host_memory
 from rlexp.core.checks import Count, PositiveCount
+from rlexp.core.state import Saved
 from rlexp.core.transitions import Column, Transitions
 from rlexp.learners.ppg import PPG
 
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class PhasicAgent(OnPolicyAgent):
-    saved = dict(kept="_kept")
+    saved = Saved(kept="_kept")
     learner: PPG
 
     def __init__(

@@ -9,7 +9,7 @@ import torch
 from rlexp.agents.policy import Policy
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.normalizer import ObservationNormalizer
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 from rlexp.engines import Engine, Program, Tensors
 from rlexp.learners import Network, State
 from rlexp.nets.hierarchy import Hierarchy, aim
@@ -25,7 +25,7 @@ class SubgoalStack(Stateful):
     any other is a whole turn of the level below.
     """
 
-    saved = dict(goal="goal", attempts="attempts", choosing="choosing")
+    saved = Saved(goal="goal", attempts="attempts", choosing="choosing")
 
     def __init__(self, hierarchy: Hierarchy, n_envs: int) -> None:
         levels = len(hierarchy.levels)

@@ -17,7 +17,7 @@ from rlexp.buffers.table import Draws, samples_row_by_row
 from rlexp.core.arrays import namespace
 from rlexp.core.errors import RequestError, RunError
 from rlexp.core.progress import Progress
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import Noise
 from rlexp.core.transitions import Batch
 from rlexp.engines import Engine, Program, Tensors
@@ -39,7 +39,7 @@ class _Prepared(NamedTuple):
 
 
 class Updater(Stateful):
-    saved = dict(calls="calls", rng="_rng", ledger="_metric_sums")
+    saved = Saved(calls="calls", rng="_rng", ledger="_metric_sums")
 
     def __init__(
         self, learner: Learner, engine: Engine, progress: Progress, rng: np.random.Generator, batch_type: type[Batch]

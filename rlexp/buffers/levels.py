@@ -7,13 +7,13 @@ import numpy as np
 from rlexp.buffers.replay import Replay
 from rlexp.buffers.table import Draws
 from rlexp.core.arrays import Array, namespace
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 
 
 class LevelReplay(Stateful):
     """A batch's columns are (levels, B, …)."""
 
-    saved = dict(levels="levels")
+    saved = Saved(levels="levels")
     n_step = 1
 
     def __init__(self, make_level: Callable[..., Replay], count: int) -> None:

@@ -11,7 +11,7 @@ from rlexp.core.arrays import Array, namespace, take, to_float32, to_host, write
 from rlexp.core.checks import Fraction, Positive, PositiveCount
 from rlexp.core.device_queue import DEVICE_QUEUE
 from rlexp.core.schedules import FractionRate, Linear
-from rlexp.core.state import Tree
+from rlexp.core.state import Saved, Tree
 
 _LARGEST_PRIORITY = 1e30
 
@@ -22,7 +22,7 @@ class PrioritizedReplay(Replay):
     A new row gets the largest priority so far.
     """
 
-    saved = dict(largest="_largest")
+    saved = Saved(largest="_largest")
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from rlexp.core.arrays import Array, namespace, take, to_float32, to_host, write
 from rlexp.core.checks import PositiveCount
 from rlexp.core.device_queue import DEVICE_QUEUE
 from rlexp.core.errors import RequestError, RunError
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 
 
 class Replay(Stateful):
@@ -25,7 +25,7 @@ class Replay(Stateful):
     `sampler` is `uniform` (with replacement), `sweep` (all rows in order, round and round) or `latest`.
     """
 
-    saved = dict(added="added", rng="_rng", cursor="_cursor", open_episodes="_open_episodes")
+    saved = Saved(added="added", rng="_rng", cursor="_cursor", open_episodes="_open_episodes")
 
     def __init__(
         self,
@@ -140,9 +140,8 @@ class Replay(Stateful):
             following = take(self._successor, last)
             goes_on = following != last
             if self._next_action:  # a span stops before a step whose own next action is unknown
-                goes_on &= (take(self._successor, following) != following) | (
-                    take(columns["terminated"], following) > 0
-                )
+                has_next = take(self._successor, following) != following
+                goes_on &= has_next | (take(columns["terminated"], following) > 0)
             taken = to_float32(goes_on)
             reward = reward + taken * discount * take(columns["reward"], following)
             discount = discount * (taken * self._gamma + (1 - taken))

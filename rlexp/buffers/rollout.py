@@ -7,14 +7,14 @@ import numpy as np
 from rlexp.buffers.placement import require_host_memory
 from rlexp.buffers.table import Layout
 from rlexp.core.errors import RunError
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.transitions import Transitions
 
 
 class Rollout(Stateful):
     """Arrays of shape (steps, environments, …), filled one vector step at a time."""
 
-    saved = dict(filled="filled")
+    saved = Saved(filled="filled")
 
     def __init__(self, layout: Layout, n_steps: int, n_envs: int) -> None:
         self.n_steps, self.n_envs = n_steps, n_envs

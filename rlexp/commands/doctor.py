@@ -37,10 +37,9 @@ _SECONDS_TIMED = 1.5
 
 
 def versions() -> dict[str, str]:
-    found = {"rlexp": VERSION, "Python": platform.python_version()} | {
-        name: metadata.version(name) for name in _PACKAGES
-    }
-    return found | {"CUDA": torch.version.cuda or "not in this build of PyTorch"}
+    packages = {name: metadata.version(name) for name in _PACKAGES}
+    cuda = torch.version.cuda or "not in this build of PyTorch"
+    return {"rlexp": VERSION, "Python": platform.python_version(), **packages, "CUDA": cuda}
 
 
 def devices() -> dict[str, str]:

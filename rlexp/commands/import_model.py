@@ -39,7 +39,7 @@ def import_model(location: str, words: Sequence[str], config_dirs: Sequence[str]
     """Returns the folder, and what the user should know about the import."""
     options, env_words = _options(words)
     model = SavedModel.read(Path(location).expanduser())
-    folder = Path(options.get("out") or files.new_folder_name(f"imported_{model.path.stem}")).expanduser()
+    folder = files.chosen_or_new(options.get("out"), f"imported_{model.path.stem}")
     _refuse_if_taken(folder)
     settings = SavedSettings(model, options.get("algo.activation"))
     statistics = _statistics(model, options.get("normalization"))

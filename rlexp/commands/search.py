@@ -47,21 +47,13 @@ def search(request: Request) -> tuple[Path, Config]:
     if not config["test"].get("episodes"):
         raise RequestError("A trial's score is its runs' final test, so test.episodes cannot be 0.")
     # The starting values are kept whole, so that a preset which changes later cannot change a search half done.
-    record = {
-        "search": values["search"],
-        "start": config | {"out": None, "resume": "never"},
-        "owner": secrets.token_hex(8),
-    }
+    start = config | {"out": None, "resume": "never"}
+    record = {"search": values["search"], "start": start, "owner": secrets.token_hex(8)}
     record["space"] = {key: asdict(dimension) for key, dimension in space.items()}
     origin = Origin.of(request, composed)
-    record["overrides"] = [
-        word for word in fixed if not (is_about_launching(word) or word.startswith(("out=", "resume=")))
-    ]
-    root = (
-        files.new_folder_name(f"search_{pair_name(config)}")
-        if config["out"] is None
-        else Path(str(config["out"])).expanduser()
-    )
+    not_of_a_trial = ("out=", "resume=")
+    record["overrides"] = [word for word in fixed if not (is_about_launching(word) or word.startswith(not_of_a_trial))]
+    root = files.chosen_or_new(config["out"], f"search_{pair_name(config)}")
     if config["resume"] == "auto" and (root / FILE_NAME).exists():
         earlier = _read(root)
         if _fingerprint(earlier) != _fingerprint(record) and _is_repeated(earlier, record | asdict(origin)):

@@ -27,7 +27,7 @@ def sweep(request: Request) -> list[Job]:
     variants = _variants(request, values, shared)
     composed = next(variant for variant in variants.values() if not isinstance(variant, RequestError))
     config, origin = composed.config, Origin.of(request, composed)
-    root = files.new_folder_name("sweep") if config["out"] is None else Path(str(config["out"])).expanduser()
+    root = files.chosen_or_new(config["out"], "sweep")
 
     def earlier_jobs() -> list[Job]:
         if config["resume"] == "auto" and (root / FILE_NAME).exists():

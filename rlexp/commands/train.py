@@ -1,7 +1,5 @@
 """Starting one run."""
 
-from pathlib import Path
-
 from rlexp.commands.resume import take_up
 from rlexp.config.composition import Composed, require_chosen
 from rlexp.config.request import Request
@@ -19,7 +17,7 @@ def train(request: Request, composed: Composed | None = None) -> Result:
     if config.get("resume") == "auto" and config.get("out") is None:
         raise RequestError("resume=auto needs a fixed folder to look in. Add out=FOLDER.")
     label = f"{config['algo'].get('name')}_{config['env']['id']}_seed{config.get('seed')}"
-    folder = files.new_folder_name(label) if config.get("out") is None else Path(str(config["out"])).expanduser()
+    folder = files.chosen_or_new(config.get("out"), label)
     if config.get("resume") == "auto" and (folder / files.CONFIG).exists():
         return take_up(folder, config, request, automatic=True)
     files.refuse_if_taken(folder)

@@ -160,11 +160,9 @@ def _require(value: Any, fits: bool, expected: str) -> Any:
 def _parameters(target: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool]:
     """Its named parameters, and whether it takes any others. A class with `**kwargs` has its parent's too."""
     named: dict[str, inspect.Parameter] = {}
-    owners = (
-        [kind for kind in target.__mro__[:-1] if "__init__" in vars(kind)] if isinstance(target, type) else [target]
-    )
+    owners = [kind for kind in target.__mro__[:-1] if "__init__" in vars(kind)] if isinstance(target, type) else None
     takes_any = False
-    for owner in owners:
+    for owner in [target] if owners is None else owners:
         try:
             parameters = inspect.signature(owner, eval_str=True).parameters
         except NameError:  # an annotation that exists only for type checkers

@@ -117,11 +117,9 @@ def _buffer_factory(config: Config, agent_type: type[Agent]) -> Any:
         needed = "replay: use buffer=uniform or buffer=prioritized" if replays else "fresh rollouts: use buffer=rollout"
         needed = needed if replays or issubclass(agent_type.buffer_type, Rollout) else "its own: leave buffer= out"
         raise RequestError(f"algo={config['algo']['name']} cannot use {buffer_type.__name__}. It learns from {needed}.")
-    factory = partial(
-        buffer_type, **buffer.arguments(buffer_type, given=1 if replays else 3 if agent_type.collects else 2)
-    )
+    arguments = buffer.arguments(buffer_type, given=1 if replays else 3 if agent_type.collects else 2)
     buffer.finish()
-    return factory
+    return partial(buffer_type, **arguments)
 
 
 def _callbacks(config: Config) -> list[Callback]:

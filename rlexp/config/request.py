@@ -30,10 +30,8 @@ class Request:
             raise RequestError(f"Give one config file, not {' and '.join(named)}.")
         flags = [word for folder in config_dirs for word in ("--config-dir", str(folder))]
         command = shlex.join([*start, *words, *flags])
-        library = Library.of(config_dirs)
-        return cls(
-            library, [word for word in words if word not in named], Path(named[0]) if named else None, command, began
-        )
+        keys, file = [word for word in words if word not in named], Path(named[0]) if named else None
+        return cls(Library.of(config_dirs), keys, file, command, began)
 
     def compose(self, complete: bool = True) -> Composed:
         return compose(self.library, self.words, self.file, complete)

@@ -5,7 +5,7 @@ import numpy as np
 from rlexp.core.arrays import Array
 from rlexp.core.errors import RequestError
 from rlexp.core.observations import ObservationCodec
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.transitions import Step
 
 LIMIT = 10.0
@@ -17,7 +17,7 @@ def standardise(values: Array, shift: Array, scale: Array, limit: Array) -> Arra
 
 
 class Moments(Stateful):
-    saved = dict(count="count", mean="mean", variance="variance")
+    saved = Saved(count="count", mean="mean", variance="variance")
 
     def __init__(self, width: int) -> None:
         self.count = 1e-4  # a faint prior of mean 0 and variance 1
@@ -39,7 +39,7 @@ class Moments(Stateful):
 class ObservationNormalizer(Stateful):
     """Standardises the continuous columns of observation rows, and leaves the discrete ones alone."""
 
-    saved = dict(moments="moments")
+    saved = Saved(moments="moments")
 
     def __init__(self, codec: ObservationCodec) -> None:
         if codec.dtype != np.float32:
@@ -73,7 +73,7 @@ class ObservationNormalizer(Stateful):
 class RewardNormalizer(Stateful):
     """Divides rewards by the spread of the discounted return."""
 
-    saved = dict(moments="moments", returns="_returns")
+    saved = Saved(moments="moments", returns="_returns")
 
     def __init__(self, n_envs: int, gamma: float) -> None:
         self.moments, self._returns, self._gamma = Moments(1), np.zeros(n_envs), gamma

@@ -1,12 +1,12 @@
 """The run's counters, and cadences that fire on them."""
 
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 
 
 class Progress(Stateful):
     """How far the run has come. `horizon` is the budget at the first start, so schedules never move."""
 
-    saved = dict(steps="steps", episodes="episodes", offline_updates="offline_updates")
+    saved = Saved(steps="steps", episodes="episodes", offline_updates="offline_updates")
     newer = ("offline_updates",)
 
     def __init__(self, horizon: int) -> None:
@@ -34,7 +34,7 @@ class Every(Stateful):
     A remainder test would miss marks, since with several environments the counter moves in jumps.
     """
 
-    saved = dict(fired_at="_fired_at")
+    saved = Saved(fired_at="_fired_at")
 
     def __init__(self, interval: float | None) -> None:
         self.interval = interval or 0

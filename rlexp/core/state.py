@@ -1,8 +1,7 @@
 """The tree of everything that changes during a run."""
 
 from collections import deque
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -11,33 +10,42 @@ from rlexp.core.arrays import to_host, write
 from rlexp.core.tree import Tree as Tree
 
 
+class Saved(tuple[str, ...]):
+    """`Saved(name="attribute", …)`. An attribute may be renamed, but its name in a checkpoint is part of the format."""
+
+    names: dict[str, str]  # by attribute
+
+    def __new__(cls, **attributes: str) -> Self:
+        saved = super().__new__(cls, attributes.values())
+        saved.names = {attribute: name for name, attribute in attributes.items()}
+        return saved
+
+
 class Stateful:
     """Gives `state_dict` and `load_state_dict` to a part that lists its changing attributes in `saved`.
 
-    `saved` maps each name in a checkpoint to an attribute. The attribute may be renamed; the name is part of the
-    format. Subclasses list only their own additions, and a plain tuple saves attributes under their own names.
+    Subclasses list only their own additions. In a plain tuple, an attribute is saved under its own name.
     A name in `newer` is one that an earlier release's checkpoints lack, and then keeps its starting value.
 
     Arrays and generators are restored in place, because captured graphs and other parts hold on to them.
     Saved arrays are views, not copies: write them out at once.
     """
 
-    saved: Mapping[str, str] | tuple[str, ...] = ()
-    newer: tuple[str, ...] = ()
+    saved: ClassVar[tuple[str, ...]] = ()
+    newer: ClassVar[tuple[str, ...]] = ()
 
-    def _saved_attributes(self) -> dict[str, str]:
-        attributes: dict[str, str] = {}
-        for kind in reversed(type(self).__mro__):
-            own = vars(kind).get("saved", ())
-            attributes |= own if isinstance(own, Mapping) else {name.lstrip("_"): name for name in own}
-        return attributes
+    def _saved_names(self) -> dict[str, str]:
+        names: dict[str, str] = {}
+        for own in (vars(kind).get("saved", ()) for kind in reversed(type(self).__mro__)):
+            names |= own.names if isinstance(own, Saved) else {x: x.lstrip("_") for x in own if x not in names}
+        return names
 
     def state_dict(self) -> Tree:
-        return {name: _save(getattr(self, attribute)) for name, attribute in self._saved_attributes().items()}
+        return {name: _save(getattr(self, attribute)) for attribute, name in self._saved_names().items()}
 
     def load_state_dict(self, state: Tree) -> None:
         newer = {name.lstrip("_") for kind in type(self).__mro__ for name in vars(kind).get("newer", ())}
-        for name, attribute in self._saved_attributes().items():
+        for attribute, name in self._saved_names().items():
             if name in state or name not in newer:
                 setattr(self, attribute, _restore(getattr(self, attribute), state[name]))
 

@@ -69,9 +69,7 @@ def find_creator(spec: EnvSpec, env_id: str) -> Callable[..., Any]:
         except ModuleNotFoundError as error:
             if not (f"{module}.".startswith(f"{error.name}.") or module.startswith("gymnasium.")):
                 raise  # an import in the user's own code
-            remedy = (
-                _install_hint(str(error.name)) or " Install it, or mend the entry_point that it is registered with."
-            )
+            remedy = _install_hint(str(error.name)) or " Install it, or mend its registered entry_point."
             raise RequestError(f"env={env_id} needs the module {error.name}.{remedy}") from error
     if not callable(creator):
         raise RequestError(

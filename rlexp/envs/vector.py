@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlexp.core.errors import BadEnvValueError, RunError
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import derive_seed, stream
 from rlexp.core.transitions import RESTART_EXPLORATION, Episode, Step
 from rlexp.envs.atari import LIFE_LOST
@@ -26,7 +26,7 @@ class Envs(Stateful):
     holds what to act on next. Arrays that were handed out are never written to again.
     """
 
-    saved = dict(
+    saved = Saved(
         obs="obs",
         episode_id="_episode_id",
         episodes_begun="_episodes_begun",

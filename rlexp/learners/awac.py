@@ -71,12 +71,8 @@ class AWAC(Learner):
         state = self.critic_optimizer.step(state, critic_loss, inputs.get("critic_learning_rate", rate))
 
         with torch.no_grad():
-            sampled = self.samples_baseline
-            own = (
-                self.actor.eval.explore(state, batch.obs, inputs["noise"])
-                if sampled
-                else self.actor.eval(state, batch.obs)
-            )
+            actor, sampled = self.actor.eval, self.samples_baseline
+            own = actor.explore(state, batch.obs, inputs["noise"]) if sampled else actor(state, batch.obs)
             stored_q, own_q = (smallest(self.critic.eval(state, batch.obs, action)) for action in (batch.action, own))
         log_prob, _ = self.actor.train.score(state, batch.obs, batch.action)
         actor_loss = -(advantage_weights(stored_q - own_q, self.beta) * log_prob).mean()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rlexp.core.files import flush_to_disk, replacing
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 from rlexp.loggers.logger import OFFLINE_UPDATES, STEPS, Output, Row, RunInfo
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class CsvOutput(Output, Stateful):
     """A row that cannot be written, on a full disk say, waits for the next chance."""
 
     name = "csv"
-    saved = dict(written="_written", columns="_columns", waiting="_waiting", last="_last")
+    saved = Saved(written="_written", columns="_columns", waiting="_waiting", last="_last")
 
     def __init__(self) -> None:
         self._columns = [STEPS]

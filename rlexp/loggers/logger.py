@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Output:
 class Logger(Stateful):
     """An output's failure is reported once and never stops training."""
 
-    saved = dict(held="_held", hidden="_hidden", last_x="last_x")
+    saved = Saved(held="_held", hidden="_hidden", last_x="last_x")
 
     def __init__(self, outputs: Iterable[Output], x_axis: str = STEPS) -> None:
         self._outputs, self.x_axis = list(outputs), x_axis

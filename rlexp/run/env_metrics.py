@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _DEFAULT_GROUP = "environment/"
 class EnvMetrics(Stateful):
     """Each number's mean since it was last taken, and each text's latest value."""
 
-    saved = dict(sums="_sums", counts="_counts", texts="_texts")
+    saved = Saved(sums="_sums", counts="_counts", texts="_texts")
 
     def __init__(self, warn: bool = True) -> None:
         self._sums: dict[str, float] = {}

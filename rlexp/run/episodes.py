@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Collection, Mapping
 from statistics import fmean
 
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 from rlexp.core.transitions import Episode
 from rlexp.envs.runner import VIOLATION
 
@@ -19,7 +19,7 @@ def mean_figures(episodes: Collection[Mapping[str, float]]) -> dict[str, float]:
 
 
 class RecentEpisodes(Stateful):
-    saved = dict(
+    saved = Saved(
         returns="_returns",
         lengths="_lengths",
         successes="_successes",

@@ -27,8 +27,9 @@ def slug(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.")[:60]
 
 
-def new_folder_name(label: str) -> Path:
-    return OUTPUTS / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{slug(label)}_{secrets.token_hex(3)}"
+def chosen_or_new(out: object, label: str) -> Path:
+    name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{slug(label)}_{secrets.token_hex(3)}"
+    return OUTPUTS / name if out is None else Path(str(out)).expanduser()
 
 
 def refuse_if_taken(folder: Path) -> None:

@@ -120,11 +120,6 @@ def _take_up(run: Run, earlier: dict[str, Any] | None) -> None:
         now = run.trainer.facts() | versions()
         before = earlier | earlier.get("versions", {})
         keys = ("device", "engine", "threads", "rlexp", "torch", "numpy", "gymnasium", "llvmlite", "onnxruntime")
-        if changed := [
-            f"{key} {before[key]} → {now[key]}"
-            for key in keys
-            if before.get(key, now.get(key)) != now.get(key, before.get(key))
-        ]:
-            log.warning(
-                f"The run goes on with {', '.join(changed)}, so its last bits may differ from an unbroken one's."
-            )
+        changed = [key for key in keys if key in before and key in now and before[key] != now[key]]
+        if changes := ", ".join(f"{key} {before[key]} → {now[key]}" for key in changed):
+            log.warning(f"The run goes on with {changes}, so its last bits may differ from an unbroken one's.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlexp.core.files import write_text
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 from rlexp.core.transitions import Episode
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ FILE_NAME = "monitor.csv"
 class Monitor(Stateful):
     """A row has `r` (return), `l` (length), `t` (seconds since training began) and the chosen info keys."""
 
-    saved = dict(steps="_steps", episodes="_episodes", sums="_sums", rows="_rows")
+    saved = Saved(steps="_steps", episodes="_episodes", sums="_sums", rows="_rows")
 
     def __init__(self, folder: Path, every: int, info_keys: Sequence[str]) -> None:
         self._path, self._every, self._keys = folder / FILE_NAME, every, list(info_keys)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rlexp.core.progress import Progress
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 from rlexp.core.transitions import Step
 from rlexp.loggers import Logger
 from rlexp.loggers.csv_file import CsvOutput
@@ -26,7 +26,7 @@ _HIDDEN_FROM = {
 
 
 class Rows(Stateful):
-    saved = dict(logger="logger", csv="csv", episodes="episodes", env_metrics="_env_metrics", monitor="monitor")
+    saved = Saved(logger="logger", csv="csv", episodes="episodes", env_metrics="_env_metrics", monitor="monitor")
     newer = ("env_metrics", "monitor")
 
     def __init__(self, plan: Plan, folder: Path, progress: Progress, clock: Clock, terminal: Terminal) -> None:

@@ -9,7 +9,7 @@ from rlexp.agents.agent import Stage
 from rlexp.agents.policy import Policy
 from rlexp.core.archive import require_storable
 from rlexp.core.progress import Progress
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import GLOBAL_GENERATORS
 from rlexp.core.transitions import Step
 from rlexp.loggers.terminal import Terminal
@@ -33,7 +33,7 @@ _SECONDS_BETWEEN_REDRAWS = 0.2
 class Run(Stateful):
     """Callbacks get this object, and may use what `RunView` lists."""
 
-    saved = dict(
+    saved = Saved(
         progress="progress",
         trainer="trainer",
         timetable="timetable",

@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 from rlexp.core.errors import RequestError
 from rlexp.core.progress import Every, Progress
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.run.clock import Clock
 from rlexp.run.plan import Plan
 
@@ -22,7 +22,7 @@ def seconds_between_saves(seconds_taken: float) -> float:
 class Timetable(Stateful):
     """What falls due stays in `due` until it is done, so a stop in between neither skips nor repeats it."""
 
-    saved = dict(
+    saved = Saved(
         due="due",
         epochs="epochs",
         stopped_by="stopped_by",

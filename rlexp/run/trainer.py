@@ -4,7 +4,7 @@ from typing import Protocol
 
 from rlexp.agents import Agent
 from rlexp.agents.policy import Policy
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.envs import Envs
 from rlexp.learners import Learner
 
@@ -36,7 +36,7 @@ class Trainer(Protocol):
 
 
 class AgentTrainer(Stateful):
-    saved = dict(agent="agent", envs="envs", engine="engine")
+    saved = Saved(agent="agent", envs="envs", engine="engine")
     newer = ("engine",)
 
     def __init__(self, envs: Envs, agent: Agent) -> None:

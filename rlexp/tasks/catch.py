@@ -15,7 +15,7 @@ class Catch(gymnasium.Env[Any, Any]):
     The observation is a grey image, channels last. The paddle starts in a random column, and can always get there.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012 (Gymnasium's own convention)
 
     def __init__(self, render_mode: str | None = None) -> None:
         side = CELLS * PIXELS_PER_CELL

@@ -61,7 +61,7 @@ def test_a_chosen_key_must_be_there_and_be_a_number(key, message):
 
 
 class Ends(Callback):
-    seen = []
+    seen = []  # noqa: RUF012
 
     def on_step(self, run, step):
         Ends.seen += [info["episode"] for info in step.infos if "episode" in info]

@@ -13,7 +13,7 @@ import rlexp
 from rlexp.config.library import Library
 from rlexp.config.merging import flatten
 from rlexp.core.imports import locate
-from rlexp.core.state import Stateful
+from rlexp.core.state import Saved, Stateful
 from rlexp.old_names import MOVED
 
 IN_THE_MANUAL = {
@@ -72,14 +72,17 @@ def test_every_part_spells_out_the_names_that_it_saves_under():
     for module in pkgutil.walk_packages(rlexp.__path__, "rlexp."):
         for kind in () if module.name == "rlexp.__main__" else vars(importlib.import_module(module.name)).values():
             if isinstance(kind, type) and Stateful in kind.__mro__[1:]:
-                assert isinstance(vars(kind).get("saved", {}), dict), kind
+                assert isinstance(vars(kind).get("saved", Saved()), Saved), kind
 
 
-def test_a_users_part_may_list_attributes_alone():
-    class Counter(Stateful):
-        saved, newer = ("count", "_extra"), ("_extra",)
+def test_a_users_part_may_list_attributes_alone_and_repeat_its_parents():
+    class Ours(Stateful):
+        saved, _renamed = Saved(total="_renamed"), 0
+
+    class Theirs(Ours):
+        saved, newer = (*Ours.saved, "count", "_extra"), ("_extra",)
         count, _extra = 1, 2
 
-    counter = Counter()
-    counter.load_state_dict({"count": 5})
-    assert counter.state_dict() == {"count": 5, "extra": 2}
+    part = Theirs()
+    part.load_state_dict({"total": 4, "count": 5})
+    assert part.state_dict() == {"total": 4, "count": 5, "extra": 2}

@@ -87,7 +87,7 @@ class Exotic(Mixer):
 
 
 class Diary(Callback):
-    entries = []
+    entries = []  # noqa: RUF012
 
     def on_rollout_start(self, run):
         self.entries.append(("start", run.progress.steps))

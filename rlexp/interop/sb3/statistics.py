@@ -33,13 +33,10 @@ class Statistics:
             found = state["obs_rms"] if state["norm_obs"] else {}
             found = found if isinstance(found, dict) else {"": found}
             epsilon, limit = float(state["epsilon"]), float(state["clip_obs"])
-            statistics = cls(
-                {key: _running(item.state, epsilon) for key, item in found.items()}, state["norm_reward"] is True
-            )
+            running = {key: _running(item.state, epsilon) for key, item in found.items()}
+            statistics = cls(running, state["norm_reward"] is True)
         except OSError as error:
-            raise RequestError(
-                f"Cannot read {path}: {error.strerror}. Name the file of `VecNormalize.save`."
-            ) from error
+            raise RequestError(f"Cannot read {path}: {error.strerror}. Name what `VecNormalize.save` wrote.") from error
         except Exception as error:  # a damaged pickle can raise almost anything
             raise RequestError(f"{path} is not a file that `VecNormalize.save` wrote ({error!r}).") from error
         if statistics.observations and limit != LIMIT:

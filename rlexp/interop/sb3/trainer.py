@@ -11,7 +11,7 @@ from stable_baselines3.common.logger import Logger
 from rlexp.agents.policy import Policy
 from rlexp.core.errors import RunError
 from rlexp.core.progress import Progress
-from rlexp.core.state import Stateful, Tree
+from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.envs import Envs
 from rlexp.interop.sb3 import state as sb3_state
 from rlexp.interop.sb3.envs import EnvsAdapter
@@ -35,7 +35,7 @@ class _Stop(Exception):
 class Sb3Trainer(Stateful):
     """`learner` never learns: it holds a copy of the weights, for evaluation and policy files."""
 
-    saved = dict(
+    saved = Saved(
         envs="_envs",
         refilled_at="_refilled_at",
         minibatches="_minibatches",

@@ -150,9 +150,8 @@ def _figures(figures: list[Figure]) -> str:
 def _settings(table: Table) -> str:
     """Every difference, also those that follow from an algorithm's name and so are in no label."""
     runs = {row: [run for its_runs in row.runs.values() for run in its_runs] for row in table.rows}
-    keys = [
-        key for key in differing_keys(run.settings for some_runs in runs.values() for run in some_runs) if key != ALGO
-    ]
+    differing = differing_keys(run.settings for some_runs in runs.values() for run in some_runs)
+    keys = [key for key in differing if key != ALGO]
     if not keys:
         return ""
     rows = [
@@ -160,9 +159,8 @@ def _settings(table: Table) -> str:
         + [some(short_value(key, run.settings.get(key, ""), 17) for run in runs[row]) for key in keys]
         for row in table.rows
     ]
-    return _details(
-        f"Settings that differ on {table.title}", _table([["#", "group", *map(short_key, keys)], *rows], "wide")
-    )
+    header = ["#", "group", *map(short_key, keys)]
+    return _details(f"Settings that differ on {table.title}", _table([header, *rows], "wide"))
 
 
 def _runs(comparison: Comparison) -> str:

@@ -63,9 +63,8 @@ def draw(figure: Figure) -> matplotlib.figure.Figure:
     for index, panel in enumerate(panels):
         row, column = divmod(index, columns)
         x, y = column * cell_width + left, total_height - row * cell_height - above - height
-        _draw_panel(
-            drawing.add_axes((x / total_width, y / total_height, width / total_width, height / total_height)), panel
-        )
+        box = (x / total_width, y / total_height, width / total_width, height / total_height)
+        _draw_panel(drawing.add_axes(box), panel)
     if styles:
         handles = [Line2D([], [], color=style.colour, linestyle=_DASHES[style.dashes], linewidth=2) for style in styles]
         legend = drawing.legend(handles, ["name"] * len(styles), loc="lower center", ncols=legend_columns)

@@ -11,8 +11,10 @@ _FORMATS = {"day": "%d %m %Y,%d %m %y,%d %b %y", "month": "%m %d %Y,%m %d %y,%d 
 
 
 def refuse(cells: pd.Series, why: str) -> None:
-    if len(cells):
-        raise UnreadableError(f"has {cells.iloc[0]!r} on line {cells.index[0]}, {why}")
+    """The index is a line, or a line and what the cell means."""
+    for place, cell in cells.head(1).items():
+        where = f"{place[0]} as the {place[2]} of {place[1]}" if isinstance(place, tuple) else place
+        raise UnreadableError(f"has {cell!r} on line {where}, {why}")
 
 
 def is_blank(cells: pd.Series) -> pd.Series:
@@ -20,20 +22,22 @@ def is_blank(cells: pd.Series) -> pd.Series:
 
 
 def read_numbers(table: pd.DataFrame, wanted: pd.Series, comma: bool | None, semicolons: int) -> pd.DataFrame:
-    """The wanted rows. The first cell, in any row, that fits one decimal mark alone shows the mark of the file."""
-    cells, is_wanted = table.stack().droplevel(1), wanted.repeat(table.shape[1])
+    """The wanted rows, by line and asset. The first cell that fits one decimal mark alone shows the file's mark."""
+    cells, is_wanted = table.stack(), wanted.to_numpy().repeat(table.shape[1])
     text = cells.replace(CURRENCY, "", regex=True).str.strip("' ").replace(r"^−(.*)|^\((.*)\)$", r"-\1\2", regex=True)
     by_point, by_comma = _numbers(text, ".", " '’,"), _numbers(text, ",", " '’.")
     if comma is None and len(telling := by_comma.notna()[by_point.isna() != by_comma.isna()]):
         comma = telling.iloc[0]
-    pointed = table[0][~is_blank(table[0])].str.contains(".", regex=False)  # 1.234 is in doubt beside a bare 987
-    if comma is None and (semicolons >= table.index.nunique() or pointed.nunique() > 1 or "," in cells.str.cat()):
+    pointed = table.price[~is_blank(table.price)].str.contains(".", regex=False)  # 1.234 is in doubt beside a bare 987
+    if comma is None and (semicolons >= table.index.levshape[0] or pointed.nunique() > 1 or "," in cells.str.cat()):
         doubtful = cells[is_wanted & by_point.notna() & (by_point != by_comma)]
         refuse(doubtful, "whose mark could separate thousands; set env.kwargs.decimal_comma to true or false")
     cells, values, mark = cells[is_wanted], (by_comma if comma else by_point)[is_wanted], "comma" if comma else "point"
     refuse(cells[values.isna() & ~is_blank(cells)], f"which is not a number with a decimal {mark}; mend it")
     refuse(cells[values.abs() > 1e30], "which is too large to learn from; mend it")
-    return pd.DataFrame(values.to_numpy().reshape(-1, table.shape[1]), table.index[wanted])
+    is_price = cells.index.get_level_values(2) == "price"
+    refuse(cells[is_price & (values <= 0)], "and a price must be above 0; mend it, or choose env.kwargs.assets")
+    return pd.DataFrame(values.to_numpy().reshape(-1, table.shape[1]), table.index[wanted].droplevel(1))
 
 
 def _numbers(text: pd.Series, mark: str, gap: str) -> pd.Series:
@@ -63,6 +67,8 @@ def read_dates(cells: pd.Series, day_first: bool | None, year_first: bool) -> pd
     dates = by[first].fillna(_parsed(words, *_ONE_WAY)).fillna(_counted(text)) + _time(cells)
     order = f" with the {first} first" * any(reading.count() for reading in by.values())
     refuse(cells[dates.isna()], f"which is not a date{order}; write it as 2024-01-31")
+    far_off = (by[first].dt.year >= 2050) & ~words.str.contains(r"\d{4}")  # 62 is read as 2062
+    refuse(cells[far_off], "whose century is unclear; write the year with four digits")
     return dates
 
 

@@ -14,12 +14,17 @@ from rlexp.tasks.trading.table import NUMBER, key
 _TICKER = ("ticker", "symbol", "tic", "asset", "stock", "code", "name")
 _CLOSE = ("adjclose", "adjustedclose", "close", "closelast", "closeprice", "closingprice", "price", "last")
 _COUNTERS = ("index", "unnamed0", "id", "no", "row", "year", "month", "week", "day", "weekday")
-_NO_CLOSE = r"(?i)volum|(?<![a-z])(open|high|vol)(?! ?[a-z])|\(column \d+\)"  # LOW is a ticker
+_NO_CLOSE = r"(?i)[vw]olum|%|(?<![a-z])(open|high|vol)(?! ?[a-z])|\(column \d+\)"  # LOW is a ticker
 _REMEDY = "name the column to trade at with env.kwargs.close, or list a column for each asset in env.kwargs.assets"
 
 
 def read_quotes(
-    table: pd.DataFrame, date: str, close: str | None, features: Sequence[str], assets: Sequence[str]
+    table: pd.DataFrame,
+    date: str,
+    close: str | None,
+    features: Sequence[str],
+    assets: Sequence[str],
+    ticker: str | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """A row for each date and asset, of `date`, `asset`, the price and the features. Also the headings that it used."""
     when = [date, *(n for n in table if n != date and key(n) == "time" and table[n].str.match(r"\d+:").any())]
@@ -28,14 +33,16 @@ def read_quotes(
     share = table.apply(lambda cells: cells[~is_blank(cells)].head(200).str.fullmatch(NUMBER).mean())
     numeric = [name for name in table if name not in when and key(name) and share[name] >= 0.5]
     labels = [name for name in table if name not in numeric or key(name) in _TICKER[:3]]
-    ticker = next((name for wanted in _TICKER for name in labels if key(name) == wanted), None)
-    chosen = [name for name in numeric if name in assets and not (ticker or close or features)]
+    ticker = _column(list(table) if ticker else labels, ticker, "ticker_column", _TICKER)
+    chosen = [name for name in table if name in assets and name not in when and not (ticker or close or features)]
     if not chosen and (price := _column(list(table), close, "close", _CLOSE)):
         used = [price, *(_column(list(table), feature, "features") for feature in features)]
-        quotes = table[used].set_axis(range(len(used)), axis=1).assign(date=dates, asset=table.get(ticker, price))
+        quotes = (
+            table[used].set_axis(range(len(used)), axis=1).assign(date=dates, asset=table[ticker] if ticker else price)
+        )
         return quotes, [*when, *used, *([ticker] if ticker else [])]
     counters = [name for name in numeric if key(name) in _COUNTERS and table[name].str.fullmatch(r"\d*").all()]
-    used = [name for name in numeric if name not in counters or name in chosen]
+    used = [name for name in table if (name in numeric and name not in counters) or name in chosen]
     doubtful = [name for name in used if re.search(_NO_CLOSE, name)]
     doubtful += [name for name in counters if key(name) == "day" and pd.to_numeric(table[name]).min() > 31]  # a ticker
     if doubtful and not chosen:
@@ -46,6 +53,17 @@ def read_quotes(
         raise UnreadableError(f"has other dates under {others[0]} than under {date}; keep one column of dates")
     quotes = pd.concat(pd.DataFrame({0: table[name], "date": dates, "asset": name}) for name in used)
     return quotes.sort_index(kind="stable"), [*when, *(chosen or used)]
+
+
+def refuse_candles(prices: pd.DataFrame) -> None:
+    """One asset's open, high, low and close, in any language: they lie near each other, and two bound the others.
+
+    A heading in capitals is taken for a ticker.
+    """
+    near = prices.loc[:, (prices.median() / prices.median().median()).between(0.94, 1.06)]
+    highest, lowest = (near.columns[near.eq(edge, axis=0).all()] for edge in (near.max(axis=1), near.min(axis=1)))
+    if near.shape[1] >= 4 and prices.shape[1] <= 9 and len(highest) and len(lowest) and not highest[0].isupper():
+        raise UnreadableError(f"may have one asset's high under {highest[0]} and its low under {lowest[0]}; {_REMEDY}")
 
 
 def _column(names: list[str], given: str | None, option: str, usual: Sequence[str] = ()) -> str:

@@ -53,6 +53,7 @@ class Trading(gymnasium.Env[np.ndarray, np.ndarray]):
         fill_gaps: bool | None = None,
         date_column: str | None = None,
         year_first: bool | None = None,
+        ticker_column: str | None = None,
     ) -> None:
         self._first_cash = _checked("cash", cash, number(above=0))
         self._max_order = _checked("max_order", max_order, number(above=0))
@@ -60,9 +61,11 @@ class Trading(gymnasium.Env[np.ndarray, np.ndarray]):
         self._reserve = _checked("cash_reserve", cash_reserve, number(0, 1))
         self._random_start = _checked("random_start", random_start, _flag)
         self._max_steps = _checked("max_steps", max_steps, whole(1), optional=True)
-        reading = _given(str, close=close, date_column=date_column) | _given(_names, features=features)
-        reading |= _given(_date, first_date=first_date, last_date=last_date) | _given(_flag, fill_gaps=fill_gaps)
-        reading |= _given(_flag, day_first=day_first, year_first=year_first, decimal_comma=decimal_comma)
+        reading = _given(str, close=close, date_column=date_column, ticker_column=ticker_column)
+        reading |= _given(_date, first_date=first_date, last_date=last_date) | _given(_names, features=features)
+        reading |= _given(
+            _flag, day_first=day_first, year_first=year_first, decimal_comma=decimal_comma, fill_gaps=fill_gaps
+        )
         if prices is None:
             if reading:
                 raise RequestError(f"env.kwargs.{next(iter(reading))} is for a price file. Set env.kwargs.prices too.")

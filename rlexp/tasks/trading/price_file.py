@@ -12,7 +12,7 @@ import pandas as pd
 from rlexp.core.errors import RequestError, some, suggest
 from rlexp.core.text import UnreadableError
 from rlexp.tasks.trading.cells import is_blank, read_dates, read_numbers, refuse
-from rlexp.tasks.trading.columns import read_quotes
+from rlexp.tasks.trading.columns import read_quotes, refuse_candles
 from rlexp.tasks.trading.table import key, read_table
 
 
@@ -25,6 +25,7 @@ class Reading(NamedTuple):
     first_date: datetime = datetime.min
     last_date: datetime = datetime.max
     date_column: str | None = None
+    ticker_column: str | None = None
     day_first: bool | None = None
     year_first: bool = False
     decimal_comma: bool | None = None
@@ -44,7 +45,7 @@ def read_prices(path: Path, reading: Reading) -> pd.DataFrame:
 @lru_cache(maxsize=2)  # every environment of a run reads the same file
 def _parsed(data: bytes, name: str, reading: Reading) -> pd.DataFrame:
     table, date = read_table(data, reading.date_column)
-    quotes, used = read_quotes(table, date, reading.close, reading.features, reading.assets)
+    quotes, used = read_quotes(table, date, reading.close, reading.features, reading.assets, reading.ticker_column)
     refuse(quotes.date[quotes.asset == ""], "with no asset beside it; fill it in")
     known = sorted(set(quotes.asset), key=lambda asset: (asset.casefold(), asset))  # the same for any order in the file
     assets = list(dict.fromkeys(reading.assets)) or known
@@ -54,11 +55,12 @@ def _parsed(data: bytes, name: str, reading: Reading) -> pd.DataFrame:
     when = quotes.date.map(read_dates(spelled, reading.day_first, reading.year_first).set_axis(spelled))
     last = reading.last_date + timedelta(days=1, microseconds=-1) * (reading.last_date.time() == time())
     wanted = quotes.asset.isin(assets) & when.between(reading.first_date, last) & ~is_blank(quotes[0])
-    values = read_numbers(quotes.drop(columns=["date", "asset"]), wanted, reading.decimal_comma, data.count(b";"))
-    refuse(quotes[0][wanted][values[0] <= 0], "and a price must be above 0; mend it, or leave it blank")
+    cells = quotes.drop(columns="date").set_index("asset", append=True)
+    cells.columns = ["price", *(f"feature {feature}" for feature in reading.features)]
+    values = read_numbers(cells, wanted, reading.decimal_comma, data.count(b";"))
     values = values.assign(when=when[wanted], asset=quotes.asset[wanted]).drop_duplicates()
-    again = values.when[values.duplicated(["when", "asset"])].astype(str)
-    refuse(again, "with a second price for that date; remove one, or add a Ticker column if they are of two assets")
+    again = quotes.date.groupby(level=0).first()[values.index[values.duplicated(["when", "asset"])]]
+    refuse(again, "with a second price for that date; remove one, or name the assets' column: env.kwargs.ticker_column")
     columns = pd.MultiIndex.from_product([assets, range(1 + len(reading.features))])
     prices = values.pivot(index="when", columns="asset").swaplevel(axis=1).reindex(columns=columns)
     for asset, field in [] if reading.fill_gaps else columns[prices.isna().any()]:
@@ -67,7 +69,12 @@ def _parsed(data: bytes, name: str, reading: Reading) -> pd.DataFrame:
         refuse(quotes.date[gaps], f"but no {what} of {asset} for that date; {remedy}")
     if len(prices := prices.ffill().dropna()) < 2:
         within = " from env.kwargs.first_date to last_date" * (not when.between(reading.first_date, last).all())
-        raise UnreadableError(f"has fewer than two dates with every asset's price{within}, so there is no step to take")
+        raise UnreadableError(
+            f"has fewer than two dates with every asset's price{within}, in the columns {some(used, 20)}; "
+            "add dates, or choose env.kwargs.close and env.kwargs.assets"
+        )
+    if set(known) <= set(table) and not reading.assets:
+        refuse_candles(prices.droplevel(1, axis=1))
     unused = ", ".join(column for column in table if column not in used and (key(column) or table[column].any()))
     logging.getLogger(__name__).info(
         f"{name}: {len(prices):,} dates from {prices.index[0]:%Y-%m-%d} to {prices.index[-1]:%Y-%m-%d}, with prices of "

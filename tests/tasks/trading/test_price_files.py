@@ -62,6 +62,9 @@ SAME = {
     "yfinance": YFINANCE,
     "yfinance, grouped by ticker": "".join(YFINANCE.splitlines(keepends=True)[i] for i in (1, 0, 2, 3, 4, 5)),
     "yfinance, with a separator after each row": YFINANCE.replace("\n", ",\n"),
+    "yfinance, with no names for its rows of headings": YFINANCE.replace("Price", "").replace("Ticker", ""),
+    "yfinance's closes alone": "Ticker,ACME,Société\nDate,,\n" + "".join(ROWS),
+    "a note on one row": f"{HEADER.strip()},Notes\n{ROWS[0].strip()},a split\n{''.join(ROWS[1:])}",
     "a holiday with no cells": CLEAN.replace("\n2024-02", "\n2024-01-15\n2024-02"),
     "numbered footnotes": f"{CLEAN}1) Unadjusted\nDownloaded 2024-02-02\n",
     "days of the month": "".join(f"{day},{line}" for day, line in zip(("Day", 5, 31, 1), [HEADER, *ROWS], strict=True)),
@@ -135,6 +138,7 @@ def test_a_ticker_may_be_spelled_like_a_heading(date, ticker):
 
 
 PREFIXED = "Date,X.Open,X.Close,X.Volume\n2024-01-02,1,2,300\n2024-01-03,4,5,600\n"
+CANDLES = "Datum;Eröffnung;Hoch;Tief;Schluss\n2024-01-02;100;103;99;102\n2024-01-03;102;104;100;101\n"
 TWO_CLOSES = "Date,Close (A),Close (B)\n2024-01-02,1,2\n2024-01-03,3,4\n"
 
 
@@ -147,7 +151,25 @@ TWO_CLOSES = "Date,Close (A),Close (B)\n2024-01-02,1,2\n2024-01-03,3,4\n"
         (TWO_CLOSES, r"both Close \(A\) and Close \(B\)", "close", "Close (B)", [2, 4]),
         (TWO_CLOSES, r"both Close \(A\) and Close \(B\)", "assets", ("Close (A)", "Close (B)"), [1, 2, 3, 4]),
         ("Date,A,DAY\n2024-01-02,1,60\n2024-01-03,3,61\n", "DAY may not be", "assets", ("A", "DAY"), [1, 60, 3, 61]),
-        ("t,A\n1704412900,1\n1704412800,2\n", "no headings above dates", "date_column", "t", [2, 1]),
+        (CANDLES, "high under Hoch and its low under Tief", "close", "Schluss", [102, 101]),
+        (CANDLES, "high under Hoch", "assets", ("Hoch", "Tief"), [103, 99, 104, 100]),
+        (
+            "Date,Dernier,Variation %\n2024-01-02,1,-2%\n2024-01-03,3,4%\n",
+            "Variation % may not",
+            "close",
+            "Dernier",
+            [1, 3],
+        ),
+        ("Date,Close,Close.1\n2024-01-02,1,2\n2024-01-03,3,4\n", "both Close and Close.1", "close", "Close.1", [2, 4]),
+        (
+            LONG.replace("ticker", "Firm"),
+            "'2024-02-01' on line 5, with a second",
+            "ticker_column",
+            "Firm",
+            np.ravel(CLOSES).tolist(),
+        ),
+        ("Date,A,B\n2024-01-02,1,-2\n2024-01-03,3,4\n", "'-2' on line 2 as the price of B", "assets", ("A",), [1, 3]),
+        ("t,A\n1704412900,1\n1704412800,2\n", "no heading such as Date", "date_column", "t", [2, 1]),
     ],
 )
 def test_a_column_in_doubt_asks_for_the_key_that_settles_it(content, cause, key, value, closes):
@@ -215,15 +237,15 @@ def test_what_is_ambiguous_asks_for_the_key_that_settles_it(content, option, if_
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("", {}, "has no headings above dates and prices"),
-        ("".join(ROWS), {}, "has no headings above dates and prices"),
+        ("", {}, "has no heading such as Date"),
+        ("".join(ROWS), {}, "has no heading such as Date"),
         (b"PK\x03\x04", {}, "save it as CSV"),
         (HEADER + ROWS[0], {}, "fewer than two dates"),
         (CLEAN, {"first_date": datetime(2030, 1, 1)}, "from env.kwargs.first_date to last_date"),
         (CLEAN.replace("1234.5", "1,234.5"), {}, "more cells than headings on line 2"),
-        (CLEAN.replace("1200", "12OO"), {}, "'12OO' on line 3, which is not a number"),
+        (CLEAN.replace("1200", "12OO"), {}, "'12OO' on line 3 as the price of ACME, which is not a number"),
         (CLEAN.replace("1200", '"1200,5"'), {}, "'1200,5' .* not a number with a decimal point"),
-        (CLEAN.replace("1200", "0"), {}, "on line 3, and a price must be above 0"),
+        (CLEAN.replace("1200", "0"), {}, "on line 3 as the price of ACME, and a price must be above 0"),
         (CLEAN.replace("1200", "1e999"), {}, "too large"),
         (CLEAN.replace("1200", ""), {}, "'2024-01-31' on line 3, but no price of ACME.*fill_gaps=true"),
         (CLEAN.replace("01-05", "01-55"), {}, "'2024-01-55' on line 2, which is not a date"),
@@ -244,3 +266,21 @@ def test_what_is_ambiguous_asks_for_the_key_that_settles_it(content, option, if_
 def test_what_cannot_be_read_is_named(content, options, message):
     with pytest.raises(RequestError, match=f"The price file prices.csv .*{message}"):
         read(content, **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("Date,Open,Close,Volume\n2024-01-02,1,2,300\n2024-01-03,2,400\n", {}, "fewer cells than headings on line 3"),
+        ("Date Close Adj Close Volume\n2024-01-02 1 2 300\n2024-01-03 2 3 400\n", {}, "fewer cells than headings"),
+        ("Date,A\n12/31/62,1\n12/31/91,2\n", {}, "'12/31/62' on line 2, whose century"),
+        ("Date,A,B\n2024-01-02,1,70p\n2024-01-03,2,71p\n", {"assets": ("A", "B")}, "'70p' on line 2 as the price of B"),
+    ],
+)
+def test_what_would_give_wrong_prices_is_refused_with_its_place(content, options, message):
+    with pytest.raises(RequestError, match=message):
+        read(content, **options)
+
+
+def test_four_tickers_that_move_together_are_not_taken_for_candles():
+    assert read(CANDLES.replace("Eröffnung;Hoch;Tief;Schluss", "A;B;C;D")).assets == ["A", "B", "C", "D"]
