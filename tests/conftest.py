@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -18,6 +19,11 @@ os.environ.update(
 )
 for _name in ("WANDB_API_KEY", "RLEXP_CACHE_DIR", "HYDRA_FULL_ERROR"):
     os.environ.pop(_name, None)
+
+# Under nohup, or in a script's background, these are ignored, and the commands that tests signal would inherit that.
+for _number, _handler in {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: lambda *_: None}.items():
+    if signal.getsignal(_number) is signal.SIG_IGN:
+        signal.signal(_number, _handler)
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 

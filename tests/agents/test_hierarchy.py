@@ -105,7 +105,7 @@ def test_tests_come_at_their_rate_are_inherited_and_have_no_noise():
     action = trainer.agent.act(trainer.envs.obs)
     testing = trainer.agent._testing
     assert testing.mean(0) == pytest.approx([1 - 0.7**2, 0.3, 0], abs=0.06) and testing[testing[:, 1], 0].all()
-    goals = trainer.agent._turns.goal[:, 0]
+    goals = trainer.agent._subgoals.goal[:, 0]
     zeros = torch.zeros(500, 1)
     aims = torch.from_numpy(np.concatenate([goals, goals], 1))
     gap = abs(action / 2 - trainer.agent.network.choose(trainer.agent.updater.state, 0, zeros, aims).numpy())[:, 0]

@@ -11,7 +11,7 @@ import torch
 from rlexp.agents import updater
 from rlexp.cli.completion import suggestions
 from rlexp.cli.main import main
-from rlexp.config import doctor
+from rlexp.commands import doctor
 from rlexp.engines.cuda_graph import CudaGraph
 
 

@@ -106,9 +106,9 @@ def test_a_users_encoder_is_captured_trained_and_shared_if_asked(algo, shared, e
     assert (end["actor/encoder.whole.trained.weight"] == end["critic/encoder.whole.trained.weight"]).all() == shared
 
 
-def test_batch_normalisation_and_dropout_train_eagerly_and_rest_while_acting(encoder):
+def test_batch_normalisation_and_dropout_are_captured_and_rest_while_acting(encoder):
     result = train(*small("dqn"), f"algo.encoder={encoder}", "algo.encoder.extras=true")
-    assert result.engine == "eager"
+    assert result.engine == "cpu_graph"
     assert weights(result.folder)["q/encoder.whole.extras.0.num_batches_tracked"] == result.updates
     policy, observations = rlexp.load_policy(result.folder, trust=True), np.random.default_rng(0).normal(size=(30, 4))
     assert [policy(obs) for obs in observations] == [policy(obs) for obs in observations]
