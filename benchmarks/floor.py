@@ -31,14 +31,17 @@ def _count_operations(workload: Workload) -> tuple[int, Any]:
             function(copies, {name: torch.tensor(array) for name, array in inputs.items()})
         program = compile_program(engine, label, function, state, inputs, *rest, **keys)
         operations = counter.get_total_flops()
+
+        def scan(*arguments: Any) -> Any:
+            runs = program.scan(*arguments)
+            return lambda start, count: (totals.update({label: count * operations}), runs(start, count))[1]
+
         return SimpleNamespace(
-            inputs=program.inputs,
-            run=lambda: (totals.update({label: operations}), program.run())[1],
-            repeat=lambda count, rows: (totals.update({label: count * operations}), program.repeat(count, rows))[1],
+            inputs=program.inputs, run=lambda: (totals.update({label: operations}), program.run())[1], scan=scan
         )
 
     with mock.patch.object(Engine, "compile", counting):
-        folder = rlexp.train(*workload.overrides(), "device=cpu").folder
+        folder = rlexp.train(*workload.overrides(), "device=cpu", "env.vector=sync").folder
     return totals.total(), folder
 
 

@@ -40,7 +40,9 @@ jobs: 1              # how many runs of a sweep or search go at once on this mac
 env:
   id: null
   n_envs: 1
-  vector: sync             # async gives each environment a process
+  vector: auto             # how they are stepped: sync, async, native or tensor
+  workers: auto            # processes under async; auto is one for each core
+  autoreset: null          # under native: next_step, same_step or disabled; null asks the environment
   kwargs: {}
   wrappers: []
   max_episode_steps: null  # null keeps the environment's own limit
@@ -59,7 +61,7 @@ eval:
   every_updates: null      # on a data set; null is a tenth of those, unless every_steps is 0
   every_seconds: null
   episodes: 10
-  n_envs: 1
+  n_envs: auto             # episodes played at once; auto is several where that changes no score
   seed: null               # null follows the run's seed
   deterministic: true
   stop_at: null            # end the run at this mean return

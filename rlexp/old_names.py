@@ -10,7 +10,7 @@ _SB3 = ("backend", "envs", "model", "saved_settings", "settings", "spaces", "sta
 _BY_PACKAGE = {
     "agents": {"acting": "policy", "bulk": "chunked", "ledger": "metric_sums", "turns": "subgoals"},
     "core": {"task": "env_spaces"},
-    "envs": {"player": "runner", "remote": "remote_runner"},
+    "envs": {"player": "runner"},
     "interop": {"sb3_export": "sb3.exporting", "sb3_import": "sb3.importing", "sb3_zip": "sb3.zip_file"},
 }
 MOVED = {f"{package}.{old}": f"{package}.{new}" for package, row in _BY_PACKAGE.items() for old, new in row.items()}
@@ -18,7 +18,7 @@ MOVED |= {f"interop.sb3_{name}": f"interop.sb3.{name}" for name in _SB3}
 MOVED |= {f"interop.{name}": f"datasets.{name}" for name in ("minari_files", "npz_files")}
 MOVED |= {"interop.datasets": "datasets.reading", "config.jobs": "commands.jobs"}
 RENAMED = {"Actor": "ActionSelector", "Turns": "SubgoalStack", "Bulk": "ChunkedFunction", "Ledger": "MetricSums"}
-RENAMED |= {"Player": "EnvRunner", "RemotePlayer": "RemoteEnvRunner", "News": "PreResetCalls"}
+RENAMED |= {"Player": "EnvRunner", "News": "PreResetCalls"}
 
 
 class OldNames(MetaPathFinder, Loader):

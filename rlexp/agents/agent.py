@@ -1,21 +1,26 @@
 """What the loop asks of every agent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from rlexp.agents.collector import Collector, Exploration
 from rlexp.agents.policy import ActionSelector, Policy, in_env_units
 from rlexp.agents.updater import Updater
 from rlexp.buffers import Layout
+from rlexp.core.arrays import Array, storage_device
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.normalizer import ObservationNormalizer, RewardNormalizer
 from rlexp.core.progress import Progress
 from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import stream
 from rlexp.core.transitions import RESTART_EXPLORATION, Batch, Step, Transitions
-from rlexp.engines import Engine
+from rlexp.engines import Engine, Tensors
+from rlexp.envs.tensor_batch import TensorEnvs
 from rlexp.learners import Learner
 
 
@@ -32,6 +37,9 @@ class Context:
     normalize_obs: bool = False
     normalize_reward: bool = False
     frame_stack: int = 1
+    tensor_envs: TensorEnvs | None = None  # the environments, if their steps can be captured
+    shows_steps: bool = False  # whether a callback wants each `Step`
+    skips_rows: bool = False  # whether a step may lack the rows of some environments
 
 
 class Stage(NamedTuple):
@@ -44,7 +52,10 @@ class Stage(NamedTuple):
 
 
 class Agent(Stateful):
-    """`act`, then `observe` what came of it, then `learn` if the rollout is complete."""
+    """`act`, then `observe` what came of it, then `learn` if the rollout is complete.
+
+    With a `collector`, `collect` and `keep` take the place of the first two, for many steps at once.
+    """
 
     saved = Saved(
         updater="updater",
@@ -59,6 +70,14 @@ class Agent(Stateful):
     warming_up = False
     stages: Sequence[Stage] = ()
     collects: ClassVar[bool] = True  # False if its stages are all that it does
+    collector: Collector | None = None
+    waits_for_episodes = False  # whether `rollout_complete` depends on `count_episodes`
+    steps_in_batches: ClassVar[bool] = False
+    """Whether a collector does what this class's own methods would. A subclass must say so anew."""
+
+    @classmethod
+    def can_capture_steps(cls) -> bool:
+        return bool(vars(cls).get("steps_in_batches"))
 
     def __init__(
         self, learner: Learner, context: Context, batch_type: type[Batch], gamma: float, sde_sample_freq: int
@@ -73,17 +92,75 @@ class Agent(Stateful):
         self.rollout_steps = 0  # vector steps since the last `learn`
         rng, extras = stream(seed, "buffer"), learner.columns
         self._layout = Layout(
-            spaces, gamma, engine.device, rng, learner.needs_next_action, extras, context.make_env, context.frame_stack
+            spaces,
+            gamma,
+            engine.device,
+            rng,
+            learner.needs_next_action,
+            extras,
+            context.make_env,
+            context.frame_stack,
+            collected_on=None if context.tensor_envs is None else storage_device(engine.device),
         )
         self._rng, self._sde_sample_freq = stream(seed, "exploration"), sde_sample_freq
         self._finishes_pieces = type(learner).finish_piece is not Learner.finish_piece
 
     def prepare(self) -> None:
         """Capture everything that training will call."""
-        context = self.context
-        self._selector = ActionSelector(
-            self.network, self.updater.state, context.engine, context.spaces, context.n_envs, explore=True
-        )
+        context, noise = self.context, self.network.module.exploration_noise(self.context.n_envs)
+        if context.tensor_envs is not None and not self.needs_each_step:
+            self._held_noise = np.zeros(0, np.float32) if noise is None else noise.zeros()
+            parts = self.policy, self.reward_normalizer, self._exploration(), *self._collected_columns()
+            collector = Collector(context.tensor_envs, *parts, context.engine, context.seed)
+            self.collector = collector if collector.capture(context.shows_steps) else None
+        if self.collector is None:
+            self._selector = ActionSelector(
+                self.network, self.updater.state, context.engine, context.spaces, context.n_envs, explore=True
+            )
+            self._held_noise = self._selector.noise
+
+    @property
+    def needs_each_step(self) -> str | None:
+        """What needs every environment's row of each step on the host, if anything does."""
+        learner = type(self.learner)
+        if not self.can_capture_steps():
+            return type(self).__name__
+        return f"{learner.__name__}.annotate" if learner.annotate is not Learner.annotate else None
+
+    def _collected_columns(self) -> tuple[Mapping[str, Array], bool]:
+        """Where a collector puts its steps, and whether they are normalised there."""
+        raise NotImplementedError
+
+    def _exploration(self) -> Exploration:
+        """What `act` does on the host, as a tensor function."""
+        noise, holds = self.network.module.exploration_noise(self.context.n_envs), self.network.module.holds_noise
+
+        def choose(state: Tensors, obs: Tensor, inputs: Tensors) -> Tensor:
+            if noise is None:
+                return self.network.eval(state, obs)
+            drawn = noise.tensor(obs.device)
+            if holds:
+                drawn = state["held_noise"] = torch.where(inputs["redraw"] > 0, drawn, state["held_noise"])
+            return self.network.eval.explore(state, obs, drawn)
+
+        if noise is None or not holds:
+            return Exploration(choose, {}, {})
+        return Exploration(choose, {"redraw": self._redraws}, {"held_noise": (self, "_held_noise")})
+
+    def _redraws(self, steps_ahead: int = 0) -> bool:
+        steps, every = self.rollout_steps + steps_ahead, self._sde_sample_freq
+        return steps == 0 or (every > 0 and steps % every == 0)
+
+    def collect(self, most: int) -> int:
+        """Take up to `most` vector steps with the collector, none beyond the rollout's end, and return how many."""
+        raise NotImplementedError
+
+    def keep(self, count: int) -> None:
+        """Store those steps, now that `progress` has counted them."""
+        self.rollout_steps += count
+
+    def count_episodes(self, count: int) -> None:
+        """So many more have ended in this rollout."""
 
     @property
     def updates_per_step(self) -> float | None:
@@ -99,10 +176,8 @@ class Agent(Stateful):
         if self.obs_normalizer is not None:
             self.obs_normalizer.see(obs)
             obs = self.obs_normalizer(obs)
-        if self._selector.holds_noise:
-            every = self._sde_sample_freq
-            if self.rollout_steps == 0 or (every > 0 and self.rollout_steps % every == 0):
-                self._selector.redraw(self._rng)
+        if self._selector.holds_noise and self._redraws():
+            self._selector.redraw(self._rng)
         self._seen, self._action = obs, self._choose(obs)
         return in_env_units(self._action, self.network, self.context.spaces.action)
 
@@ -116,9 +191,11 @@ class Agent(Stateful):
             self.reward_normalizer.see(step)
         if step.finished and any(info.get(RESTART_EXPLORATION) for info in step.infos):
             self.updater.restart_exploration()
-        rows = Transitions.of(step, self._action)
+        rows = Transitions.of(step, step.rows_of(self._action))
         if self.learner.columns:
-            rows.update(self.learner.annotate(step, self._action))
+            rows.update(self.learner.annotate(step, rows["action"]))
+        if step.finished:
+            self.count_episodes(len(step.finished))
         self.rollout_steps += 1
         self._store(rows, step)
 
@@ -137,9 +214,12 @@ class Agent(Stateful):
         return self.updater.metrics()
 
     def state_dict(self) -> Tree:
-        return super().state_dict() | ({"held_noise": self._selector.noise} if self.network.module.holds_noise else {})
+        state = super().state_dict() | ({"held_noise": self._held_noise} if self.network.module.holds_noise else {})
+        return state | ({} if self.collector is None else {"collector": self.collector.state_dict()})
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)
         if self.network.module.holds_noise:
-            self._selector.noise[...] = state["held_noise"]
+            self._held_noise[...] = state["held_noise"]
+        if self.collector is not None:
+            self.collector.load_state_dict(state.get("collector"))

@@ -1,4 +1,4 @@
-"""Randomness that is added to a policy's actions on the host."""
+"""Randomness that is added to a policy's actions."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from rlexp.core.arrays import Array
 from rlexp.core.checks import Fraction, KeyGroup, NonNegative, Positive
 from rlexp.core.schedules import RAMPS, Schedule
 from rlexp.core.state import Saved, Stateful
@@ -36,18 +37,21 @@ class NoiseSettings:
 class ActionNoise(Stateful):
     """Gaussian or Ornstein-Uhlenbeck noise on actions in [−1, 1]. Each environment has a process of its own."""
 
-    saved = Saved(offset="_offset")
+    saved = Saved(offset="offset")
 
     def __init__(self, settings: NoiseSettings, n_envs: int, width: int) -> None:
         # x ← memory·x + spread·ξ. Gaussian noise is the case with no memory.
         correlated = settings.type == "ornstein_uhlenbeck"
         self._memory = 1 - settings.theta * settings.dt if correlated else 0.0
         self._spread = settings.std * (math.sqrt(settings.dt) if correlated else 1.0)
-        self._offset = np.zeros((n_envs, width), np.float32)
+        self.offset = np.zeros((n_envs, width), np.float32)
 
     def perturb(self, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        self._offset = self._memory * self._offset + self._spread * rng.standard_normal(actions.shape, np.float32)
-        return np.minimum(np.maximum(actions + self._offset, -1.0), 1.0)
+        self.offset = self.moved(self.offset, rng.standard_normal(actions.shape, np.float32))
+        return np.minimum(np.maximum(actions + self.offset, -1.0), 1.0)
+
+    def moved(self, offset: Array, normal: Array) -> Array:
+        return self._memory * offset + self._spread * normal
 
     def restart(self, env_indices: list[int]) -> None:
-        self._offset[env_indices] = 0.0
+        self.offset[env_indices] = 0.0

@@ -121,7 +121,6 @@ class HierarchicalAgent(OffPolicyAgent):
             self._attempts[name][at] = value
 
     def _store(self, rows: Transitions, step: Step) -> None:
-        self._rollout_episodes += len(step.finished)
         if step.finished and self._noise is not None:
             self._noise.restart([episode.env_index for episode in step.finished])
         subgoals, goals = self._subgoals, self._goals

@@ -8,11 +8,15 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rlexp.agents.agent import Agent, Context
+from rlexp.agents.collector import Exploration, steps_in_memory
 from rlexp.agents.exploration import ActionNoise, EpsilonGreedy, NoiseSettings
 from rlexp.agents.offline import Pretraining, PretrainingBudget
-from rlexp.buffers import Replay
+from rlexp.buffers import Replay, Table
+from rlexp.buffers.replay import vector_steps
+from rlexp.core.arrays import Array
 from rlexp.core.checks import Count, Fraction, PositiveCount, whole
 from rlexp.core.errors import RequestError
 from rlexp.core.normalizer import LIMIT, standardise
@@ -33,9 +37,10 @@ class OffPolicyAgent(Agent):
         refilled_at="_refilled_at",
         unstored="_unstored",
         pretraining="_pretraining",
+        skipped_rows="_skipped_rows",
     )
-    newer = ("pretraining",)
-    buffer_type = Replay
+    newer = ("pretraining", "skipped_rows")
+    buffer_type, steps_in_batches = Replay, True
 
     def __init__(
         self,
@@ -63,7 +68,7 @@ class OffPolicyAgent(Agent):
             raise RequestError("Next actions need a buffer.capacity above env.n_envs.")
         self.rows_per_update, self._gradient_steps = batch_size, gradient_steps
         self._train_freq, self._episodes_per_rollout = self._rollout_length(train_freq, episodes_per_rollout)
-        self._learning_starts = learning_starts
+        self._learning_starts, self.waits_for_episodes = learning_starts, self._episodes_per_rollout > 0
         self._warmup_steps = learning_starts if warmup_steps is None else warmup_steps
         self._policy_at_warmup = use_sde_at_warmup and self.network.module.holds_noise
         if context.spaces.action.continuous and epsilon != EpsilonGreedy():
@@ -73,7 +78,7 @@ class OffPolicyAgent(Agent):
         if noise is not None and noise.type not in (None, "none"):
             self._noise = ActionNoise(noise, context.n_envs, context.spaces.action.width)
         self._refresh = Every(learner.refresh_interval)
-        self._rollout_episodes = self._refilled_at = 0
+        self._rollout_episodes = self._refilled_at = self._skipped_rows = 0
         self._unstored: list[Mapping[str, np.ndarray]] = []  # waiting for `finish_piece`
         self._greedy = np.zeros(context.n_envs, bool)
         if context.normalize_obs or context.normalize_reward:  # rows are stored raw, and scaled when drawn
@@ -98,6 +103,9 @@ class OffPolicyAgent(Agent):
     def prepare(self) -> None:
         super().prepare()
         learner, engine, state = self.learner, self.context.engine, self.updater.state
+        if self.collector is not None:  # the statistics are on the device, where an update can read them
+            state |= {name: self.collector.state[name] for name in self._statistics()}
+            self.updater.extra_inputs = dict
         for phase in learner.phases:
             self.updater.prepare(phase, self.buffer, self.buffer.blank_draws(self.rows_per_update))
         if self._pretraining is not None:
@@ -110,6 +118,71 @@ class OffPolicyAgent(Agent):
             inputs = {"obs": obs, "next_obs": obs, "reward": blank, "terminated": blank, "greedy": blank}
             inputs["steps"] = np.zeros((), np.float32)
             self._tracker: Program = engine.compile("the step tracker", self._track_function, state, inputs, light=True)
+
+    @property
+    def needs_each_step(self) -> str | None:
+        return super().needs_each_step or (
+            f"{type(self.learner).__name__}.track" if self.learner.tracks_steps else None
+        )
+
+    def _collected_columns(self) -> tuple[Mapping[str, Array], bool]:
+        layout, n = self._layout, self.context.n_envs
+        length = steps_in_memory(n * layout.row_bytes)
+        self._fresh = Table(length * n, layout.columns, layout.collected_on).columns
+        by_step = {name: x.reshape(length, n, *x.shape[1:]) for name, x in self._fresh.items()}
+        return {name: x for name, x in by_step.items() if name not in layout.extras}, False
+
+    def _exploration(self) -> Exploration:
+        own, noise, codec = super()._exploration(), self._noise, self.context.spaces.action
+        choices = torch.tensor(codec.choices).to(self.context.engine.device)
+
+        def choose(state: Tensors, obs: Tensor, inputs: Tensors) -> Tensor:
+            chosen = own.choose(state, obs, inputs)
+            if noise is not None:
+                state["noise_offset"] = noise.moved(state["noise_offset"], torch.randn_like(chosen))
+                chosen = (chosen + state["noise_offset"]).clamp(-1, 1)
+            toss, draws = torch.rand(len(obs), 1 + codec.width, device=obs.device).split([1, codec.width], 1)
+            random = 2 * draws - 1 if codec.continuous else (draws * choices).long()
+            return torch.where(toss < inputs["random_share"], random, chosen)
+
+        noise_kept = {} if noise is None else {"noise_offset": (noise, "offset")}
+        inputs = {**own.inputs, "random_share": self._random_share}
+        return Exploration(choose, inputs, {**own.kept, **noise_kept}, restarted=tuple(noise_kept))
+
+    def _random_share(self, steps_ahead: int) -> float:
+        steps = self.progress.steps + steps_ahead * self.context.n_envs
+        if steps < self._warmup_steps and not self._policy_at_warmup:
+            return 1.0
+        return 0.0 if self._epsilon is None else self._epsilon(self.progress.remaining_at(steps))
+
+    def collect(self, most: int) -> int:
+        assert self.collector is not None
+        n, start = self.context.n_envs, self.collector.unread.stop
+        # A step ends at most one episode in each environment.
+        wanted = max(
+            self._train_freq - self.rollout_steps, -((self._rollout_episodes - self._episodes_per_rollout) // n), 1
+        )
+        if wanted > 1 and self._refresh.interval:
+            wanted = min(wanted, max(1, math.ceil((self._refresh.next_mark - self.progress.steps) / n)))
+        count = min(most, wanted, self.collector.length - start)
+        self.collector.collect(start, count)
+        return count
+
+    def keep(self, count: int) -> None:
+        super().keep(count)
+        assert self.collector is not None
+        n, end = self.context.n_envs, self.collector.unread.stop
+        latest = slice((end - count) * n, end * n)
+        rows = {name: column[latest] for name, column in self._fresh.items()}
+        if self._finishes_pieces:
+            self._unstored += vector_steps(rows, n)
+        else:
+            self.buffer.add_steps(rows, n)
+        if self._refresh.due(self.progress.steps):
+            self._refresher.run()
+
+    def count_episodes(self, count: int) -> None:
+        self._rollout_episodes += count
 
     @property
     def warming_up(self) -> bool:  # type: ignore[override]
@@ -146,10 +219,9 @@ class OffPolicyAgent(Agent):
             self._unstored.append(rows)
         else:
             self.buffer.add(rows)
-        if step.finished:
-            self._rollout_episodes += len(step.finished)
-            if self._noise is not None:
-                self._noise.restart([episode.env_index for episode in step.finished])
+        self._skipped_rows += self.context.n_envs - len(step.reward)
+        if step.finished and self._noise is not None:
+            self._noise.restart([episode.env_index for episode in step.finished])
         if self.learner.tracks_steps and self._greedy.any():
             self._track(step)
         if self._refresh.due(self.progress.steps):
@@ -164,8 +236,8 @@ class OffPolicyAgent(Agent):
         self._tracker.run()
 
     def learn(self) -> None:
-        collected = self.rollout_steps * self.context.n_envs
-        self.rollout_steps = self._rollout_episodes = 0
+        collected = self.rollout_steps * self.context.n_envs - self._skipped_rows
+        self.rollout_steps = self._rollout_episodes = self._skipped_rows = 0
         if self._unstored:
             for piece in Transitions.join(self._unstored).split_by_episode():
                 self.buffer.extend(self.learner.finish_piece(piece))

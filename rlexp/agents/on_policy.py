@@ -1,29 +1,28 @@
 """Collect a rollout with the present policy, learn from it, and throw it away."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import groupby
 from typing import Annotated
 
 import numpy as np
-from torch import Tensor
 
 from rlexp.agents.agent import Agent, Context
-from rlexp.agents.chunked import ChunkedFunction
+from rlexp.agents.assessment import Assessment
 from rlexp.buffers import Rollout, Table
-from rlexp.buffers.rollout import advantages, explained_variance
+from rlexp.buffers.rollout import explained_variance
+from rlexp.core.arrays import Array, to_host
 from rlexp.core.checks import Fraction, PositiveCount, whole
 from rlexp.core.errors import RunError
 from rlexp.core.state import Saved
-from rlexp.core.transitions import Column, RolloutBatch, Step, Transitions
-from rlexp.engines import Tensors
-from rlexp.learners import OnPolicyLearner, State
+from rlexp.core.transitions import RolloutBatch, Step, Transitions
+from rlexp.learners import OnPolicyLearner
 
 
 class OnPolicyAgent(Agent):
     """Acting only samples. Values and log-probabilities are worked out together when the rollout is full."""
 
     saved = Saved(rollout="rollout", shuffle="_shuffle", fit="_fit")
-    buffer_type = Rollout
+    buffer_type, steps_in_batches = Rollout, True
     learner: OnPolicyLearner
 
     def __init__(
@@ -41,22 +40,26 @@ class OnPolicyAgent(Agent):
         super().__init__(learner, context, RolloutBatch, gamma, sde_sample_freq)
         self.rollout: Rollout = context.make_buffer(self._layout, n_steps, context.n_envs)
         self._gae_lambda, self._batch_size, self._n_epochs = gae_lambda, batch_size, n_epochs
-        self._columns = {name: self._layout.columns[name] for name in ("obs", "action", *learner.columns)}
-        self._columns |= dict.fromkeys(("value", "log_prob", "advantage", "returns"), Column())
-        device = context.engine.device
-        self._table = Table(n_steps * context.n_envs, self._columns, None if device.type == "cpu" else device)
+        self._assessment = Assessment(self.rollout, learner.columns, context.engine.device)
+        self._table = self._assessment.table
         self.rows_per_update = self._table.minibatch_sizes(batch_size)[0]
         self._shuffle = self._layout.rng
-        self._fit: list[np.ndarray] = []  # returns and values of the latest rollout, until they are logged
+        self._fit_is_new = False
 
     def prepare(self) -> None:
         super().prepare()
         for phase in dict.fromkeys(self._epochs()):
             self._prepare_phase(phase, self._table, self._batch_size)
-        obs, action = self.context.spaces.observation.rows(1), self.context.spaces.action.rows(1)
-        example = {"obs": obs, "action": action, "next_obs": obs}
-        state, engine, rows = self.updater.state, self.context.engine, self._table.size
-        self._assess = ChunkedFunction("the value estimates", self._assessment, state, engine, example, rows)
+        state, engine = self.updater.state, self.context.engine
+        self._assessment.prepare(self.learner, state, engine, self._layout.gamma, self._gae_lambda)
+
+    @property
+    def needs_each_step(self) -> str | None:
+        kind = type(self.rollout)
+        return super().needs_each_step or (f"{kind.__name__}.add" if kind.add is not Rollout.add else None)
+
+    def _collected_columns(self) -> tuple[Mapping[str, Array], bool]:
+        return {name: x for name, x in self.rollout.columns.items() if name not in self.learner.columns}, True
 
     def _prepare_phase(self, phase: str, table: Table, batch_size: int | None) -> None:
         for size in table.minibatch_sizes(batch_size):
@@ -65,10 +68,6 @@ class OnPolicyAgent(Agent):
     def _epochs(self) -> list[str]:
         """The phase of each pass over a rollout."""
         return [self.learner.phase(epoch) for epoch in range(self._n_epochs)]
-
-    def _assessment(self, state: State, rows: Tensors) -> Sequence[Tensor]:
-        value, log_prob = self.learner.assess(state, rows["obs"], rows["action"])
-        return value, log_prob, self.learner.assess(state, rows["next_obs"], rows["action"])[0]
 
     @property
     def updates_per_step(self) -> float:
@@ -80,33 +79,40 @@ class OnPolicyAgent(Agent):
 
     def _store(self, rows: Transitions, step: Step) -> None:
         if self.obs_normalizer is not None:  # as the policy saw them, whatever the statistics become
-            rows["obs"], rows["next_obs"] = self._seen, self.obs_normalizer(step.next_obs)
+            rows["obs"], rows["next_obs"] = step.rows_of(self._seen), self.obs_normalizer(step.next_obs)
         if self.reward_normalizer is not None:
             rows["reward"] = self.reward_normalizer(step.reward)
-        self.rollout.add(rows)
+        if self.context.skips_rows:
+            self.rollout.add_some(rows, step.rows_of(np.arange(self.context.n_envs)))
+        else:
+            self.rollout.add(rows)
+
+    def collect(self, most: int) -> int:
+        assert self.collector is not None
+        count = min(most, self.rollout.n_steps - self.rollout.filled)
+        self.collector.collect(self.rollout.filled, count)
+        self.rollout.filled += count
+        return count
 
     def learn(self) -> None:
-        self._learn_from(self._finish_rollout())
-
-    def _finish_rollout(self) -> Transitions:
-        rows = self.rollout.flatten()
+        if self._finishes_pieces or type(self.rollout).flatten is not Rollout.flatten:
+            self.rollout.replace(self._finished_pieces(self.rollout.flatten()))
+        self._assessment()
+        self._fit_is_new, self.rollout_steps = True, 0
+        self._learn_from_table()
         self.rollout.reset()
-        self.rollout_steps = 0
-        for index in rows.episode_rows() if self._finishes_pieces else ():
+
+    def _finished_pieces(self, rows: Transitions) -> Transitions:
+        for index in rows.episode_rows():
             piece = self.learner.finish_piece(rows.select(index))
             if piece.size != len(index):
                 raise RunError("finish_piece may change the rows of a rollout, but not their number.")
             for name, column in rows.items():
                 column[index] = piece[name]
-        value, log_prob, next_value = self._assess(rows)
-        advantage = advantages(rows, value, next_value, self.context.n_envs, self._layout.gamma, self._gae_lambda)
-        rows.update(value=value, log_prob=log_prob, advantage=advantage, returns=advantage + value)
-        self._fit = [rows["returns"], value]
-        return Transitions({name: rows[name] for name in self._columns})
+        return rows
 
-    def _learn_from(self, rows: Transitions) -> None:
+    def _learn_from_table(self) -> None:
         self.updater.clear_halt()
-        self._table.put(0, rows)
         self._make_passes(self._epochs(), self._table, self._batch_size)
 
     def _make_passes(self, phases: list[str], table: Table, batch_size: int | None) -> None:
@@ -133,7 +139,19 @@ class OnPolicyAgent(Agent):
         super().abandon_episodes(env_indices)
         self.rollout.cut_short(env_indices)
 
+    @property
+    def _fit(self) -> list[np.ndarray]:
+        """The returns and values of the latest rollout, until they are logged."""
+        columns = self._table.columns
+        return [to_host(columns[name])[self._table.order] for name in ("returns", "value") if self._fit_is_new]
+
+    @_fit.setter
+    def _fit(self, fit: list[np.ndarray]) -> None:
+        self._fit_is_new = bool(fit)
+        for name, values in zip(("returns", "value"), fit, strict=False):
+            self._table.put(0, {name: values.reshape(self.context.n_envs, -1).T.ravel()})
+
     def metrics(self) -> dict[str, float]:
-        explained = explained_variance(*self._fit) if self._fit else None
+        explained = explained_variance(*self._fit) if self._fit_is_new else None
         self._fit = []
         return super().metrics() | ({} if explained is None else {"train/explained_variance": explained})

@@ -10,6 +10,7 @@ from rlexp.agents.chunked import ChunkedFunction
 from rlexp.agents.on_policy import OnPolicyAgent
 from rlexp.buffers import Table
 from rlexp.buffers.placement import require_host_memory
+from rlexp.core.arrays import to_host
 from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.state import Saved
 from rlexp.core.transitions import Column, Transitions
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 class PhasicAgent(OnPolicyAgent):
     saved = Saved(kept="_kept")
+    steps_in_batches = True
     learner: PPG
 
     def __init__(
@@ -57,16 +59,17 @@ class PhasicAgent(OnPolicyAgent):
             self._phase_steps,
         )
         snapshot = Column(self._snapshot(example)[0].shape[1:])
-        self._store_table = Table(self._phase_steps, self._columns | {"snapshot": snapshot}, self._table.device)
+        columns = {name: self._layout.columns.get(name, Column()) for name in self._table.columns}
+        self._store_table = Table(self._phase_steps, columns | {"snapshot": snapshot}, self._table.device)
         self._prepare_phase("auxiliary", self._store_table, self._aux_batch_size)
 
     def _epochs(self) -> list[str]:
         both, extra = min(self._n_epochs, self._n_value_epochs), self._n_epochs - self._n_value_epochs
         return ["policy_and_value"] * both + ["policy" if extra > 0 else "value"] * abs(extra)
 
-    def _learn_from(self, rows: Transitions) -> None:
-        super()._learn_from(rows)
-        self._kept.append({"obs": rows["obs"], "returns": rows["returns"]})
+    def _learn_from_table(self) -> None:
+        super()._learn_from_table()
+        self._kept.append({name: to_host(self._table.columns[name])[self._table.order] for name in ("obs", "returns")})
         if len(self._kept) == self._n_iterations:
             kept, self._kept = Transitions.join(self._kept), []
             snapshot = self._snapshot(kept)[0]

@@ -39,7 +39,7 @@ class ActionSelector:
         inputs = {"obs": spaces.observation.rows(n_envs)} | ({"noise": self._noise.zeros()} if self._noise else {})
         label = "the policy in evaluation" if evaluating else "the policy"
         self._program = engine.compile(label, act, state, inputs, light=True)
-        self._obs = self._program.inputs["obs"]
+        self._obs, self._spaces, self._rows = self._program.inputs["obs"], spaces, spaces.observation.rows(0)
         self.noise = self._program.inputs.get("noise", np.zeros(0, np.float32))
 
     def redraw(self, rng: np.random.Generator) -> None:
@@ -49,6 +49,15 @@ class ActionSelector:
     def __call__(self, obs: np.ndarray) -> np.ndarray:
         self._obs[...] = obs
         return self._program.run()["action"].copy()
+
+    def one_by_one(self, obs: np.ndarray) -> np.ndarray:
+        """For a selector of one row: each row's action as if it came alone, to the last bit."""
+        if len(obs) > len(self._rows):
+            self._rows, self._actions = np.empty_like(obs), self._spaces.action.rows(len(obs))
+            self._scan = self._program.scan(len(obs), {"obs": self._rows}, {"action": self._actions})
+        self._rows[: len(obs)] = obs
+        self._scan(0, len(obs))
+        return self._actions[: len(obs)].copy()
 
 
 class Policy:
@@ -85,6 +94,17 @@ class Policy:
                 self.network, self.state, self._engine, self.spaces, n_envs, explore, evaluating=True
             )
         return self._selectors[n_envs, explore]
+
+    @property
+    def can_interleave_episodes(self) -> bool:
+        """Whether an action follows from its observation alone. A user's own network may draw or remember."""
+        own = [type(module).__module__.startswith(("rlexp.", "torch.")) for module in self.network.module.modules()]
+        return type(self) is Policy and all(own)
+
+    def act_one_by_one(self, rows: np.ndarray) -> np.ndarray:
+        """As `act` for each row alone, whose last bits a batch would change."""
+        chosen = self.selector(1, False).one_by_one(rows if self.normalizer is None else self.normalizer(rows))
+        return in_env_units(chosen, self.network, self.spaces.action)
 
     def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """Action rows in the environment's units, not yet clipped. With `rng` they are sampled."""

@@ -159,7 +159,7 @@ class Updater(Stateful):
             for name, kind in prepared.noise:
                 kind.draw(self._rng, rows[name][row, ...])
         self._fill_shared(inputs)
-        prepared.program.repeat(count, rows)
+        prepared.program.scan(count, rows, {})(0, count)
         self.calls += count
 
     def _fill_shared(self, inputs: dict[str, np.ndarray]) -> None:
@@ -179,7 +179,7 @@ class Updater(Stateful):
         columns = {name.removeprefix(_BATCH): value for name, value in inputs.items() if name.startswith(_BATCH)}
         columns = columns if source.device is None else source.sample(columns)
         index = columns.pop("index", None)
-        batch = self._batch_type.from_columns(self.preprocess(columns, inputs))
+        batch = self._batch_type.from_columns(self.preprocess(columns, state | inputs))
         before = state | {name: state[name].detach().requires_grad_() for name in self.learner.networks}
         before |= {key: state[key].clone() for key in self._buffers}  # modules change them in place
         with torch.enable_grad():

@@ -1,6 +1,7 @@
 """Uniform replay, with n-step returns and next actions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -14,6 +15,7 @@ from rlexp.core.checks import PositiveCount
 from rlexp.core.device_queue import DEVICE_QUEUE
 from rlexp.core.errors import RequestError, RunError
 from rlexp.core.state import Saved, Stateful, Tree
+from rlexp.core.transitions import Transitions
 
 
 class Replay(Stateful):
@@ -74,16 +76,43 @@ class Replay(Stateful):
 
     def add(self, rows: Mapping[str, np.ndarray]) -> None:
         """Copy in any number of rows. Those of one episode must come in order."""
+        self._append(rows, self._linked)
+
+    extend = add
+
+    def _append(self, rows: Mapping[str, Array], link: bool) -> None:
         start, count = self.added % self.capacity, len(rows["reward"])
         if count > (room := self.capacity - start):
             for begin, end in pairwise([0, *range(room, count, self.capacity), count]):
-                self.add({name: column[begin:end] for name, column in rows.items()})
+                self._append({name: column[begin:end] for name, column in rows.items()}, link)
             return
         self._table.put(start, rows)
-        self._note_new(start, count, self._link(rows) if self._linked else [])
+        self._note_new(start, count, self._link(rows) if link else [])
         self.added += count
 
-    extend = add
+    def add_steps(self, rows: Mapping[str, Array], n_envs: int) -> None:
+        """As `add`, for whole vector steps that follow on from the last ones. Rows on a GPU stay there."""
+        if self._next_action or type(self).add is not Replay.add:  # the host must see them
+            for step in vector_steps(rows, n_envs):
+                self.add(step)
+            return
+        first = self.added
+        self._append(rows, link=False)
+        if self._linked:
+            link = partial(self._link_steps, first, self.added, n_envs)
+            link() if self.device is None else DEVICE_QUEUE.add(self.device, link)
+
+    def _link_steps(self, first: int, end: int, n_envs: int) -> None:
+        """A row's successor is `n_envs` further on, if that is of its episode. The bounds count as `added` does."""
+        xp, oldest, episode = namespace(self._successor), max(0, end - self.capacity), self._stored["episode_id"]
+
+        def places(start: int, stop: int) -> Array:
+            return xp.arange(start, max(start, stop), device=self.device) % self.capacity
+
+        new, earlier = places(max(first, oldest), end), places(max(first - n_envs, oldest), end - n_envs)
+        following = (earlier + n_envs) % self.capacity
+        self._successor[new] = new
+        self._successor[earlier] = xp.where(episode[earlier] == episode[following], following, self._successor[earlier])
 
     def _link(self, rows: Mapping[str, np.ndarray]) -> list[int]:
         """Point each new row's predecessor to it, and return those predecessors."""
@@ -171,6 +200,12 @@ class Replay(Stateful):
         write(self._successor, slice(self.size), state["successor"])
         self._drawable[: self.size] = state["drawable"]
         self._n_drawable = int(self._drawable.sum())
+
+
+def vector_steps(rows: Mapping[str, Array], n_envs: int) -> Iterator[Transitions]:
+    """Each as a copy on the host."""
+    copied = Transitions({name: to_host(column).copy() for name, column in rows.items()})
+    return (copied.select(slice(start, start + n_envs)) for start in range(0, copied.size, n_envs))
 
 
 def _table(capacity: int, layout: Layout, wanted: str) -> Table:

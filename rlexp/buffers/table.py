@@ -52,6 +52,7 @@ class Layout:
     extras: Mapping[str, Column] = field(default_factory=dict)
     make_env: Callable[[], Any] | None = None
     frame_stack: int = 1  # each part of an observation is this many frames, one after another
+    collected_on: torch.device | None = None  # the GPU that steps are made on, if they are
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -73,12 +74,15 @@ class Layout:
 
 
 class Table:
+    order: np.ndarray | None = None
+    """The rows in the order that `minibatches` starts from, if that is not the one in which they lie."""
+
     def __init__(self, size: int, columns: Mapping[str, Column], device: torch.device | None) -> None:
         self.size = size
         self.device = device
         self.columns = {name: zeros((size, *kind.shape), kind.dtype, self.device) for name, kind in columns.items()}
 
-    def put(self, start: int, values: Mapping[str, np.ndarray]) -> None:
+    def put(self, start: int, values: Mapping[str, Array]) -> None:
         for name, rows in values.items():
             write_later(self.columns[name], slice(start, start + len(rows)), rows)
 
@@ -92,6 +96,7 @@ class Table:
     def minibatches(self, batch_size: int | None, rng: np.random.Generator) -> Iterator[Draws]:
         """Each row once, shuffled. The last minibatch may be short; with no size there is one, in order."""
         order = np.arange(self.size) if batch_size is None else rng.permutation(self.size)
+        order = order if self.order is None else self.order[order]
         for start in range(0, self.size, batch_size or self.size):
             yield {"index": order[start : start + (batch_size or self.size)]}
 

@@ -8,7 +8,7 @@ rlexp eval RUN_OR_POLICY [key=value ...]
 
 Scores a run's final policy, a policy file or a checkpoint, in the environment that it was evaluated in.
 
-  episodes=100        seed=0        deterministic=true        n_envs=1
+  episodes=100        seed=0        deterministic=true        n_envs=auto
   test=false          true plays the final test's episodes; by default they are timed evaluation's
   env=NAME            another environment with the same spaces; also env.kwargs.KEY=, env.wrappers=
   max_episode_steps=  where to cut an episode

@@ -21,6 +21,7 @@ from rlexp.datasets.minari_files import Recording, require_minari, write_minari
 from rlexp.datasets.origin import ORIGIN, describe
 from rlexp.envs import EnvRecipe
 from rlexp.envs.runner import Env, EnvRunner, episode_seed
+from rlexp.envs.wrappers import time_limit
 from rlexp.loggers.terminal import Terminal
 from rlexp.run import folder as files
 from rlexp.run.evaluation import default_cut
@@ -101,7 +102,7 @@ def _episodes(
     recorder, codec = _Recorder(env), policy.spaces.action
     runner, obs = EnvRunner(recorder, policy.spaces), policy.spaces.observation.rows(1)
     seeds, rng = stream(options.seed, "collect", "episodes"), stream(options.seed, "collect", "actions")
-    cut = options.max_episode_steps or default_cut(options.env, env)
+    cut = options.max_episode_steps or default_cut(options.env, time_limit(env))
 
     def choose(number: int) -> np.ndarray:
         if number < options.episodes - options.random_episodes:

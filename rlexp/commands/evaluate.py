@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rlexp.config.playing import playing_options, run_folder_of
 from rlexp.core.checks import Count, PositiveCount
@@ -28,7 +28,7 @@ class Options:
     episodes: PositiveCount = 100
     seed: Count = 0
     deterministic: bool = True
-    n_envs: PositiveCount = 1
+    n_envs: PositiveCount | Literal["auto"] = "auto"
     test: bool = False
     max_episode_steps: PositiveCount | None = None
     render: bool = False
@@ -57,11 +57,12 @@ def evaluate(location: str, words: Sequence[str], config_dirs: Sequence[str]) ->
         evaluator = Evaluator(
             options.env,
             policy.spaces,
-            n_envs=min(options.n_envs, options.episodes),
+            n_envs=options.n_envs if options.n_envs == "auto" else min(options.n_envs, options.episodes),
             deterministic=options.deterministic,
             max_episode_steps=options.max_episode_steps,
             render=options.render,
             video=video is not None,
+            most_at_once=options.episodes if policy.can_interleave_episodes else 1,
         )
         with closing(evaluator):
             point_out_pitfalls(evaluator.pitfalls)

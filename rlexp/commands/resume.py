@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from rlexp.config.changes import changed_keys, fit_to_this_machine, require_resumable, require_same_run
+from rlexp.config.changes import (
+    changed_keys,
+    fit_to_this_machine,
+    keep_the_kind_of_environments,
+    require_resumable,
+    require_same_run,
+)
 from rlexp.config.composition import compose
 from rlexp.config.library import Config, Library, read_config
 from rlexp.config.request import Request
@@ -30,6 +36,7 @@ def take_up(folder: Path, config: Config, request: Request, automatic: bool) -> 
         config["horizon"] = before["horizon"]
     if automatic and config.get("init_from") == "latest" and before["init_from"] is not None:
         config["init_from"] = before["init_from"]
+    keep_the_kind_of_environments(config, before)
     changes = changed_keys(before, config)
     require_resumable(changes, folder, automatic)
     summary = files.read_summary(folder)
@@ -58,6 +65,9 @@ def take_up(folder: Path, config: Config, request: Request, automatic: bool) -> 
 
 def _saved_config(folder: Path, library: Library, words: Sequence[str] = ()) -> Config:
     path = folder / files.CONFIG
-    if "format" not in read_config(path):
+    if "format" not in (saved := read_config(path)):
         raise RequestError(f"{path} is not a config that rlexp saved, or is damaged. Restore it from a copy.")
-    return resolve(compose(library, words, path).config)
+    config = resolve(compose(library, words, path).config)
+    if config["env"]["vector"] == "auto":  # composing leaves the choice open, as for a new run from this file
+        config["env"]["vector"] = saved.get("env", {}).get("vector", "sync")
+    return config

@@ -8,7 +8,7 @@ from rlexp.config.merging import flatten
 from rlexp.core.errors import RequestError, some
 
 _CIRCUMSTANCES = (
-    *("steps", "max_*", "device", "threads", "engine", "render", "buffer.device", "env.vector"),
+    *("steps", "max_*", "device", "threads", "engine", "render", "buffer.device", "env.vector", "env.workers"),
     "dataset",  # it may have moved; the checkpoint makes sure that its rows are the same
     *("eval.*", "test.*", "log.every_*", "log.verbose", "logger*", "checkpoint.*", "callbacks*"),
 )
@@ -33,6 +33,18 @@ def changed_keys(before: Config, after: Config) -> dict[str, str]:
         for key in old | new
         if key not in _NOT_SAVED and old.get(key, {}) != new.get(key, {})
     }
+
+
+def keep_the_kind_of_environments(config: Config, before: Config) -> None:
+    """`auto` means what it chose at the first start. Only `sync` and `async` save the same state as each other."""
+    now, then = config["env"]["vector"], before["env"]["vector"]
+    if now == "auto":
+        config["env"]["vector"] = then
+    elif now != then and {now, then} != {"sync", "async"}:
+        raise RequestError(
+            f"This run began with env.vector={then}, and cannot go on with {now}. Start a new run with the change; "
+            "init_from= gives it this one's weights."
+        )
 
 
 def _shown(values: Config, key: str) -> str:

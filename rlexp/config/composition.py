@@ -111,6 +111,8 @@ def _from_saved(library: Library, values: Config, overrides: list[Override], fil
     """A saved config is complete, so no group or preset is consulted unless the command line names it."""
     config: Config = library.load(_PRIMARY) | {"hydra": {}}
     merge(config, values, "add")
+    if isinstance(config["env"], dict) and config["env"]["vector"] == "tensor":
+        config["env"]["vector"] = "auto"  # which chooses the same, unless an override needs Gymnasium's environment
     for override in sorted(overrides, key=lambda override: not _is_group(library, override)):
         if not _is_group(library, override):
             apply_override(config, override)

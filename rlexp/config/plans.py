@@ -22,6 +22,7 @@ from rlexp.run import loop
 from rlexp.run.assembly import Backend, build_trainer
 from rlexp.run.callbacks import Callback
 from rlexp.run.plan import Plan, Settings
+from rlexp.run.vector_choice import choose_vector
 
 _BUILT_APART = ("algo", "buffer", "env", "logger", "preset", "callbacks")
 
@@ -46,6 +47,7 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
         eval_env=eval_recipe(config),
         make_learner=make_learner,
         make_agent=make_agent,
+        agent_type=agent_type,
         make_buffer=_buffer_factory(config, agent_type),
         load_dataset=_dataset_loader(config, settings, env, learner_type, agent_type),
         outputs=[_part(config, f"logger.{name}", values, Output) for name, values in config["logger"].items()],
@@ -59,9 +61,15 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
 
 
 def plan_in_folder(config: Config, folder: Path, preset_note: str = "", command: str = "") -> Plan:
-    """Its parts are told the folder. Its saved config is not, so that the run can be moved."""
+    """Its parts are told the folder. Its saved config is not, so that the run can be moved.
+
+    `env.vector` is saved as it was chosen, so that a resume never chooses otherwise.
+    """
     plan = make_plan(in_folder(config, folder), preset_note, command)
-    return replace(plan, config=config, config_text=config_text(config))
+    vector, note = choose_vector(plan)
+    config = config | {"env": config["env"] | {"vector": vector}}
+    chosen = replace(plan.env, vector=vector)  # type: ignore[arg-type]
+    return replace(plan, env=chosen, vector_note=note, config=config, config_text=config_text(config))
 
 
 def backend_of(plan: Plan) -> Backend:
@@ -104,8 +112,9 @@ def eval_recipe(config: Config) -> EnvRecipe:
     for key in {"n_envs", "normalize_obs", "normalize_reward"} & set(changes):
         unscaled = "The policy keeps its own statistics, and scores are never scaled."
         raise RequestError(f"eval.env.{key} has no effect. {'Use eval.n_envs.' if key == 'n_envs' else unscaled}")
-    for key in {"vector", "clip_reward"} & set(changes):
-        raise RequestError(f"eval.env.{key} has no effect. Evaluation plays in the run's process, for whole rewards.")
+    if "clip_reward" in changes:
+        raise RequestError("eval.env.clip_reward has no effect. Evaluation always reports whole rewards.")
+    values["vector"] = "sync"
     merge(values, changes, "add")
     return Keys({"eval": {"env": config["env"]}}, "eval.env", values).build(EnvRecipe)
 

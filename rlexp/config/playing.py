@@ -21,7 +21,7 @@ from rlexp.run.policy_file import PolicyFile, named_code
 log = logging.getLogger(__name__)
 
 _BUILT_IN = re.compile(r"rlexp\.tasks\.[a-z]\w*|rlexp\.envs\.(Locomotion|FrameStack)")
-_TRAINING_ONLY = ("env.n_envs", "env.vector", "env.normalize_obs", "env.normalize_reward", "env.clip_reward")
+_TRAINING_ONLY = ("env.n_envs", "env.normalize_obs", "env.normalize_reward", "env.clip_reward")
 
 
 def playing_options(
@@ -32,6 +32,7 @@ def playing_options(
     from_file = {"env": saved.about["env"], "max_episode_steps": saved.about.get("max_episode_steps")}
     config: Config = asdict(kind(EnvRecipe("")))
     merge(config, from_file, "add")
+    config["env"]["vector"] = "sync"  # a policy file may hold training's
     named = next((str(o.value()) for o in reversed(overrides) if o.key_or_group == "env"), None)
     if named is not None:  # another task takes the policy's frame stack, and not its arguments and wrappers
         stack = {key: config["env"][key] for key in ("frame_stack", "frame_style")}

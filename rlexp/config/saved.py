@@ -57,4 +57,6 @@ def upgrade(values: Config, path: Path) -> Config:
             f"{path} has format: {found}. A saved config has a whole number there, and others leave it out."
         )
     require_format(path, found, FORMAT)
+    if isinstance(env := values.get("env"), dict) and env.get("vector") == "async":
+        env.setdefault("workers", env.get("n_envs", 1))  # in 0.2, each had a process to itself
     return values

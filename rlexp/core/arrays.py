@@ -21,6 +21,19 @@ def zeros(shape: tuple[int, ...], dtype: npt.DTypeLike, device: torch.device | N
     return torch.zeros(shape, dtype=torch_type(np.dtype(dtype)), device=device)
 
 
+def storage_device(device: torch.device) -> torch.device | None:
+    return None if device.type == "cpu" else device
+
+
+def as_tensor(array: Array) -> torch.Tensor:
+    """On the same memory."""
+    return torch.from_numpy(array) if isinstance(array, np.ndarray) else array
+
+
+def host_type(array: Array) -> np.dtype[Any]:
+    return np.dtype(str(array.dtype).removeprefix("torch."))
+
+
 def namespace(array: Array) -> ModuleType:
     return np if isinstance(array, np.ndarray) else torch
 
@@ -34,17 +47,22 @@ def write(target: Array, index: Any, values: np.ndarray) -> None:
         target[index] = torch.from_numpy(np.array(values)).to(target.device, target.dtype, non_blocking=True)
 
 
-def write_later(target: Array, index: slice | list[int], values: np.ndarray) -> None:
-    """As `write`, but on a GPU the values go with the next upload. `take` and `to_host` see them."""
+def write_later(target: Array, index: slice | list[int], values: Array) -> None:
+    """As `write`, but on a GPU it waits its turn: host values go with the next upload, and a tensor is read then.
+
+    `take` and `to_host` see the result.
+    """
     if isinstance(target, np.ndarray):
-        target[index] = values
+        target[index] = values if isinstance(values, np.ndarray) or not torch.is_tensor(values) else to_host(values)
+    elif torch.is_tensor(values):
+        DEVICE_QUEUE.add(target.device, partial(_assign, target, index, values))
     elif isinstance(index, slice):
         DEVICE_QUEUE.add(target.device, partial(_assign, target, index), np.asarray(values))
     else:
         DEVICE_QUEUE.add(target.device, partial(_assign, target), np.array(index, np.int64), np.asarray(values))
 
 
-def _assign(target: torch.Tensor, index: slice | torch.Tensor, values: torch.Tensor) -> None:
+def _assign(target: torch.Tensor, index: Any, values: torch.Tensor) -> None:
     target[index] = values.to(target.dtype)
 
 

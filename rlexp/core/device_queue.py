@@ -32,7 +32,7 @@ class Slot(NamedTuple):
         return block[..., self.start : self.end].view(self.dtype).reshape(block.shape[:-1] + self.shape)
 
     def on_device(self, block: Tensor) -> Tensor:
-        return block[self.start : self.end].view(torch_type(self.dtype)).view(self.shape)
+        return block[..., self.start : self.end].view(torch_type(self.dtype)).view(block.shape[:-1] + self.shape)
 
 
 def lay_out(arrays: Sequence[np.ndarray], start: int = 0) -> tuple[list[Slot], int]:
@@ -101,6 +101,24 @@ class DeviceQueue:
 def _report_when_idle(device: torch.device, began: float, report: Callable[[float], None]) -> None:
     torch.cuda.synchronize(device)
     report(perf_counter() - began)
+
+
+class Stopwatch:
+    """A GPU's own time from each odd press to the next, in the order of the queue. The host does not wait for it."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._events = device, list[Any]()
+
+    def press(self) -> None:
+        self._events.append(torch.cuda.Event(enable_timing=True))
+        DEVICE_QUEUE.add(self._device, self._events[-1].record)
+
+    def take(self) -> float:
+        """The seconds since it was last asked. This does wait."""
+        DEVICE_QUEUE.flush()
+        torch.cuda.synchronize(self._device)
+        events, self._events = self._events, []
+        return sum(start.elapsed_time(end) for start, end in zip(events[::2], events[1::2], strict=True)) / 1000
 
 
 DEVICE_QUEUE = DeviceQueue()

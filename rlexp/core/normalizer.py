@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlexp.core.arrays import Array
+from rlexp.core.arrays import Array, namespace
 from rlexp.core.errors import RequestError
 from rlexp.core.observations import ObservationCodec
 from rlexp.core.state import Saved, Stateful, Tree
@@ -16,6 +16,18 @@ def standardise(values: Array, shift: Array, scale: Array, limit: Array) -> Arra
     return ((values - shift) * scale).clip(-limit, limit)
 
 
+def with_rows(count: Array, mean: Array, variance: Array, rows: Array) -> tuple[Array, Array, Array]:
+    """The count, mean and variance of everything so far and of `rows`."""
+    n, offsets = len(rows), rows - mean
+    count = count + n
+    shift = offsets.sum(0) / count
+    return count, mean + shift, variance + ((offsets * (offsets - shift)).sum(0) - n * variance) / count
+
+
+def scale_for(variance: Array) -> Array:
+    return 1 / namespace(variance).sqrt(variance + 1e-8)
+
+
 class Moments(Stateful):
     saved = Saved(count="count", mean="mean", variance="variance")
 
@@ -24,16 +36,11 @@ class Moments(Stateful):
         self.mean, self.variance = np.zeros(width), np.ones(width)
 
     def add(self, rows: np.ndarray) -> None:
-        n = len(rows)
-        offsets = rows - self.mean
-        self.count += n
-        shift = offsets.sum(0) / self.count
-        self.mean += shift
-        self.variance += ((offsets * (offsets - shift)).sum(0) - n * self.variance) / self.count
+        self.count, self.mean[:], self.variance[:] = with_rows(self.count, self.mean, self.variance, rows)
 
     @property
     def scale(self) -> np.ndarray:
-        return 1 / np.sqrt(self.variance + 1e-8)
+        return scale_for(self.variance)
 
 
 class ObservationNormalizer(Stateful):
@@ -73,22 +80,23 @@ class ObservationNormalizer(Stateful):
 class RewardNormalizer(Stateful):
     """Divides rewards by the spread of the discounted return."""
 
-    saved = Saved(moments="moments", returns="_returns")
+    saved = Saved(moments="moments", returns="returns")
 
     def __init__(self, n_envs: int, gamma: float) -> None:
-        self.moments, self._returns, self._gamma = Moments(1), np.zeros(n_envs), gamma
+        self.moments, self.returns, self.gamma = Moments(1), np.zeros(n_envs), gamma
 
     @property
     def scale(self) -> float:
         return self.moments.scale.item()
 
     def see(self, step: Step) -> None:
-        self._returns = self._gamma * self._returns + step.reward
-        self.moments.add(self._returns[:, None])
+        returns = self.gamma * step.rows_of(self.returns) + step.reward
+        self.returns[... if step.envs is None else step.envs] = returns
+        self.moments.add(returns[:, None])
         self.restart([episode.env_index for episode in step.finished])
 
     def restart(self, env_indices: list[int]) -> None:
-        self._returns[env_indices] = 0.0
+        self.returns[env_indices] = 0.0
 
     def __call__(self, reward: np.ndarray) -> np.ndarray:
         return standardise(reward, 0.0, self.scale, LIMIT)

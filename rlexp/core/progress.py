@@ -1,5 +1,7 @@
 """The run's counters, and cadences that fire on them."""
 
+import math
+
 from rlexp.core.state import Saved, Stateful
 
 
@@ -23,8 +25,11 @@ class Progress(Stateful):
     @property
     def remaining(self) -> float:
         """The fraction of training left: 1 at the start, 0 at the horizon and beyond."""
-        if self.steps < self.horizon:
-            return 1.0 - self.steps / self.horizon
+        return self.remaining_at(self.steps)
+
+    def remaining_at(self, steps: int) -> float:
+        if steps < self.horizon:
+            return 1.0 - steps / self.horizon
         return 1.0 - self.offline_updates / self.offline_total if self.offline else 0.0
 
 
@@ -39,6 +44,10 @@ class Every(Stateful):
     def __init__(self, interval: float | None) -> None:
         self.interval = interval or 0
         self._fired_at: float = 0
+
+    @property
+    def next_mark(self) -> float:
+        return (self._fired_at // self.interval + 1) * self.interval if self.interval else math.inf
 
     def due(self, count: float) -> bool:
         if not self.interval:

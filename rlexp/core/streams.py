@@ -37,6 +37,12 @@ class Noise:
     def zeros(self) -> np.ndarray:
         return np.zeros(self.shape, np.float32)
 
+    def tensor(self, device: torch.device) -> torch.Tensor:
+        """Drawn by PyTorch, for use inside a captured function."""
+        if self.kind == "gumbel":
+            return -torch.empty(self.shape, device=device).exponential_().log()
+        return (torch.randn if self.kind == "normal" else torch.rand)(self.shape, device=device)
+
     def draw(self, rng: np.random.Generator, out: np.ndarray) -> None:
         if self.kind == "normal":
             rng.standard_normal(dtype=np.float32, out=out)

@@ -24,7 +24,7 @@ class Episode(NamedTuple):
 
 @dataclass(slots=True)
 class Step:
-    """What one step of every environment gave. Each array has a row for each environment."""
+    """What one step of every environment gave. Each array has a row for each environment, unless `envs` is set."""
 
     obs: np.ndarray
     reward: np.ndarray
@@ -32,8 +32,13 @@ class Step:
     terminated: np.ndarray  # float32: 1 where the task itself ended
     truncated: np.ndarray  # float32: 1 where the episode was cut off from outside
     episode_id: np.ndarray
-    infos: list[dict[str, Any]]
+    infos: list[dict[str, Any]]  # always one for each environment
     finished: list[Episode]
+    envs: np.ndarray | None = None  # each row's environment, if others spent this step on a reset
+
+    def rows_of(self, values: np.ndarray) -> np.ndarray:
+        """From a row for each environment."""
+        return values if self.envs is None else values[self.envs]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from rlexp.engines.guards.audit import Audit, Sections
 from rlexp.engines.guards.rehearsal import Rehearsal, rehearse
 from rlexp.engines.guards.user_code import muted
 from rlexp.engines.program import CaptureError, EagerProgram, Function, Program, Replay, Tensors
-from rlexp.engines.randomness import KEY, Keyed, KeyedProgram, blank_key
+from rlexp.engines.randomness import KEY, Keyed, KeyedProgram, blank_key, own_stream
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,8 @@ EngineName = Literal["auto", "eager", "cpu_graph", "cuda_graph"]
 
 
 class Engine:
+    own_stream = staticmethod(own_stream)
+
     def __init__(self, name: EngineName, device: torch.device, threads: int = 1) -> None:
         native: EngineName = "cuda_graph" if device.type == "cuda" else "cpu_graph"
         if name not in ("auto", "eager", native):
@@ -69,6 +71,10 @@ class Engine:
         plain = function.function if isinstance(function, Keyed) else function
         roots = [*self.roots, plain] if isinstance(plain, FunctionType) else self.roots
         return rehearse(function, state, tensors, roots, also_written)
+
+    def could_capture(self, function: Function, state: Tensors, inputs: Mapping[str, np.ndarray]) -> bool:
+        """As far as the function itself goes, so the answer is the same on every engine."""
+        return self.rehearse(Keyed(function), state, {**inputs, **blank_key()}).obstacle is None
 
     def compile(
         self,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ import torch
 from rlexp.core.errors import RunError
 from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.capture.tracer import FAULT, trace
-from rlexp.engines.native.machine import MachineCode
+from rlexp.engines.native.machine import COPY, MachineCode
 from rlexp.engines.native.schedule import UnsupportedError
-from rlexp.engines.program import CaptureError, Function, Replay, Tensors, repeat_in_python
+from rlexp.engines.program import CaptureError, Function, Replay, Rows, Scan, Tensors, scan_in_python
 
 _MOST_NATIVE_WORK = 1_500_000_000
 """Multiply-adds beyond which ONNX Runtime is faster, since the factors of products then outgrow the caches."""
@@ -30,7 +31,9 @@ class CpuGraph:
         self._outputs = {name: array for (_, name), array in outputs.items()}
         self.replayer, self.replay = _replayer(graph, memory, outputs, threads)
         self._run = self.replayer.run
-        self._addresses = {name: array.ctypes.data for name, array in self.inputs.items()}
+        self._input_places, self._output_places = (
+            {name: (x, x.ctypes.data) for name, x in arrays.items()} for arrays in (self.inputs, self._outputs)
+        )
 
     def run(self) -> Mapping[str, np.ndarray]:
         self._run()
@@ -38,15 +41,24 @@ class CpuGraph:
             self._raise_any_fault()
         return self._outputs
 
-    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
-        if getattr(self.replayer, "repeat", None) is None:
-            repeat_in_python(self, count, rows)
-        elif count:
-            dense = {name: np.ascontiguousarray(rows[name][:count], self.inputs[name].dtype) for name in rows}
-            assert all(values.size == count * self.inputs[name].size for name, values in dense.items())
-            copies = [(self._addresses[name], x.ctypes.data, x.nbytes // count) for name, x in dense.items()]
-            self.replayer.repeat(count, np.array(copies, np.int64).tobytes(), len(copies))
-            self._raise_any_fault()
+    def scan(self, length: int, rows: Rows, into: Rows) -> Scan:
+        if (loop := getattr(self.replayer, "loop", None)) is None:
+            return partial(scan_in_python, self, rows, into)
+        copies, named = b"", [*rows.items(), *into.items()]
+        for number, (name, values) in enumerate(named):
+            own, address = (self._input_places if number < len(rows) else self._output_places)[name]
+            assert values.dtype == own.dtype and values.size == length * own.size and values.flags.c_contiguous, name
+            sides = (address, 0), (values.ctypes.data, own.nbytes)
+            target, source = sides if number < len(rows) else sides[::-1]
+            copies += COPY.pack(*target, *source, own.nbytes)
+
+        def runs(start: int, count: int) -> None:
+            assert 0 <= start < start + count <= length
+            loop(start, start + count, copies, len(rows), len(named))  # `named` keeps the arrays alive
+            if self._checks:
+                self._raise_any_fault()
+
+        return runs
 
     def _raise_any_fault(self) -> None:
         if number := self._fault.item():

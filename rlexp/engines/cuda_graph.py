@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from rlexp.core.device_queue import DEVICE_QUEUE, lay_out
 from rlexp.core.streams import GLOBAL_GENERATORS
 from rlexp.engines.guards.host_reads import without_needless_reads
 from rlexp.engines.guards.user_code import at, garbage_collection_paused, is_users_frame, place_in
-from rlexp.engines.program import CaptureError, Function, Tensors, store
+from rlexp.engines.program import CaptureError, Function, Rows, Scan, Tensors, store
 
 _WARM_UP_RUNS = 3  # cuBLAS and the allocator set themselves up lazily, which a capture may not contain
 
@@ -77,23 +78,46 @@ class CudaGraph:
         return outputs
 
     def run(self) -> Mapping[str, np.ndarray]:
-        DEVICE_QUEUE.add(self._device, self._replay, self._inputs.on_host[None])
+        DEVICE_QUEUE.add(self._device, partial(self._replay, {}, None), self._inputs.on_host[None])
         if self._outputs.arrays:
             DEVICE_QUEUE.flush()
             torch.from_numpy(self._outputs.on_host).copy_(self._outputs.on_device)
         return self._outputs.arrays
 
-    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
-        blocks = np.tile(self._inputs.on_host, (count, 1))
-        for name, values in rows.items():
-            self._inputs.slots[name].on_host(blocks)[...] = values[:count]
-        DEVICE_QUEUE.add(self._device, self._replay, blocks)
+    def scan(self, length: int, rows: Rows, into: Rows) -> Scan:
+        return partial(self._runs, rows, into)
 
-    def _replay(self, blocks: Tensor) -> None:
-        """`blocks` is (runs, bytes of the inputs)."""
-        for block in blocks.unbind():
-            self._inputs.on_device.copy_(block)
+    def _runs(self, rows: Rows, into: Rows, start: int, count: int) -> None:
+        blocks, part, resident = np.tile(self._inputs.on_host, (count, 1)), slice(start, start + count), {}
+        for name, values in rows.items():
+            if isinstance(values, np.ndarray):
+                self._inputs.slots[name].on_host(blocks)[...] = values[part]
+            else:
+                resident[name] = values[part]
+        keep = partial(self._keep, {name: target[part] for name, target in into.items()}) if into else None
+        DEVICE_QUEUE.add(self._device, partial(self._replay, resident, keep), blocks)
+        if any(isinstance(target, np.ndarray) for target in into.values()):
+            DEVICE_QUEUE.flush()
+
+    def _replay(self, resident: Tensors, keep: Callable[[Tensor], None] | None, blocks: Tensor) -> None:
+        """`blocks` is (runs, bytes of the inputs), and `keep` gets (runs, bytes of the outputs)."""
+        outputs = self._outputs.on_device
+        results = outputs.new_empty((len(blocks), len(outputs) if keep else 0))
+        for row, block in enumerate(blocks.unbind()):
+            if len(resident) < len(self.inputs):
+                self._inputs.on_device.copy_(block)
+            for name, values in resident.items():
+                self._inputs.tensors[name].copy_(values[row])
             self._graph.replay()
+            if keep:
+                results[row].copy_(outputs)
+        if keep:
+            keep(results)
+
+    def _keep(self, into: Rows, results: Tensor) -> None:
+        for name, target in into.items():
+            values = self._outputs.slots[name].on_device(results)
+            (torch.from_numpy(target) if isinstance(target, np.ndarray) else target).copy_(values)
 
 
 def _cause(error: RuntimeError) -> str:

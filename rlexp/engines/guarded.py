@@ -9,7 +9,7 @@ import numpy as np
 from rlexp.engines.guards.audit import Audit
 from rlexp.engines.guards.rehearsal import Rehearsal
 from rlexp.engines.guards.user_code import muted
-from rlexp.engines.program import Program
+from rlexp.engines.program import Program, Rows, Scan, scan_in_python
 
 log = logging.getLogger(__name__)
 
@@ -65,18 +65,22 @@ class GuardedProgram:
         self._runs += 1
         return self.program.run()
 
-    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
-        done = 0
-        while done < count and self._runs >= self._due:
-            for name, values in rows.items():
-                self.inputs[name][...] = values[done]
-            self.run()
-            done += 1
-        if self._watched:
-            self._look_for_changes()
-        self._runs += count - done
-        if done < count:
-            self.program.repeat(count - done, {name: values[done:] for name, values in rows.items()} if done else rows)
+    def scan(self, length: int, rows: Rows, into: Rows) -> Scan:
+        graph, fast = self.program, self.program.scan(length, rows, into)
+
+        def runs(start: int, count: int) -> None:
+            while count and self._runs >= self._due:
+                scan_in_python(self, rows, into, start, 1)
+                start, count = start + 1, count - 1
+            if self._watched:
+                self._look_for_changes()
+            self._runs += count
+            if self.program is not graph:
+                scan_in_python(self.program, rows, into, start, count)
+            elif count:
+                fast(start, count)
+
+        return runs
 
     def _look_for_changes(self) -> None:
         if (change := self._recorded.python.quick_change()) is not None:

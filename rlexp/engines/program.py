@@ -1,17 +1,22 @@
 """What every engine returns, and the engine that does nothing but call the function."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rlexp.core.arrays import Array, to_host, write
 from rlexp.core.device_queue import DEVICE_QUEUE
 
 Tensors = dict[str, Tensor]
 Function = Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
 """`(state, inputs) -> (new values for entries of the state, outputs)`, with fixed shapes."""
+Rows = Mapping[str, Array]
+Scan = Callable[[int, int], None]
+"""Given `start` and `count`, it makes that many runs, numbered from `start`."""
 
 
 class CaptureError(Exception):
@@ -35,20 +40,21 @@ class Program(Protocol):
         On a GPU, a run with no outputs may wait until a result is needed, or until `Engine.settle`.
         """
 
-    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
-        """Make `count` runs, and return no outputs.
+    def scan(self, length: int, rows: Rows, into: Rows) -> Scan:
+        """A way to make many runs in one call. Each array has `length` rows, and is on the host or on the device.
 
-        Run k takes row k of each array in `rows` for the input of that name, whose own array may be overwritten.
-        The other inputs are as they stand in `inputs`.
+        Run k takes row k of each of `rows` for the input of that name, whose own array may be overwritten. The other
+        inputs are as they stand in `inputs`. It writes its outputs to row k of each of `into`.
         """
 
 
-def repeat_in_python(program: Program, count: int, rows: Mapping[str, np.ndarray]) -> None:
-    pairs = [(program.inputs[name], values) for name, values in rows.items()]
-    for row in range(count):
-        for array, values in pairs:
-            array[...] = values[row]
-        program.run()
+def scan_in_python(program: Program, rows: Rows, into: Rows, start: int, count: int) -> None:
+    for row in range(start, start + count):
+        for name, values in rows.items():
+            program.inputs[name][...] = to_host(values[row, ...])
+        outputs = program.run()
+        for name, target in into.items():
+            write(target, row, outputs[name])
 
 
 def store(state: Tensors, changed: Tensors) -> None:
@@ -88,5 +94,5 @@ class EagerProgram:
             store(self._state, changed)
         return results
 
-    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
-        repeat_in_python(self, count, rows)
+    def scan(self, length: int, rows: Rows, into: Rows) -> Scan:
+        return partial(scan_in_python, self, rows, into)

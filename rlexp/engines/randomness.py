@@ -5,7 +5,8 @@ hash of that key, the operation's turn and the element's position. So every engi
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 
 from rlexp.engines.guards.dispatch import Watcher
-from rlexp.engines.program import Function, Program, Tensors
+from rlexp.engines.program import Function, Program, Rows, Scan, Tensors
 
 KEY = "random key"
 _SEED_OF_TURNS = 8_361_204_957  # any that a user is unlikely to choose
@@ -31,16 +32,32 @@ class Keyed:
         self.function, self.draws = function, False
 
     def __call__(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        mode = _Draws(inputs.pop(KEY), torch.get_rng_state())
-        # The turns come from the global generator, so code that rewinds it to draw the same again, as
-        # torch.utils.checkpoint does, gets the same again.
-        torch.default_generator.manual_seed(_SEED_OF_TURNS)
-        try:
-            with mode:
-                return self.function(state, inputs)
-        finally:
-            torch.set_rng_state(mode.real_state)
-            self.draws |= mode.used
+        with drawing_from(inputs.pop(KEY)) as mode:
+            result = self.function(state, inputs)
+        self.draws |= mode.used
+        return result
+
+
+@contextmanager
+def drawing_from(key: Tensor) -> Iterator["_Draws"]:
+    """In this block, PyTorch's random functions follow `key`, which is two int32."""
+    mode = _Draws(key, torch.get_rng_state())
+    # The turns come from the global generator, so code that rewinds it to draw the same again, as
+    # torch.utils.checkpoint does, gets the same again.
+    torch.default_generator.manual_seed(_SEED_OF_TURNS)
+    try:
+        with mode:
+            yield mode
+    finally:
+        torch.set_rng_state(mode.real_state)
+
+
+@contextmanager
+def own_stream(state: Tensors, name: str) -> Iterator[None]:
+    """In this block they follow the int64 `state[name]`, which is replaced with the next of its sequence."""
+    state[name] = number = state[name] * 6364136223846793005 + 1442695040888963407  # Knuth's generator
+    with drawing_from(torch.stack([number >> 32, number]).int()):
+        yield
 
 
 class KeyedProgram:
@@ -52,8 +69,15 @@ class KeyedProgram:
         self._key.random_()
         return self._program.run()
 
-    def repeat(self, count: int, rows: Mapping[str, np.ndarray]) -> None:
-        self._program.repeat(count, {**rows, KEY: torch.empty((count, 2), dtype=torch.int32).random_().numpy()})
+    def scan(self, length: int, rows: Rows, into: Rows) -> Scan:
+        keys = torch.zeros((length, 2), dtype=torch.int32)
+        inner = self._program.scan(length, {**rows, KEY: keys.numpy()}, into)
+
+        def runs(start: int, count: int) -> None:
+            keys[start : start + count].random_()
+            inner(start, count)
+
+        return runs
 
 
 class _Draws(Watcher):

@@ -37,6 +37,17 @@ class AtariSettings:
                 )
         return given | needed
 
+    def batch_arguments(
+        self, registered: dict[str, Any], given: dict[str, Any], frames: int, limit: int | None
+    ) -> dict[str, Any]:
+        """For ale-py's `AtariVectorEnv`, which does the preprocessing itself. Its games too are whole and unclipped."""
+        self.emulator_arguments(given)
+        arguments = {key: value for key, value in registered.items() if key != "obs_type"}
+        arguments |= {"max_num_frames_per_episode": limit * self.frame_skip} if limit else {}
+        arguments |= {"img_height": self.screen_size, "img_width": self.screen_size, "stack_num": frames}
+        arguments |= {"frameskip": self.frame_skip, "noop_max": self.noop_max, "use_fire_reset": self.fire}
+        return arguments | {"reward_clipping": False, "episodic_life": False, "autoreset_mode": "SameStep"}
+
     def wrap(self, env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
         env = gymnasium.wrappers.AtariPreprocessing(
             env, self.noop_max, self.frame_skip, self.screen_size, grayscale_newaxis=True

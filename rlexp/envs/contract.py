@@ -9,14 +9,18 @@ import gymnasium
 from rlexp.core.errors import BadEnvValueError, RequestError
 
 
-def check_contract(env: gymnasium.Env[Any, Any], env_id: str) -> None:
-    """What can be seen without a step, which on a robot is not free."""
+def require_spaces(env: gymnasium.Env[Any, Any], env_id: str) -> None:
     for name in ("observation_space", "action_space"):
         if not isinstance(space := getattr(env, name, None), gymnasium.Space):
             raise RequestError(
                 f"env={env_id} has {'no' if space is None else f'{type(space).__name__} as its'} {name}. "
                 f"Set self.{name} to one of gymnasium.spaces in its __init__."
             )
+
+
+def check_contract(env: gymnasium.Env[Any, Any], env_id: str) -> None:
+    """What can be seen without a step, which on a robot is not free."""
+    require_spaces(env, env_id)
     try:
         inspect.signature(env.unwrapped.reset).bind(seed=0, options=None)
     except TypeError:

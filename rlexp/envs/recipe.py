@@ -1,8 +1,8 @@
 """How to make one environment."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -21,8 +21,12 @@ from rlexp.envs.runner import REDUCTIONS, EnvRunner
 from rlexp.envs.runner import Env as Env
 from rlexp.envs.wrappers import Pitfall, located, pitfalls, wrap
 
+if TYPE_CHECKING:
+    from rlexp.envs.native_batch import NativeBatch
+
 _ATARI_FRAMES, _MOST_FRAMES = 4, 10_000
-_MOST_ENVS = {"sync": 65_536, "async": 1024}  # a slip of the keyboard would fill the memory before anything is said
+_MOST_ENVS, _MOST_WORKERS = 65_536, 1024  # a slip of the keyboard would fill the memory before anything is said
+_LIBRARIES = ("gymnasium.envs.", "ale_py.")
 
 
 def _check_frames(value: Any) -> int:
@@ -47,18 +51,19 @@ class EnvRecipe:
     normalize_obs: bool = False  # both are done by the agent, so that the statistics travel with the policy
     normalize_reward: bool = False
     info_keys: list[str] | dict[str, str] = field(default_factory=list)
-    vector: Literal["sync", "async"] = "sync"
+    vector: Literal["auto", "sync", "async", "native", "tensor"] = "sync"
     frame_stack: Annotated[int, _check_frames] | None = None
     frame_style: FrameStyle = "repeat"
     clip_reward: bool | None = None
     atari: AtariSettings | bool | None = None
     curriculum: CurriculumSettings | bool | None = None
+    workers: PositiveCount | Literal["auto"] = "auto"
+    autoreset: Literal["next_step", "same_step", "disabled"] | None = None
 
     def __post_init__(self) -> None:
-        if self.n_envs > (most := _MOST_ENVS[self.vector]):
-            raise RequestError(
-                f"env.n_envs={self.n_envs} is too many for env.vector={self.vector}. Use {most:,} or fewer."
-            )
+        for key, count, most in (("n_envs", self.n_envs, _MOST_ENVS), ("workers", self.workers, _MOST_WORKERS)):
+            if isinstance(count, int) and count > most:
+                raise RequestError(f"env.{key}={count} is too many. Use {most:,} or fewer.")
         if len(set(self.info_keys) - {"r", "l", "t"}) < len(self.info_keys):
             raise RequestError("env.info_keys may not repeat a key or name r, l or t, which the monitor uses itself.")
         for key, how in self.info_reductions.items():
@@ -72,6 +77,16 @@ class EnvRecipe:
 
     def spec(self) -> EnvSpec:
         return find_spec(self.id)
+
+    @property
+    def is_from_a_library(self) -> bool:
+        return str(self.spec().entry_point).startswith(_LIBRARIES)
+
+    @property
+    def is_stock(self) -> bool:
+        """A library's task as it is registered, whose episodes depend on nothing but their seeds and actions."""
+        changed = self.wrappers or self.kwargs or self.curriculum or ":" in self.id or self.spec().additional_wrappers
+        return self.is_from_a_library and not changed
 
     @property
     def is_atari(self) -> bool:
@@ -115,6 +130,10 @@ class EnvRecipe:
 
     def _make_bare(self, render_mode: str | None) -> Env:
         spec, atari = self.spec(), self.atari_settings
+        if spec.entry_point is None:
+            from rlexp.envs.native_batch import OneOfBatch
+
+            return OneOfBatch(self.make_batch(1))
         kwargs = with_tuples(self.kwargs) | ({"render_mode": render_mode} if render_mode else {})
         try:
             self._check_kwargs(spec, kwargs)
@@ -128,6 +147,33 @@ class EnvRecipe:
             raise explain(self.id, error) from error
         check_contract(env, self.id)
         return replayable(env)
+
+    def make_batch(self, n: int) -> "NativeBatch":
+        """The environment's own batched version."""
+        from rlexp.envs.native_batch import NativeBatch  # which needs PyTorch
+
+        spec, limit, atari = self.spec(), self.max_episode_steps or self.spec().max_episode_steps, self.atari_settings
+        kwargs = spec.kwargs | with_tuples(self.kwargs) | {"num_envs": n}
+        if atari is not None:
+            spec = replace(spec, vector_entry_point="ale_py.vector_env:AtariVectorEnv")
+            kwargs = atari.batch_arguments(kwargs, with_tuples(self.kwargs), self.frames, limit)
+        elif limit:
+            kwargs["max_episode_steps"] = limit
+        if spec.vector_entry_point is None:
+            raise RequestError(
+                f"env={self.id} has no batched version. Use env.vector=auto or async, register a vector_entry_point, "
+                "or name a function that makes one, as env=module:function."
+            )
+        creator = find_creator(spec, self.id, batched=True)
+        check_arguments(creator, f"the batched {spec.id}, which gets env.kwargs, num_envs and any time limit", kwargs)
+        with ExitStack() as on_failure:
+            try:
+                env = on_failure.enter_context(closing(creator(**kwargs)))
+            except gymnasium.error.Error as error:
+                raise explain(self.id, error) from error
+            batch = NativeBatch(env, self.id, n, self.autoreset)
+            on_failure.pop_all()
+        return batch
 
     def _check_kwargs(self, spec: EnvSpec, kwargs: dict[str, Any]) -> None:
         creator = find_creator(spec, self.id)

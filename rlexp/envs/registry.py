@@ -4,6 +4,7 @@ import difflib
 import importlib
 import importlib.util
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,9 @@ def find_spec(env_id: str) -> EnvSpec:
         import_registrar(env_id)  # for its older ids, such as Pong-v4, and so that it can be suggested
     versions = _versions(name)
     spec = gymnasium.registry.get(name) or (versions[-1] if versions and name == _unversioned(name) else None)
+    factory = getattr(sys.modules.get(module), name, None) if spec is None else None
+    if callable(factory) and not (isinstance(factory, type) and issubclass(factory, gymnasium.Env)):
+        return EnvSpec(name, vector_entry_point=f"{module}:{name}")
     if spec is None and (namespaced := gymnasium.registry.get(f"ALE/{name}")):
         raise _other_version(env_id, "does not exist", namespaced)
     if spec is None and versions and name != _unversioned(name):
@@ -59,9 +63,9 @@ def import_registrar(env_id: str) -> None:
     import_module(module, f"env={env_id} needs the module {module}.{_install_hint(module) or f' {INSTALL_IT}'}")
 
 
-def find_creator(spec: EnvSpec, env_id: str) -> Callable[..., Any]:
+def find_creator(spec: EnvSpec, env_id: str, batched: bool = False) -> Callable[..., Any]:
     """The class or function that the registration names."""
-    creator: Any = spec.entry_point
+    creator: Any = spec.vector_entry_point if batched else spec.entry_point
     if isinstance(creator, str):
         module, _, attribute = creator.partition(":")
         try:
@@ -76,7 +80,7 @@ def find_creator(spec: EnvSpec, env_id: str) -> Callable[..., Any]:
             f"env={env_id} is registered with entry_point={spec.entry_point!r}, which names no class. "
             'Write it as "module:Class".'
         )
-    if isinstance(creator, type) and not issubclass(creator, gymnasium.Env):
+    if isinstance(creator, type) and not (batched or issubclass(creator, gymnasium.Env)):
         raise RequestError(f"The class {creator.__name__} of env={env_id} must inherit from gymnasium.Env.")
     return creator
 

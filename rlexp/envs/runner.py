@@ -24,6 +24,9 @@ LONGEST_RECORD = 1_000_000
 VIOLATION = "violation"
 """The key of a step's info that counts the constraints which the step broke."""
 
+READ_FROM_INFO = ("metrics", "is_success", "life_lost", "restart_exploration")
+"""What the run reads from a step's info, besides what `add_up` does."""
+
 REDUCTIONS: dict[str, Callable[[float, float, int], float]] = {
     "sum": lambda so_far, value, count: so_far + value,
     "last": lambda so_far, value, count: value,
@@ -42,6 +45,26 @@ SET_STAGE, SET_TRAINING_RETURN = "set_stage", "set_training_return"
 def episode_seed(rng: np.random.Generator, purpose: Purpose) -> int:
     """A seed below 2³¹, which any simulator accepts. Its last two bits keep the purposes apart."""
     return 4 * (int(rng.bit_generator.random_raw()) >> 35) + _PURPOSES.index(purpose)
+
+
+def add_up(totals: dict[str, float], info: dict[str, Any], keys: Mapping[str, str], length: int, ended: bool) -> None:
+    """Bring an episode's figures up to date with the info of its step number `length`."""
+    for key in dict.fromkeys([*keys, *([VIOLATION] if VIOLATION in info else [])]):
+        how = keys.get(key, "sum")
+        if key not in info:
+            if how == "last" and (key in totals or not ended):  # some come only with an episode's end
+                continue
+            raise BadEnvValueError(
+                f"the environment's info has no {key}, which env.info_keys names "
+                f"(it has {', '.join(map(str, info)) or 'no keys'})"
+            )
+        value = np.asarray(info[key])
+        if value.dtype.kind in "biuf" and (value.size == 1 or key == VIOLATION) and np.isfinite(value).all():
+            number = float(value.sum())  # a violation may have a count for each constraint
+            so_far = totals.get(key)
+            totals[key] = number if so_far is None else REDUCTIONS[how](so_far, number, length)
+        elif key in keys:
+            raise BadEnvValueError(f"the environment's info has {key}={info[key]!r:.40}, which is no finite number")
 
 
 class EnvRunner:
@@ -106,30 +129,12 @@ class EnvRunner:
             raise BadEnvValueError(f"the environment gave the reward {reward}")
         info = info or {}
         if self._info_keys or VIOLATION in info:
-            self._add_up(info, terminated or truncated)
+            add_up(self.totals, info, self._info_keys, self.length + 1, terminated or truncated)
         if self._record and self.length < LONGEST_RECORD:
             self._actions += action.tobytes()
         self.total_reward += reward
         self.length += 1
         return reward, bool(terminated), bool(truncated), info
-
-    def _add_up(self, info: dict[str, Any], ended: bool) -> None:
-        for key in dict.fromkeys([*self._info_keys, *([VIOLATION] if VIOLATION in info else [])]):
-            how = self._info_keys.get(key, "sum")
-            if key not in info:
-                if how == "last" and (key in self.totals or not ended):  # some come only with an episode's end
-                    continue
-                raise BadEnvValueError(
-                    f"the environment's info has no {key}, which env.info_keys names "
-                    f"(it has {', '.join(map(str, info)) or 'no keys'})"
-                )
-            value = np.asarray(info[key])
-            if value.dtype.kind in "biuf" and (value.size == 1 or key == VIOLATION) and np.isfinite(value).all():
-                number = float(value.sum())  # a violation may have a count for each constraint
-                so_far = self.totals.get(key)
-                self.totals[key] = number if so_far is None else REDUCTIONS[how](so_far, number, self.length + 1)
-            elif key in self._info_keys:
-                raise BadEnvValueError(f"the environment's info has {key}={info[key]!r:.40}, which is no finite number")
 
     def _encode(self, observation: Any, row: np.ndarray) -> None:
         codec = self.spaces.observation

@@ -2,30 +2,60 @@
 
 import logging
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from rlexp.core.errors import BadEnvValueError, RunError
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.state import Saved, Stateful, Tree
-from rlexp.core.streams import derive_seed, stream
+from rlexp.core.streams import stream
 from rlexp.core.transitions import RESTART_EXPLORATION, Episode, Step
 from rlexp.envs.atari import LIFE_LOST
 from rlexp.envs.curriculum import Curriculum
 from rlexp.envs.recipe import EnvRecipe
-from rlexp.envs.remote_runner import RemoteEnvRunner
-from rlexp.envs.runner import SET_STAGE, SET_TRAINING_RETURN, EnvRunner, PreResetCalls, episode_seed
+from rlexp.envs.remote_runners import RemoteRunners, Workers
+from rlexp.envs.runner import SET_STAGE, SET_TRAINING_RETURN, PreResetCalls, episode_seed
+from rlexp.envs.runners import Runners
+from rlexp.envs.wrappers import Pitfall
 
 log = logging.getLogger(__name__)
 
 
-class Envs(Stateful):
-    """Every call to `step` is a real transition in every environment.
+class TrainingEnvs(Protocol):
+    """Every row of a `Step` is a real transition. `Envs`, `NativeEnvs` and `TensorEnvs` are the three kinds.
 
-    A finished environment is reset at once. `Step.next_obs` keeps the episode's last observation, and `obs`
-    holds what to act on next. Arrays that were handed out are never written to again.
+    `Step.next_obs` keeps an episode's last observation, and `obs` holds what to act on next. Arrays that were handed
+    out are never written to again.
     """
 
+    n_envs: int
+    spaces: Spaces
+    pitfalls: list[Pitfall]
+    restarted: list[int]  # the environments whose saved episode could not be taken up
+    skips_rows: bool  # whether a step may lack the rows of some environments
+    whole_infos: bool  # if nothing but rlexp reads the infos, the run turns it off
+
+    @property
+    def obs(self) -> np.ndarray: ...
+
+    def reset(self) -> None: ...
+
+    def step(self, actions: np.ndarray) -> Step:
+        """`actions` has a row for each environment, in the environment's units."""
+
+    def metrics(self) -> dict[str, Any]: ...
+
+    def state_dict(self) -> Tree: ...
+
+    def load_state_dict(self, state: Tree) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Envs(Stateful):
+    """Gymnasium environments one by one, in this process or in workers. A finished one is reset at once."""
+
+    skips_rows, whole_infos = False, True
     saved = Saved(
         obs="obs",
         episode_id="_episode_id",
@@ -39,23 +69,24 @@ class Envs(Stateful):
 
     def __init__(self, recipe: EnvRecipe, seed: int, record: bool = True, render: bool = False) -> None:
         self.n_envs = recipe.n_envs
-        modes = ["human" if render and i == 0 else None for i in range(self.n_envs)]
+        mode = "human" if render else None
+        self.workers: Workers | None = None
+        self._runners: Runners | RemoteRunners
         with ExitStack() as opened:
-            self._remote = _start_workers(recipe, modes, seed, record, opened) if recipe.vector == "async" else ()
-            self._runners: tuple[EnvRunner | RemoteEnvRunner, ...] = self._remote or tuple(
-                opened.enter_context(closing(recipe.runner(mode, record))) for mode in modes
-            )
+            if recipe.vector == "async":
+                self.workers = opened.enter_context(closing(Workers(recipe, self.n_envs)))
+                self._runners = RemoteRunners(self.workers, recipe, self.n_envs, seed, record, mode)
+            else:
+                self._runners = opened.enter_context(closing(Runners.of(recipe, self.n_envs, record, mode)))
             self._opened = opened.pop_all()
-        first = self._runners[0]
-        self.spaces = first.spaces
-        self.pitfalls = first.pitfalls if isinstance(first, RemoteEnvRunner) else recipe.pitfalls(first.env)
+        self.spaces, stages, self.pitfalls, _ = self._runners.facts
         self._seed_streams = tuple(stream(seed, "env", i) for i in range(self.n_envs))
         self._episode_id = np.zeros(self.n_envs, np.int64)
         self._episodes_begun = 0
         self.obs = self.spaces.observation.rows(self.n_envs)
-        self.restarted: list[int] = []  # environments whose saved episode could not be replayed
+        self.restarted: list[int] = []
         settings = recipe.curriculum_settings
-        self.curriculum = None if settings is None else Curriculum(settings, first.stages)
+        self.curriculum = None if settings is None else Curriculum(settings, stages)
         self._stages = [""] * self.n_envs  # the one that each environment's episode was set
         self._pre_reset_calls: PreResetCalls = {}
         self._clips, self._has_lives = recipe.clips_rewards, recipe.atari_settings is not None
@@ -64,22 +95,19 @@ class Envs(Stateful):
         self._begin_episodes(range(self.n_envs))
 
     def step(self, actions: np.ndarray) -> Step:
-        """`actions` has a row for each environment, in the environment's units."""
         obs, n = self.obs, self.n_envs
-        if self._remote:
-            for worker, action in zip(self._remote, actions, strict=True):
-                worker.send(action)
         next_obs = np.empty_like(obs)
         reward = np.empty(n, np.float32)
         terminated, truncated = np.zeros(n, np.float32), np.zeros(n, np.float32)
         infos, finished = [], []
-        for i, runner in enumerate(self._runners):
-            reward[i], ended, cut, info = runner.step(actions[i], next_obs[i])
+        for i, outcome in enumerate(self._runners.step(range(n), actions, next_obs, self.whole_infos)):
+            reward[i], ended, cut, info = outcome
             if ended or cut:
                 terminated[i], truncated[i] = ended, cut
                 info = dict(info)  # the reset may reuse the dictionary
+                total, length, figures = self._runners.totals(i)
                 success = bool(info["is_success"]) if "is_success" in info else None
-                finished.append(Episode(i, runner.total_reward, runner.length, success, runner.totals))
+                finished.append(Episode(i, total, length, success, figures))
             infos.append(info)
         step = Step(obs, reward, next_obs, terminated, truncated, self._episode_id, infos, finished)
         # These two change what is learned from, and never an episode's return or length.
@@ -103,12 +131,14 @@ class Envs(Stateful):
 
     def _begin_episodes(self, indices: range | list[int]) -> None:
         self.obs, self._episode_id, calls = self.obs.copy(), self._episode_id.copy(), self._pre_reset_calls.copy()
+        starts = {}
         for i in indices:
             if self.curriculum is not None:
                 calls[SET_STAGE] = self._stages[i] = self.curriculum.stage
-            self._runners[i].reset(episode_seed(self._seed_streams[i], "train"), self.obs[i], calls)
+            starts[i] = episode_seed(self._seed_streams[i], "train"), calls
             self._episode_id[i] = self._episodes_begun
             self._episodes_begun += 1
+        self._runners.reset(starts, self.obs)
 
     def metrics(self) -> dict[str, Any]:
         return {} if self.curriculum is None else self.curriculum.metrics()
@@ -121,8 +151,7 @@ class Envs(Stateful):
             self._stages = list(state["stages"])
         for rng, saved in zip(self._seed_streams, state["seed_streams"], strict=True):
             rng.bit_generator.state = saved
-        episodes = enumerate(zip(self._runners, state["players"], strict=True))
-        self.restarted = [i for i, (runner, saved) in episodes if not runner.replay(saved, self.obs[i])]
+        self.restarted = [i for i, same in enumerate(self._runners.replay(state["players"], self.obs)) if not same]
         if self.restarted:
             log.warning(
                 f"{len(self.restarted)} of {self.n_envs} environments could not replay their episode and "
@@ -131,25 +160,4 @@ class Envs(Stateful):
             self._begin_episodes(self.restarted)
 
     def close(self) -> None:
-        for worker in self._remote:  # all at once, before any is waited for
-            worker.hang_up()
         self._opened.close()
-
-
-def _start_workers(
-    recipe: EnvRecipe, modes: list[str | None], seed: int, record: bool, opened: ExitStack
-) -> tuple[RemoteEnvRunner, ...]:
-    maker, workers = recipe.for_another_process(), []
-    try:
-        for i, mode in enumerate(modes):
-            worker = RemoteEnvRunner(i, maker, mode, derive_seed(seed, "worker", i), record)
-            workers.append(opened.enter_context(closing(worker)))
-        for worker in workers:
-            worker.wait_until_made()
-    except OSError as error:
-        if len(workers) == len(modes):  # the environment's own
-            raise
-        raise RunError(f"Cannot start a process for each environment: {error.strerror}. Lower env.n_envs.") from error
-    except BadEnvValueError as error:
-        raise RunError(f"While env={recipe.id} was being made, {error}. Try it with env.vector=sync.") from error
-    return tuple(workers)

@@ -1,8 +1,11 @@
-"""The process that holds one environment for `env.vector=async`. It imports no PyTorch.
+"""The process that holds some of the environments for `env.vector=async`. It imports no PyTorch.
 
-It answers each request, a method's name and arguments, with (True, result) or (False, error, traceback).
+A request names a group of environments, a method and its arguments. The answer is (True, result), or
+(False, error, traceback). Actions and observations are not sent: they lie in memory that both sides share.
 """
 
+import copyreg
+import io
 import os
 import pickle
 import random
@@ -10,83 +13,149 @@ import sys
 import threading
 import time
 import traceback
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.tree import Tree
-from rlexp.envs.runner import EnvRunner, PreResetCalls
+from rlexp.envs.runner import READ_FROM_INFO, EnvRunner
+from rlexp.envs.runners import Outcome, Runners, Starts, Totals
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 
 
-class Worker:
-    runner: EnvRunner | None = None
+def shared_rows(path: str, spaces: Spaces, count: int, mode: Any) -> np.ndarray:
+    """For each environment: its action, its observation, and whether its own code is running."""
+    codecs: dict[str, Any] = {"action": spaces.action, "obs": spaces.observation}
+    fields: list[Any] = [(name, codec.dtype, (codec.width,)) for name, codec in codecs.items()]
+    return np.asarray(np.memmap(path, np.dtype([*fields, ("busy", bool)], align=True), mode, shape=count))
 
-    def make(self, maker: bytes, render_mode: str | None, seed: int, record: bool) -> tuple[Any, ...]:
-        _seed_globals(seed)
+
+class Group:
+    """This process's share of a group. Its environments are numbered from 0."""
+
+    runners: Runners | None = None
+
+    def make(self, maker: bytes, render_mode: str | None, seeds: list[int], record: bool) -> tuple[Any, ...]:
+        _seed_generators(seeds[0])
         recipe = pickle.loads(maker)
-        self.runner = self._runner = recipe.runner(render_mode, record)
-        self._row = self._runner.spaces.observation.rows(1)[0]
-        return self._runner.spaces.describe(), self._runner.stages, recipe.pitfalls(self._runner.env)
 
-    def reset(self, seed: int, pre_reset_calls: PreResetCalls) -> np.ndarray:
-        _seed_globals(seed)
-        self._runner.reset(seed, self._row, pre_reset_calls)
-        return self._row
+        def make_one(i: int) -> EnvRunner:
+            _seed_generators(seeds[i])
+            return recipe.runner(None if i else render_mode, record)
 
-    def step(self, action: bytes) -> tuple[Any, ...]:
-        """Rows go as bytes, which pickle many times faster than arrays."""
-        runner = self._runner
-        *outcome, info = runner.step(np.frombuffer(action, runner.spaces.action.dtype), self._row)
-        return self._row.tobytes(), outcome, info, (runner.total_reward, runner.length, runner.totals)
+        self.runners = self._runners = Runners(recipe, (partial(make_one, i) for i in range(len(seeds))))
+        # Each has the global generators to itself, so even one that draws from them is repeatable.
+        self._seeds, self._takes_turns = not recipe.is_stock, not recipe.is_stock and len(seeds) > 1
+        self._generators = [_generators()] * len(seeds)
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)
+        spaces, *others = self._runners.facts
+        return spaces.describe(), *others
 
-    def state_dict(self) -> Tree:
-        return self._runner.state_dict()
+    def share(self, path: str, count: int, first: int) -> None:
+        rows = shared_rows(path, self._runners.facts.spaces, count, "r+")[first : first + len(self._runners.each)]
+        self._actions, self._obs, self._busy = rows["action"], rows["obs"], rows["busy"]
 
-    def replay(self, state: Tree, last_obs: np.ndarray) -> bool:
-        _seed_globals(state["seed"])
-        return self._runner.replay(state, last_obs)
+    def _play(self, i: int, seed: int | None, method: Any, *arguments: Any) -> Any:
+        self._busy[i] = True
+        if seed is not None and self._seeds:
+            _seed_generators(seed)
+        elif self._takes_turns:
+            _restore_generators(self._generators[i])
+        result = method(*arguments)
+        if self._takes_turns:
+            self._generators[i] = _generators()
+        self._busy[i] = False
+        return result
+
+    def reset(self, starts: Starts) -> None:
+        for i, (seed, calls) in starts.items():
+            self._play(i, seed, self._runners.each[i].reset, seed, self._obs[i], calls)
+
+    def step(self, playing: Sequence[int], whole_infos: bool) -> tuple[list[Outcome], dict[int, Totals]]:
+        """Also the totals of the episodes that ended, which saves asking for them."""
+        outcomes, totals, each = [], {}, self._runners.each
+        for i in playing:
+            reward, terminated, truncated, info = self._play(i, None, each[i].step, self._actions[i], self._obs[i])
+            info = dict(info) if whole_infos else {key: info[key] for key in READ_FROM_INFO if key in info}
+            outcomes.append((reward, terminated, truncated, info))
+            if terminated or truncated:
+                totals[i] = self._runners.totals(i)
+        return outcomes, totals
+
+    def replay(self, states: list[Tree]) -> list[bool]:
+        saved = enumerate(zip(self._runners.each, states, strict=True))
+        return [self._play(i, state["seed"], runner.replay, state, self._obs[i]) for i, (runner, state) in saved]
+
+    def __getattr__(self, method: str) -> Any:
+        return getattr(self.runners, method)
 
 
-def _seed_globals(seed: int) -> None:
-    """The process is this environment's alone, so even one that draws from global generators is repeatable."""
+def _seed_generators(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(seed)
 
 
+def _generators() -> tuple[Any, Any, Any]:
+    torch = sys.modules.get("torch")
+    name, words, *rest = np.random.get_state()
+    # NumPy takes a list back several times faster than its own array.
+    return random.getstate(), (name, words.tolist(), *rest), torch and torch.get_rng_state()  # type: ignore[attr-defined]
+
+
+def _restore_generators(states: tuple[Any, Any, Any]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    if states[2] is not None:
+        sys.modules["torch"].set_rng_state(states[2])
+
+
 def serve(requests: IO[bytes], answers: IO[bytes], parent: int) -> None:
     """Until the other end closes."""
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    worker = Worker()
+    groups: dict[int, Group] = defaultdict(Group)
     try:
         while True:
-            method, arguments = pickle.load(requests)
-            answers.write(_answer(worker, method, arguments))
+            group, method, arguments = pickle.load(requests)
+            answers.write(_answer(groups[group], method, arguments))
             answers.flush()
     except (EOFError, pickle.UnpicklingError, BrokenPipeError):
         pass
     finally:
-        if worker.runner is not None:
-            worker.runner.close()
+        for each in groups.values():
+            if each.runners is not None:
+                each.runners.close()
 
 
-def _answer(worker: Worker, method: str, arguments: tuple[Any, ...]) -> bytes:
+def _answer(group: Group, method: str, arguments: tuple[Any, ...]) -> bytes:
     try:
-        result = getattr(worker, method)(*arguments)
+        result = getattr(group, method)(*arguments)
         try:
-            return pickle.dumps((True, result))
+            return _pickled((True, result))
         except Exception:  # an info may hold anything, such as a handle on the simulator
             if method != "step":
                 raise
-            row, outcome, info, progress = result
-            return pickle.dumps((True, (row, outcome, {k: v for k, v in info.items() if _travels(v)}, progress)))
+            outcomes = [(*rest, {k: v for k, v in info.items() if _travels(v)}) for *rest, info in result[0]]
+            return _pickled((True, (outcomes, result[1])))
     except BaseException as error:  # `sys.exit` in a simulator is a failure too
         travels = isinstance(error, Exception) and _travels(error)
         sent = error if travels else RuntimeError(f"{type(error).__name__}: {error}")
         return pickle.dumps((False, sent, traceback.format_exc()))
+
+
+def _pickled(value: Any) -> bytes:
+    """NumPy's own way with a single number takes ten times as long, and MuJoCo's infos are full of them."""
+    pickler = pickle.Pickler(stream := io.BytesIO())
+    pickler.dispatch_table = copyreg.dispatch_table | {np.float64: lambda x: (np.float64, (float(x),))}
+    pickler.dump(value)
+    return stream.getvalue()
 
 
 def _travels(value: Any) -> bool:

@@ -21,6 +21,12 @@ def layers(env: Env) -> Iterator[Any]:
         yield from layers(env.env)
 
 
+def time_limit(env: Env) -> int:
+    """The longest among its layers, or 0."""
+    limits = (layer._max_episode_steps for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit))
+    return max(limits, default=0)
+
+
 def located(wrapper: str | Blueprint) -> Blueprint:
     """Its arguments, and as `_target_` the class itself."""
     arguments = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)

@@ -15,9 +15,12 @@ from rlexp.core.progress import Progress
 from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed
 from rlexp.engines import Engine
 from rlexp.envs import EnvRecipe, Envs
+from rlexp.envs.tensor_batch import TensorEnvs
+from rlexp.envs.vector import TrainingEnvs
 from rlexp.learners import Learner
 from rlexp.learners.weights import start_from
 from rlexp.nets import PolicyNetwork
+from rlexp.run.callbacks import Callback
 from rlexp.run.evaluation import Evaluator
 from rlexp.run.hardware import choose_threads
 from rlexp.run.plan import Plan
@@ -25,6 +28,7 @@ from rlexp.run.policy_file import PolicyFile
 from rlexp.run.run import Run
 from rlexp.run.setting_warnings import point_out_flattened_pictures, point_out_pitfalls, point_out_values_read_as_text
 from rlexp.run.trainer import AgentTrainer, Trainer
+from rlexp.run.vector_choice import open_envs
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +44,7 @@ def build_trainer(
 ) -> AgentTrainer:
     settings = plan.settings
     engine = Engine(settings.engine, device)
-    envs = build_envs(plan, stack)
+    envs = build_envs(plan, engine, stack)
     learner = build_learner(plan, envs.spaces)
     if not plan.config["algo"].get("encoder"):
         point_out_flattened_pictures(envs.spaces)
@@ -56,6 +60,9 @@ def build_trainer(
         normalize_obs=plan.env.normalize_obs,
         normalize_reward=plan.env.normalize_reward,
         frame_stack=plan.env.frames,
+        tensor_envs=envs if isinstance(envs, TensorEnvs) else None,
+        shows_steps=any(type(c).on_step is not Callback.on_step or "on_step" in vars(c) for c in plan.callbacks),
+        skips_rows=envs.skips_rows,
     )
     agent = plan.make_agent(learner, context)
     engine.watch_everything = bool(plan.callbacks) or not type(agent).__module__.startswith("rlexp.")
@@ -67,14 +74,27 @@ def build_trainer(
     torch.set_num_threads(engine.threads)
     with GLOBAL_GENERATORS.seeded(0):  # engines run a function different numbers of times to capture it
         agent.prepare()
+        if agent.collector is None:
+            take_one_step_at_a_time(envs, agent.needs_each_step)
+    envs.whole_infos = context.shows_steps or agent.needs_each_step is not None
     return AgentTrainer(envs, agent)
 
 
-def build_envs(plan: Plan, stack: ExitStack) -> Envs:
-    settings = plan.settings
+def take_one_step_at_a_time(envs: TrainingEnvs, needed_by: str | None) -> None:
+    if envs.skips_rows and needed_by:
+        raise RequestError(
+            f"{needed_by} needs every environment in every step, and with autoreset next_step a finished one misses "
+            "a step. Make the batch with autoreset_mode=SameStep, or use env.vector=sync or async."
+        )
+    if isinstance(envs, TensorEnvs):
+        envs.prepare_steps()
+        if needed_by:
+            log.info(f"Python wakes for every step, since {needed_by} needs each.")
+
+
+def build_envs(plan: Plan, engine: Engine, stack: ExitStack) -> TrainingEnvs:
     point_out_values_read_as_text(plan.env)
-    envs = Envs(plan.env, settings.seed, record=settings.checkpoint.replay_env, render=settings.render)
-    stack.callback(envs.close)
+    envs = open_envs(plan, engine, stack)
     point_out_pitfalls(found for found in envs.pitfalls if _scores_as_it_trains(plan) or not found.only_scores)
     return envs
 
@@ -139,8 +159,8 @@ def take_saved_weights(location: str, learner: Learner, policy: Policy, recipe: 
     log.info(f"Starting from {location}: {', '.join(taken)}.")
 
 
-def build_evaluator(plan: Plan, policy: Policy, stack: ExitStack) -> Evaluator:
-    settings = plan.settings.eval
+def build_evaluator(plan: Plan, trainer: Trainer, stack: ExitStack) -> Evaluator:
+    settings, policy = plan.settings.eval, trainer.policy
     evaluator = Evaluator(
         plan.eval_env,
         policy.spaces,
@@ -149,6 +169,8 @@ def build_evaluator(plan: Plan, policy: Policy, stack: ExitStack) -> Evaluator:
         max_episode_steps=settings.max_episode_steps,
         render=settings.render,
         video=settings.video,
+        most_at_once=max(settings.episodes, plan.settings.test.episodes) if policy.can_interleave_episodes else 1,
+        workers=trainer.envs.workers if isinstance(trainer.envs, Envs) else None,
     )
     stack.callback(evaluator.close)
     if not _scores_as_it_trains(plan):

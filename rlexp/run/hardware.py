@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from rlexp.core.cores import own_cores, usable_cores
 from rlexp.core.errors import RequestError
 
 _WORK_PER_THREAD = 8_000_000  # weights × rows; below this, waking a thread costs more than it saves
@@ -43,14 +44,11 @@ def choose_device(wanted: str, host_only: bool = False) -> torch.device:
 
 def choose_threads(wanted: int | str, work: int) -> int:
     """`work` is the number of weights times the rows in one update."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if isinstance(wanted, int):
-        if wanted > 4 * cores:
+        if wanted > 4 * (cores := usable_cores()):
             raise RequestError(f"threads={wanted} is far more than the {cores} cores here. Use threads=auto.")
         return wanted
-    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
-        cores = min(cores, int(limit))
-    return max(1, min(cores, _MOST_THREADS, work // _WORK_PER_THREAD))
+    return max(1, min(own_cores(), _MOST_THREADS, work // _WORK_PER_THREAD))
 
 
 @contextmanager

@@ -68,7 +68,7 @@ def launch(
             trainer = backend.build(plan, progress, device, stack, checkpoint is not None)
         timetable = Timetable(plan, progress, clock)
         scored = timetable.evaluates or settings.test.episodes
-        evaluator = build_evaluator(plan, trainer.policy, stack) if scored else None
+        evaluator = build_evaluator(plan, trainer, stack) if scored else None
         run = Run(plan, folder, named, progress, clock, timetable, trainer, evaluator, terminal)
         if checkpoint is not None:
             run.load_state_dict(checkpoint)

@@ -36,13 +36,17 @@ class Monitor(Stateful):
         self._rows = len(kept)
         write_text(self._path, _line(["r", "l", "t", *self._keys]) + "".join(kept))
 
-    def step(self, finished: list[Episode], seconds: float) -> dict[str, float]:
-        """Count one vector step. If it closes a window, return the chosen keys' means."""
+    @property
+    def steps_left(self) -> int:
+        return self._every - self._steps
+
+    def step(self, finished: list[Episode], seconds: float, count: int = 1) -> dict[str, float]:
+        """Count vector steps, up to `steps_left`. If they close a window, return the chosen keys' means."""
         for episode in finished:
             values = (episode.reward, episode.length, *(episode.figures[key] for key in self._keys))
             self._sums = [total + value for total, value in zip(self._sums, values, strict=True)]
             self._episodes += 1
-        self._steps += 1
+        self._steps += count
         if self._steps < self._every:
             return {}
         means = [total / self._episodes for total in self._sums] if self._episodes else []

@@ -142,6 +142,7 @@ def _opening_lines(run: Run, continuing: bool) -> str:
     return (
         f"{plan.algo_name} on {plan.env.id}, seed {plan.settings.seed}, {offline}{plan.settings.limits.steps:,} steps, "
         f"{plan.preset_note}\n"
+        f"{plan.vector_note}\n"
         f"{facts['engine']} on {facts['device']}, {threads}"
         + ("" if ratio is None else f", {ratio:.3g} updates per environment step")
         + "".join(f"\n{line}" for line in _ways_of_running(facts.get("graphs", {})))

@@ -29,7 +29,7 @@ class EvalSettings:
     every_updates: Count | None
     every_seconds: Positive | Literal[0] | None
     episodes: Count
-    n_envs: PositiveCount
+    n_envs: PositiveCount | Literal["auto"]
     seed: Count | None
     deterministic: bool
     stop_at: float | None
@@ -103,6 +103,7 @@ class Plan:
     eval_env: EnvRecipe
     make_learner: Callable[[Spaces], Learner]
     make_agent: Callable[[Learner, Context], Agent]
+    agent_type: type[Agent]
     make_buffer: Callable[..., Any]
     load_dataset: Callable[[Spaces], Transitions] | None
     outputs: list[Output]
@@ -112,6 +113,7 @@ class Plan:
     config_text: str  # the same, as `config.yaml` holds it
     preset_note: str
     command: str
+    vector_note: str = ""
 
     @property
     def algo_name(self) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rlexp.core.progress import Progress
 from rlexp.core.state import Saved, Stateful
-from rlexp.core.transitions import Step
+from rlexp.core.transitions import Episode, Step
 from rlexp.loggers import Logger
 from rlexp.loggers.csv_file import CsvOutput
 from rlexp.loggers.logger import EPISODES, OFFLINE_UPDATES, STEPS
@@ -38,14 +38,18 @@ class Rows(Stateful):
 
     def add(self, step: Step) -> None:
         for episode in step.finished:
-            self.episodes.add(episode)
             ended = {"r": episode.reward, "l": episode.length, "t": self._clock.running}
             step.infos[episode.env_index]["episode"] = {**episode.figures, **ended}
         for info in step.infos:
             if METRICS in info:
                 self._env_metrics.add(info[METRICS])
+        self.add_episodes(step.finished, 1)
+
+    def add_episodes(self, episodes: list[Episode], vector_steps: int) -> None:
+        for episode in episodes:
+            self.episodes.add(episode)
         if self.monitor is not None:
-            for key, mean in self.monitor.step(step.finished, self._clock.running).items():
+            for key, mean in self.monitor.step(episodes, self._clock.running, vector_steps).items():
                 self.logger.record(f"monitor/{key}", mean)
 
     @property

@@ -1,6 +1,7 @@
 """One run in progress: it is told of each step, and does whatever then falls due."""
 
 import logging
+import math
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
@@ -11,7 +12,7 @@ from rlexp.core.archive import require_storable
 from rlexp.core.progress import Progress
 from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import GLOBAL_GENERATORS
-from rlexp.core.transitions import Step
+from rlexp.core.transitions import Episode, Step
 from rlexp.loggers.terminal import Terminal
 from rlexp.run.callbacks import RolloutReport, load_states, states_of, warn_of_lost_states
 from rlexp.run.checkpoints import Checkpoints
@@ -114,6 +115,17 @@ class Run(Stateful):
         for callback in self.callbacks:
             if (goes_on := callback.on_step(self, step)) is not None and not goes_on:
                 self.stop(type(callback).__name__)
+
+    def vector_steps_until_due(self, n_envs: int) -> int:
+        """How many may pass before the run must hear of them, but for what goes by the clock."""
+        most = self.timetable.rows_until_due() / n_envs
+        most = most if self.rows.monitor is None else min(most, self.rows.monitor.steps_left)
+        return max(1, math.ceil(most)) if self.goes_on else 1
+
+    def count_episodes(self, episodes: list[Episode], vector_steps: int) -> None:
+        """In place of `count`, for steps that `progress` holds already."""
+        self.progress.episodes += len(episodes)
+        self.rows.add_episodes(episodes, vector_steps)
 
     def end_rollout(self) -> None:
         episodes, mean_return = self.rows.episodes.close_rollout()

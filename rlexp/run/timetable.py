@@ -77,8 +77,15 @@ class Timetable(Stateful):
         wait = seconds_between_saves(seconds_taken) if every == "auto" else every or math.inf
         self._save_at = self._clock.elapsed + wait
 
+    def rows_until_due(self) -> float:
+        """The fewest transitions after which a count can make something due. Each ends at most one episode."""
+        limits, marks = self._settings.limits, {name: cadence.next_mark for name, cadence in self._cadences.items()}
+        steps = min(limits.steps, marks["eval_steps"], marks["log_steps"], marks["save_steps"])
+        episodes = min(limits.max_episodes or math.inf, marks["eval_episodes"], marks["log_episodes"])
+        return min(steps - self._progress.steps, episodes - self._progress.episodes)
+
     def advance(self) -> None:
-        """Called after each vector step. `|` and not `or`, since every cadence must see every count."""
+        """Called after one vector step or more. `|` and not `or`, since every cadence must see every count."""
         steps, episodes, cadences = self._progress.steps, self._progress.episodes, self._cadences
         evaluate = cadences["eval_steps"].due(steps) | cadences["eval_episodes"].due(episodes)
         if evaluate | cadences["eval_seconds"].due(self._clock.training):

@@ -5,7 +5,7 @@ from typing import Protocol
 from rlexp.agents import Agent
 from rlexp.agents.policy import Policy
 from rlexp.core.state import Saved, Stateful, Tree
-from rlexp.envs import Envs
+from rlexp.envs.vector import TrainingEnvs
 from rlexp.learners import Learner
 
 
@@ -13,6 +13,7 @@ class Trainer(Protocol):
     """An agent with its environments: ours, or another library's behind an adapter."""
 
     learner: Learner
+    envs: TrainingEnvs
 
     @property
     def policy(self) -> Policy:
@@ -39,7 +40,7 @@ class AgentTrainer(Stateful):
     saved = Saved(agent="agent", envs="envs", engine="engine")
     newer = ("engine",)
 
-    def __init__(self, envs: Envs, agent: Agent) -> None:
+    def __init__(self, envs: TrainingEnvs, agent: Agent) -> None:
         self.envs, self.agent, self.learner = envs, agent, agent.learner
         self.engine, self.has_begun = agent.context.engine, False
 

@@ -6,8 +6,9 @@ from time import monotonic
 from types import FrameType
 from typing import Any
 
-from rlexp.envs.remote_runner import RemoteEnvRunner
+from rlexp.envs.native_batch import NativeBatch
 from rlexp.envs.runner import EnvRunner
+from rlexp.envs.worker_process import WorkerProcess
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -50,4 +51,4 @@ class Watchdog:
 
 
 def _is_into_an_env(call: FrameType) -> bool:
-    return isinstance(call.f_locals.get("self"), EnvRunner | RemoteEnvRunner)
+    return isinstance(call.f_locals.get("self"), EnvRunner | WorkerProcess | NativeBatch)

@@ -25,9 +25,9 @@ class Counted:
         self._counts.append(1)
         return self._program.run()
 
-    def repeat(self, count, rows):
+    def scan(self, count, rows, into):
         self._counts.append(count)
-        self._program.repeat(count, rows)
+        return self._program.scan(count, rows, into)
 
 
 def trained(*words):

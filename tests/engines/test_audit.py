@@ -103,7 +103,7 @@ def audited_runs(monkeypatch, seconds_each, together):
     audit = program._audit.run
     program._audit.run = lambda first: (audits.append(int(state["count"]) + 1), audit(first))[1]
     for _ in range(100_000 // together):
-        program.repeat(together, {})
+        program.scan(together, {}, {})(0, together)
     assert state["count"] == 100_000
     return audits, engine.audits.seconds / guarded.perf_counter()
 

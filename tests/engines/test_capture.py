@@ -206,7 +206,7 @@ def test_a_replay_stops_where_pytorch_would(operation, message, together):
     getattr(program, "_program", program)._due = np.inf  # in an audit, PyTorch itself would raise
     with pytest.raises(RunError, match=rf"{message}.*test_capture.py:\d+"):
         if together:
-            program.repeat(3, {"i": np.array([[0, 1], [3, 1], [1, 1]])})
+            program.scan(3, {"i": np.array([[0, 1], [3, 1], [1, 1]])}, {})(0, 3)
         else:
             program.inputs["i"][0] = 3
             program.run()

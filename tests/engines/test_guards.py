@@ -204,7 +204,7 @@ def test_a_change_between_runs_counts_from_the_very_next(name, monkeypatch, capl
     assert name in caplog.text and "was changed after it was recorded" in caplog.text
     assert "test_guards.py:" in caplog.text
     with pytest.raises(RequestError, match="was changed after it was recorded"):
-        strict.repeat(3, {})
+        strict.scan(3, {}, {})(0, 3)
 
 
 def test_what_it_never_names_may_change_and_what_it_works_out_once_may_stay():

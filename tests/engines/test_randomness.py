@@ -64,7 +64,7 @@ def test_runs_in_one_call_draw_what_single_runs_do():
             "it", lambda state, inputs: ({"x": 2 * state["x"] + torch.rand(5)}, {}), state, {}
         )
         torch.manual_seed(0)
-        program.repeat(9, {}) if together else [program.run() for _ in range(9)]
+        program.scan(9, {}, {})(0, 9) if together else [program.run() for _ in range(9)]
     assert states[0]["x"].equal(states[1]["x"])
 
 

@@ -39,9 +39,9 @@ def test_warming_up_leaves_no_trace():
 @pytest.mark.parametrize("engine", ["cuda_graph", "eager"])
 def test_runs_and_repeats_take_the_inputs_of_their_own_time(engine):
     program, state = compiled(counting, engine)
-    program.repeat(2, {"by": np.array([[10.0, 20.0], [30.0, 40.0]])})
+    program.scan(2, {"by": np.array([[10.0, 20.0], [30.0, 40.0]])}, {})(0, 2)
     program.inputs["by"][:] = [5, 6]
-    program.repeat(3, {"flag": np.ones((3, 1), bool)})
+    program.scan(3, {"flag": np.ones((3, 1), bool)}, {})(0, 3)
     program.inputs["by"][:], program.inputs["flag"][:] = [7, 8], False
     assert {name: value.tolist() for name, value in program.run().items()} == {"flag": [False], "before": 133}
     assert state["count"].item() == 148

@@ -1,13 +1,15 @@
 """Building a run's parts from overrides, and taking them through the loop a few steps at a time."""
 
 from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
 
 from rlexp.config.composition import compose
 from rlexp.config.library import Library
-from rlexp.config.plans import make_plan
+from rlexp.config.plans import plan_in_folder
 from rlexp.config.saved import resolve
 from rlexp.core.progress import Progress
 from rlexp.core.transitions import ReplayBatch
@@ -18,11 +20,12 @@ from tests.support.running import QUIET
 
 
 def plan_of(*overrides):
-    return make_plan(resolve(compose(Library(), [*QUIET, "threads=1", *overrides]).config), "", "")
+    return plan_in_folder(resolve(compose(Library(), [*QUIET, "threads=1", *overrides]).config), Path())
 
 
 def trainer_of(*overrides, device="cpu"):
-    plan = plan_of(*overrides)
+    """On Gymnasium's own environments, unless `env.vector` is given."""
+    plan = plan_of("env.vector=sync", *overrides)
     trainer = build_trainer(plan, Progress(plan.horizon), torch.device(device), ExitStack(), False)
     trainer.envs.reset()
     trainer.has_begun = True
@@ -36,6 +39,7 @@ class ShortRun:
 
     def __init__(self, agent, count, after_step):
         self.progress, self.clock, self.steps = agent.progress, Clock(0.0), []
+        self.episodes, self.rows = [], SimpleNamespace(episodes=SimpleNamespace(close_rollout=lambda: None))
         self._collects, self._left, self.do_what_is_due = agent.collects, count, after_step
 
     @property
@@ -47,6 +51,13 @@ class ShortRun:
         self.progress.steps, self._left = self.progress.steps + len(step.reward), self._left - 1
         self.steps.append(step)
 
+    def vector_steps_until_due(self, n_envs):
+        return self._left
+
+    def count_episodes(self, episodes, vector_steps):
+        self.episodes += episodes
+        self._left -= vector_steps
+
     def count_offline_update(self, stage, first):
         self.progress.offline_updates += 1
         self._left -= not self._collects
@@ -57,10 +68,13 @@ class ShortRun:
 
 
 def advance(trainer, count, after_step=lambda: None):
-    """Go through the loop for any pretraining and `count` vector steps, or cloning's updates. Returns the steps."""
+    """Go through the loop for any pretraining and `count` vector steps, or cloning's updates.
+
+    Returns the steps, or the finished episodes if a collector took the steps.
+    """
     run = ShortRun(trainer.agent, count, after_step)
     loop.train(trainer, run)
-    return run.steps
+    return run.steps or run.episodes
 
 
 def state_of(trainer):

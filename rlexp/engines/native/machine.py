@@ -1,6 +1,7 @@
 """A graph's kernels as one module, and the call to it."""
 
 import ctypes
+import struct
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from itertools import count
@@ -19,32 +20,46 @@ from rlexp.engines.native.splitting import prerequisites, split_kernel
 from rlexp.engines.native.values import Kernel
 
 _WRITERS = {"product": write_product, "products": write_product, "transpose": write_transpose}
-_REPEAT = """
+COPY = struct.Struct("5q")
+"""Where to and its step from run to run, where from and its step, and the size. All are in bytes."""
+_LOOP = """
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
-define void @repeat(ptr %table, i64 %count, ptr %copies, i64 %n_copies) nounwind {
+define internal void @copy(ptr %copies, i64 %first, i64 %end, i64 %turn) nounwind {
 entry:
   br label %look
 look:
-  %turn = phi i64 [0, %entry], [%turn, %copy], [%next_turn, %call]
-  %i = phi i64 [0, %entry], [%next_i, %copy], [0, %call]
-  %all_copied = icmp eq i64 %i, %n_copies
-  br i1 %all_copied, label %call, label %copy
+  %i = phi i64 [%first, %entry], [%next, %copy]
+  %done = icmp eq i64 %i, %end
+  br i1 %done, label %leave, label %copy
 copy:
-  %entry_at = getelementptr {ptr, ptr, i64}, ptr %copies, i64 %i
-  %what = load {ptr, ptr, i64}, ptr %entry_at
-  %input = extractvalue {ptr, ptr, i64} %what, 0
-  %rows = extractvalue {ptr, ptr, i64} %what, 1
-  %size = extractvalue {ptr, ptr, i64} %what, 2
-  %start = mul i64 %turn, %size
-  %row = getelementptr i8, ptr %rows, i64 %start
-  call void @llvm.memcpy.p0.p0.i64(ptr %input, ptr %row, i64 %size, i1 false)
-  %next_i = add i64 %i, 1
+  %at = getelementptr {ptr, i64, ptr, i64, i64}, ptr %copies, i64 %i
+  %what = load {ptr, i64, ptr, i64, i64}, ptr %at, align 1
+  %target = extractvalue {ptr, i64, ptr, i64, i64} %what, 0
+  %target_step = extractvalue {ptr, i64, ptr, i64, i64} %what, 1
+  %source = extractvalue {ptr, i64, ptr, i64, i64} %what, 2
+  %source_step = extractvalue {ptr, i64, ptr, i64, i64} %what, 3
+  %size = extractvalue {ptr, i64, ptr, i64, i64} %what, 4
+  %target_offset = mul i64 %turn, %target_step
+  %source_offset = mul i64 %turn, %source_step
+  %to = getelementptr i8, ptr %target, i64 %target_offset
+  %from = getelementptr i8, ptr %source, i64 %source_offset
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %size, i1 false)
+  %next = add i64 %i, 1
   br label %look
+leave:
+  ret void
+}
+define void @loop(ptr %table, i64 %first, i64 %end, ptr %copies, i64 %n_before, i64 %n_copies) nounwind {
+entry:
+  br label %call
 call:
+  %turn = phi i64 [%first, %entry], [%next, %call]
+  call void @copy(ptr %copies, i64 0, i64 %n_before, i64 %turn)
   call void @run(ptr %table)
-  %next_turn = add i64 %turn, 1
-  %done = icmp eq i64 %next_turn, %count
-  br i1 %done, label %leave, label %look
+  call void @copy(ptr %copies, i64 %n_before, i64 %n_copies, i64 %turn)
+  %next = add i64 %turn, 1
+  %done = icmp eq i64 %next, %end
+  br i1 %done, label %leave, label %call
 leave:
   ret void
 }
@@ -56,10 +71,9 @@ class MachineCode:
     """The code holds no address. It is given a table of them, so that any process can load it from the cache."""
 
     run: Callable[[], None]
-    repeat: Callable[[int, bytes, int], None] | None = None
-    """Given a count, a list of copies, and its length: before each run, copy the next row of each.
-    A copy is three int64: where to, where its rows begin, and the bytes in one.
-    A thread pool has none, since its runs dwarf a call."""
+    loop: Callable[[int, int, bytes, int, int], None] | None = None
+    """Given the first run's number and the end, a list of `COPY`, how many of those come before each run, and how
+    many there are in all. A thread pool has none, since its runs dwarf a call."""
 
     def __init__(
         self, graph: Graph, memory: Mapping[Key, np.ndarray], outputs: Mapping[Key, np.ndarray], threads: int
@@ -74,7 +88,7 @@ class MachineCode:
             self.run = thread_pool.ThreadPool(loader, _table(bands), needs, homes, bands, lambda: alone().run()).run
         else:
             self._alone = _Alone(whole)
-            self.run, self.repeat = self._alone.run, self._alone.repeat
+            self.run, self.loop = self._alone.run, self._alone.loop
 
 
 class _Alone:
@@ -84,7 +98,7 @@ class _Alone:
         self._kernels, self._table, self._loader = kernels, _table(kernels), load(_module(kernels, False))
         table, find = _POINTER(self._table.ctypes.data), self._loader.get_function_address
         self.run = partial(ctypes.CFUNCTYPE(None, _POINTER)(find("run")), table)
-        self.repeat = partial(ctypes.CFUNCTYPE(None, _POINTER, _COUNT, _POINTER, _COUNT)(find("repeat")), table)
+        self.loop = partial(ctypes.CFUNCTYPE(None, *[_POINTER, _COUNT, _COUNT] * 2)(find("loop")), table)
 
 
 def _table(kernels: list[Kernel]) -> np.ndarray:
@@ -112,6 +126,6 @@ def _module(kernels: list[Kernel], shared: bool) -> str:
         main.lines.append(f"call void {name}({arguments})")
         main.lines += ["br label %end"] if shared else []
     main.lines += ["end:"] if shared else []
-    entry = f"@run_one{main.text('i64 %number')}{thread_pool.WORK}" if shared else f"@run{main.text()}{_REPEAT}"
+    entry = f"@run_one{main.text('i64 %number')}{thread_pool.WORK}" if shared else f"@run{main.text()}{_LOOP}"
     definitions = [f"define internal void {name}{text}" for text, name in names.items()]
     return "\n".join([*sorted(main.declarations), *definitions, f"define void {entry}"])

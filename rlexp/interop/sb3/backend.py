@@ -24,7 +24,7 @@ from rlexp.interop.sb3.weights import ON_POLICY
 from rlexp.learners import Learner
 from rlexp.learners.weights import save_parts
 from rlexp.nets import Architecture
-from rlexp.run.assembly import build_envs, build_learner, take_saved_weights
+from rlexp.run.assembly import build_envs, build_learner, take_one_step_at_a_time, take_saved_weights
 from rlexp.run.hardware import choose_threads
 from rlexp.run.plan import Plan
 
@@ -38,13 +38,15 @@ _BUFFER_VALUES: dict[str, tuple[str, ...]] = {
 def build_trainer(plan: Plan, progress: Progress, device: torch.device, stack: ExitStack, resuming: bool) -> Sb3Trainer:
     settings, kind = plan.settings, kind_of(plan.config["algo"])
     _refuse(list(_lacking_settings(plan)))
-    envs = build_envs(plan, stack)
+    engine = Engine(settings.engine, device)
+    envs = build_envs(plan, engine, stack)
+    take_one_step_at_a_time(envs, "Stable-Baselines3")
     spaces, learner = envs.spaces, build_learner(plan, envs.spaces)
     _refuse(list(_lacking_for(spaces, plan)))
 
     normalizer = ObservationNormalizer(spaces.observation) if plan.env.normalize_obs else None
     network, state = learner.networks[learner.acts_with], learner.initial_state(device)
-    policy = Policy(network, state, Engine(settings.engine, device), spaces, normalizer)
+    policy = Policy(network, state, engine, spaces, normalizer)
     if settings.init_from is not None and not resuming:
         take_saved_weights(settings.init_from, learner, policy, plan.env)
 

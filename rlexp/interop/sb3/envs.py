@@ -11,7 +11,7 @@ from rlexp.core.actions import ActionCodec
 from rlexp.core.observations import Field
 from rlexp.core.spaces import choices_and_starts
 from rlexp.core.transitions import Step
-from rlexp.envs import Envs
+from rlexp.envs.vector import TrainingEnvs
 
 
 class SpacesOnly(VecEnv):
@@ -40,7 +40,7 @@ class EnvsAdapter(SpacesOnly):
 
     latest: Step
 
-    def __init__(self, envs: Envs) -> None:
+    def __init__(self, envs: TrainingEnvs) -> None:
         self._envs, self._codec = envs, envs.spaces.observation
         self._fields = {f"{i:04d}": field for i, field in enumerate(self._codec.fields)}  # a Dict sorts its keys
         self._parts = {key: _observation_space(field) for key, field in self._fields.items()}

@@ -12,7 +12,7 @@ from rlexp.agents.policy import Policy
 from rlexp.core.errors import RunError
 from rlexp.core.progress import Progress
 from rlexp.core.state import Saved, Stateful, Tree
-from rlexp.envs import Envs
+from rlexp.envs.vector import TrainingEnvs
 from rlexp.interop.sb3 import state as sb3_state
 from rlexp.interop.sb3.envs import EnvsAdapter
 from rlexp.interop.sb3.model import read_weights, take_statistics
@@ -36,7 +36,7 @@ class Sb3Trainer(Stateful):
     """`learner` never learns: it holds a copy of the weights, for evaluation and policy files."""
 
     saved = Saved(
-        envs="_envs",
+        envs="envs",
         refilled_at="_refilled_at",
         minibatches="_minibatches",
         sums="_sums",
@@ -48,7 +48,7 @@ class Sb3Trainer(Stateful):
         self,
         model: Any,
         translation: Translation,
-        envs: Envs,
+        envs: TrainingEnvs,
         adapter: EnvsAdapter,
         learner: Learner,
         policy: Policy,
@@ -56,7 +56,7 @@ class Sb3Trainer(Stateful):
         threads: int,
     ) -> None:
         self.model, self.learner, self._policy, self._translation = model, learner, policy, translation
-        self._envs, self._adapter, self._progress, self._threads = envs, adapter, progress, threads
+        self.envs, self._adapter, self._progress, self._threads = envs, adapter, progress, threads
         self._on_policy = translation.kind in ON_POLICY
         self._warmup_steps = 0 if self._on_policy else model.learning_starts
         self._refilled_at = self._minibatches = 0
@@ -80,7 +80,7 @@ class Sb3Trainer(Stateful):
 
     def loop(self, run: Run) -> None:
         if not self._resumed:
-            self._envs.reset()
+            self.envs.reset()
         hooks = _Hooks(run, self, self._adapter, self.model.n_steps if self._on_policy else None)
         if not self._on_policy:
             sample = self.model._sample_action
@@ -167,7 +167,7 @@ class Sb3Trainer(Stateful):
         values |= {f"train/{name}": schedule(remaining) for name, schedule in self.learner.schedules.items()}
         if self._translation.kind in VALUE_BASED:
             values["rollout/exploration_rate"] = self.model.exploration_rate
-        return values | {"train/n_updates": self.updates} | self._envs.metrics()
+        return values | {"train/n_updates": self.updates} | self.envs.metrics()
 
     def require_finite(self) -> None:
         if self._fault is None and not all(weight.isfinite().all() for weight in self.model.policy.parameters()):

@@ -18,7 +18,7 @@ _NOT_LEARNING = re.compile(
     r"|(logger|log|checkpoint|search|hydra)\..*)"
 )
 CIRCUMSTANCES = (
-    *("device", "engine", "threads", "buffer.device", "env.vector", "init_from", "test.episodes"),
+    *("device", "engine", "threads", "buffer.device", "env.vector", "env.workers", "init_from", "test.episodes"),
     *(f"eval.{key}" for key in ("episodes", "n_envs", "seed", "every_steps", "every_episodes", "every_seconds")),
 )
 """These may change from seed to seed, so they tell groups apart only where one seed was run with several values."""

@@ -21,6 +21,19 @@ class Stream:
             self._runtime.busy_stream = self
 
 
+class Event:
+    def __init__(self, runtime, enable_timing=False):
+        self._runtime, self._timed, self._at = runtime, enable_timing, None
+
+    def record(self):
+        self._at = self._runtime.seconds + self._runtime.unfinished_replays
+
+    def elapsed_time(self, end):
+        if not (self._timed and end._timed) or None in (self._at, end._at) or end._at > self._runtime.seconds:
+            raise RuntimeError("Both events must be timed, recorded and completed before calculating elapsed time.")
+        return 1000 * (end._at - self._at)
+
+
 class Graph:
     """It records kernels with the memory that they used, and replays them on that memory with no other Python."""
 
@@ -182,6 +195,7 @@ class Runtime:
             "get_device_name": lambda device=None: "Simulated GPU",
             "device": lambda device: contextlib.nullcontext(),
             "Stream": partial(Stream, self),
+            "Event": partial(Event, self),
             "stream": self._on_stream,
             "current_stream": lambda device=None: self.stream,
             "default_stream": lambda device=None: self.default_stream,

@@ -1,4 +1,4 @@
-"""An `EnvRunner` in a process of its own.
+"""The run's end of the line to a worker.
 
 The process is a fresh interpreter and not one of `multiprocessing`'s, which would run the user's script again.
 """
@@ -13,11 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import BadEnvValueError
-from rlexp.core.tree import Tree
-from rlexp.envs.runner import PreResetCalls
-from rlexp.envs.wrappers import Pitfall
 
 _SECONDS_TO_CLOSE = 5.0
 
@@ -45,69 +41,43 @@ class WorkerTraceback(Exception):
     """Stands as the cause of an error from a worker, to show where it was raised."""
 
 
-class RemoteEnvRunner:
-    """`send` starts a step and `step` waits for it, so that all environments work at once."""
-
-    spaces: Spaces
-    stages: list[str]
-    pitfalls: list[Pitfall]
-
-    def __init__(self, index: int, maker: bytes, render_mode: str | None, seed: int, record: bool) -> None:
-        self._index = index
+class WorkerProcess:
+    def __init__(self) -> None:
         self._close_by: float | None = None
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         assert self._process.stdin is not None and self._process.stdout is not None
         self._requests, self._answers = self._process.stdin, self._process.stdout
-        self.total_reward, self.length = 0.0, 0
-        self.totals: dict[str, float] = {}
-        self._write((sys.path, os.getpid()))
-        self._write(("make", (maker, render_mode, seed, record)))
+        self._share, self._busy = range(1), np.zeros(1, bool)
+        self.send((sys.path, os.getpid()))
 
     def __str__(self) -> str:
-        return f"the process of environment {self._index} (pid {self._process.pid})"
+        return f"{self._name} (pid {self._process.pid})"
 
-    def wait_until_made(self) -> None:
-        description, self.stages, self.pitfalls = self._read()
-        self.spaces = Spaces.from_description(description)
+    @property
+    def _name(self) -> str:
+        """After the environment that it is running, or else after all that it has."""
+        first, *others = [i for i in self._share if self._busy[i]] or self._share
+        return f"the process of environment{f's {first} to {others[-1]}' if others else f' {first}'}"
 
-    def reset(self, seed: int, obs: np.ndarray, pre_reset_calls: PreResetCalls) -> None:
-        obs[:] = self._call("reset", seed, pre_reset_calls)
-
-    def send(self, action: np.ndarray) -> None:
-        self._write(("step", (np.asarray(action, self.spaces.action.dtype).tobytes(),)))
-
-    def step(self, action: np.ndarray, next_obs: np.ndarray) -> tuple[float, bool, bool, dict[str, Any]]:
-        row, (reward, terminated, truncated), info, (self.total_reward, self.length, self.totals) = self._read()
-        next_obs[:] = np.frombuffer(row, next_obs.dtype)
-        return reward, terminated, truncated, info
-
-    def state_dict(self) -> Tree:
-        return self._call("state_dict")
-
-    def replay(self, state: Tree, last_obs: np.ndarray) -> bool:
-        return self._call("replay", state, last_obs)
-
-    def _call(self, method: str, *arguments: Any) -> Any:
-        self._write((method, arguments))
-        return self._read()
-
-    def _write(self, message: Any) -> None:
+    def send(self, message: Any) -> None:
         with suppress(OSError):  # a worker that has died is reported when its answer is due
             self._requests.write(pickle.dumps(message))
             self._requests.flush()
 
-    def _read(self) -> Any:
+    def answer(self, share: range, busy: np.ndarray) -> Any:
+        """`share` is its environments' numbers, and `busy` is each environment's flag in the shared memory."""
+        self._share, self._busy = share, busy
         try:
             succeeded, result, *trace = pickle.load(self._answers)
         except (EOFError, pickle.UnpicklingError):
             self.close()
             code = self._process.returncode
             how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-            raise BadEnvValueError(f"the process of environment {self._index} {how}") from None
+            raise BadEnvValueError(f"{self._name} {how}") from None
         if not succeeded:
-            raise result from WorkerTraceback(f"in the process of environment {self._index}\n{trace[0].rstrip()}")
+            raise result from WorkerTraceback(f"in {self._name}\n{trace[0].rstrip()}")
         return result
 
     def hang_up(self) -> None:

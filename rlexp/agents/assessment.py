@@ -1,0 +1,61 @@
+"""From a full rollout to the table that is learned from, on the device that learns."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+
+from rlexp.buffers import Rollout, Table
+from rlexp.buffers.rollout import generalised_advantages
+from rlexp.core.arrays import as_tensor, host_type, storage_device, write_later, zeros
+from rlexp.core.transitions import Column
+from rlexp.engines import Engine, Tensors
+from rlexp.learners import OnPolicyLearner, State
+
+_LARGEST_CHUNK = 1024  # keeps the activations in a core's cache, and those of an image network small
+_NUMBERS_IN_A_GPUS_CHUNK = 1 << 20  # of its observations
+
+
+class Assessment:
+    """`table` shares the rollout's memory, unless that is on the host and a GPU learns."""
+
+    def __init__(self, rollout: Rollout, extras: Iterable[str], device: torch.device) -> None:
+        place, self._shape = storage_device(device), (rollout.n_steps, rollout.n_envs)
+        size = rollout.n_steps * rollout.n_envs
+        flat = {name: x.reshape(size, *x.shape[2:]) for name, x in rollout.columns.items() if name != "episode_id"}
+        self._to_upload = flat if rollout.device != place else {}
+        self._columns = flat | {name: zeros(x.shape, host_type(x), place) for name, x in self._to_upload.items()}
+        self.table = Table(size, dict.fromkeys(("value", "log_prob", "advantage", "returns"), Column()), place)
+        self._columns |= self.table.columns | {"next_value": zeros((size,), np.float32, place)}
+        self.table.columns |= {name: self._columns[name] for name in ("obs", "action", *extras)}
+        self.table.order = np.arange(size).reshape(self._shape).T.ravel()  # one environment after another
+
+    def prepare(self, learner: OnPolicyLearner, state: State, engine: Engine, gamma: float, gae_lambda: float) -> None:
+        def assess(state: Tensors, rows: Tensors) -> tuple[Tensors, Tensors]:
+            with torch.no_grad():
+                value, log_prob = learner.assess(state, rows["obs"], rows["action"])
+                next_value = learner.assess(state, rows["next_obs"], rows["action"])[0]
+            return {}, {"value": value.float(), "log_prob": log_prob.float(), "next_value": next_value.float()}
+
+        def estimate(columns: Tensors, _: Tensors) -> tuple[Tensors, Tensors]:
+            advantage = generalised_advantages(columns, gamma, gae_lambda)
+            return {"advantage": advantage, "returns": advantage + columns["value"]}, {}
+
+        size, columns = self.table.size, self._columns
+        most = max(_LARGEST_CHUNK, _NUMBERS_IN_A_GPUS_CHUNK // columns["obs"].shape[1] * bool(self.table.device))
+        self._chunks = next(count for count in range(-(-size // most), size + 1) if size % count == 0)
+        rows, into = (
+            {name: columns[name].reshape(self._chunks, -1, *columns[name].shape[1:]) for name in names}
+            for names in (("obs", "action", "next_obs"), ("value", "log_prob", "next_value"))
+        )
+        examples = {name: np.zeros(x.shape[1:], host_type(x)) for name, x in rows.items()}
+        self._assess = engine.compile("the value estimates", assess, state, examples).scan(self._chunks, rows, into)
+        names = ("reward", "terminated", "truncated", "value", "next_value", "advantage", "returns")
+        by_step = {name: as_tensor(columns[name].reshape(self._shape)) for name in names}
+        self._estimate = engine.compile("the advantages", estimate, by_step, {}, light=True)
+
+    def __call__(self) -> None:
+        for name, values in self._to_upload.items():
+            write_later(self._columns[name], slice(None), values)
+        self._assess(0, self._chunks)
+        self._estimate.run()
