@@ -29,8 +29,10 @@ def choose_vector(plan: Plan) -> tuple[str, str]:
         if twin or _tensor_class(recipe):
             needs = [*_needing_gymnasium(plan), *_slower_as_tensors(plan, twin is not None)]
             vector, why = ("sync", f", because of {needs[0]}") if needs else ("tensor", "")
+        elif vector == "native" and (needs := list(_needing_gymnasium(plan))):
+            vector, why = "sync", f", because of {needs[0]}"
     elif vector in ("tensor", "native") and (needs := list(_needing_gymnasium(plan))):
-        raise RequestError(f"env.vector={vector} cannot honour {', '.join(needs)}. Use env.vector=auto or sync.")
+        raise _refusal(vector, needs)
     ways = {
         "sync": f"one after another{why}",
         "async": "in worker processes",
@@ -38,6 +40,10 @@ def choose_vector(plan: Plan) -> tuple[str, str]:
         "tensor": "as tensors" + f", in rlexp's twin of {spec.id}. Evaluation plays Gymnasium's own" * bool(twin),
     }
     return vector, f"env.vector={vector} steps {recipe.n_envs:,} environment{'s' * (recipe.n_envs > 1)} {ways[vector]}"
+
+
+def _refusal(vector: str, needs: list[str]) -> RequestError:
+    return RequestError(f"env.vector={vector} cannot honour {', '.join(needs)}. Use env.vector=auto or sync.")
 
 
 def _twin(recipe: EnvRecipe) -> type[TensorEnv] | None:
@@ -58,7 +64,6 @@ def _needing_gymnasium(plan: Plan) -> Iterator[str]:
         "env.wrappers": recipe.wrappers,
         "the wrappers in its registration": spec.additional_wrappers,
         "env.frame_stack": recipe.frames > 1 and not stacks_itself,
-        "env.frame_style": recipe.frame_style != "repeat" and stacks_itself,
         "env.curriculum": recipe.curriculum,
         "env.atari": recipe.atari is False if stacks_itself else recipe.atari,
         "render": plan.settings.render,
@@ -67,9 +72,14 @@ def _needing_gymnasium(plan: Plan) -> Iterator[str]:
     }
     yield from (name for name, given in wanted.items() if given)
     if recipe.vector != "native" and (kind := _tensor_class(recipe)):
-        for method in ("reset", "step", "state_dict", "set_training_return"):
-            if getattr(kind, method, None) is not getattr(TensorEnv, method, None):
-                yield f"{kind.__name__}.{method}"
+        yield from _gymnasium_methods(kind)
+
+
+def _gymnasium_methods(kind: type[TensorEnv]) -> Iterator[str]:
+    """Those of its own that a batch would never call."""
+    for method in ("reset", "step", "state_dict", "set_training_return"):
+        if getattr(kind, method, None) is not getattr(TensorEnv, method, None):
+            yield f"{kind.__name__}.{method}"
 
 
 def _slower_as_tensors(plan: Plan, is_twin: bool) -> Iterator[str]:
@@ -112,5 +122,7 @@ def _tensor_env(recipe: EnvRecipe) -> TensorEnv:
             f"env.vector=tensor needs a rlexp.envs.TensorEnv or a classic control task, unlike {recipe.id}. "
             "Use env.vector=auto."
         )
+    if needs := list(_gymnasium_methods(type(env))):  # a function hides the class until now
+        raise _refusal("tensor", needs)
     require_spaces(env, recipe.id)
     return env
