@@ -125,6 +125,8 @@ class Agent(Stateful):
         learner = type(self.learner)
         if not self.can_capture_steps():
             return type(self).__name__
+        if self.context.tensor_envs is not None and self.context.tensor_envs.restarts_exploration:
+            return f"the info's {RESTART_EXPLORATION}"
         return f"{learner.__name__}.annotate" if learner.annotate is not Learner.annotate else None
 
     def _collected_columns(self) -> tuple[Mapping[str, Array], bool]:

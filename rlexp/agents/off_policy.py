@@ -139,7 +139,8 @@ class OffPolicyAgent(Agent):
         def choose(state: Tensors, obs: Tensor, inputs: Tensors) -> Tensor:
             chosen = own.choose(state, obs, inputs)
             if noise is not None:
-                state["noise_offset"] = noise.moved(state["noise_offset"], torch.randn_like(chosen))
+                moved = noise.moved(state["noise_offset"], torch.randn_like(chosen))
+                state["noise_offset"] = torch.where(inputs["random_share"] < 1, moved, 0.0)  # it waits out the warm-up
                 chosen = (chosen + state["noise_offset"]).clamp(-1, 1)
             toss, draws = torch.rand(len(obs), 1 + codec.width, device=obs.device).split([1, codec.width], 1)
             random = 2 * draws - 1 if codec.continuous else (draws * choices).long()

@@ -73,8 +73,8 @@ class BatchCodec:
         unusable = torch.zeros(self._n, dtype=torch.bool, device=parts[0].device)
         for field, part, limits in zip(codec.fields, parts, self._limits, strict=True):
             if limits is not None:
-                unusable = unusable | ((part < limits[0]) | (part > limits[1])).any(1)
-                part = part.long() - limits[0]
+                inside = part.long().clamp(*limits)  # a network may index with it before the flag is read
+                unusable, part = unusable | (inside != part).any(1), inside - limits[0]
             if field.kind != "image" and codec.dtype != np.int64:
                 part = part.float()
                 unusable = unusable | ~(part.abs() < math.inf).all(1)

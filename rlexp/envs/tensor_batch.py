@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol
@@ -14,7 +15,7 @@ from rlexp.core.arrays import to_host, write
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import BadEnvValueError, RunError
 from rlexp.core.streams import derive_seed
-from rlexp.core.transitions import Episode, Step
+from rlexp.core.transitions import RESTART_EXPLORATION, Episode, Step
 from rlexp.core.tree import Tree
 from rlexp.envs.batches import UNUSABLE, BatchCodec
 from rlexp.envs.recipe import EnvRecipe
@@ -63,6 +64,7 @@ class TensorEnvs:
                 if to_host(unusable).any():
                     raise BadEnvValueError(f"observe gave {UNUSABLE}")
                 info = transition_of(env, own, self._codec.actions(action), self.n_envs)[3]
+            self.restarts_exploration = RESTART_EXPLORATION in info
             self.tally = Tally(recipe.info_reductions, info, self.n_envs)
         except BadEnvValueError as error:
             raise RunError(f"At the first step, {error}. Mend {type(env).__name__}.") from error
@@ -84,7 +86,7 @@ class TensorEnvs:
         """From rows in the environment's units: the new entries of the state, and the step's columns and report."""
         env, n, changed = self.env, self.n_envs, {_STREAM: state[_STREAM]}
         own = {name.removeprefix(_OWN): value for name, value in state.items() if name.startswith(_OWN)}
-        given = self._codec.actions(action)
+        given = self._codec.actions(_finite(action))
         with self._calling_the_task(changed):
             after, reward, terminated, info = transition_of(env, own, given, n)
             fresh = initial_state_of(env, n)
@@ -93,13 +95,14 @@ class TensorEnvs:
         tally, reward = self.tally.after_step(state[_TALLY], reward, info), reward.float()
         truncated = tally[:, 0] >= self._time_limit if self._time_limit else torch.zeros_like(terminated)
         ended = terminated | truncated
+        next_obs, first_obs, learned = _finite(next_obs), _finite(first_obs), _finite(reward)
 
         changed |= {_OWN + name: _where(ended, fresh[name], value) for name, value in after.items()}
         changed |= {OBS: _where(ended, first_obs, next_obs), _TALLY: _where(ended, 0.0, tally)}
         changed[_EPISODE_ID] = state[_EPISODE_ID] + n * ended
         columns = {
             "obs": state[OBS],
-            "reward": reward.sign() if self._clips else reward,
+            "reward": learned.sign() if self._clips else learned,
             "next_obs": next_obs,
             "terminated": terminated.float(),
             "truncated": truncated.float(),
@@ -160,13 +163,31 @@ class TensorEnvs:
         self.env.close()
 
 
+def _finite(values: Tensor) -> Tensor:
+    """The host hears of a fault some steps late. Until then it must not break anything, which would hide its cause."""
+    return torch.where(values.abs() < math.inf, values, 0.0) if values.is_floating_point() else values
+
+
 def _where(rows: Tensor, chosen: Tensor | float, others: Tensor) -> Tensor:
     return torch.where(rows.view(-1, *[1] * (others.ndim - 1)), chosen, others)
 
 
 def _moved(env: TensorEnv, device: torch.device) -> TensorEnv:
-    """With the tensors and modules among its attributes on `device`. Those of its class stay as they are."""
+    """With the tensors and modules in its attributes on `device`. Those of its class stay as they are."""
     for name, value in inspect.getmembers_static(env) if device.type != "cpu" else ():
-        if isinstance(value, Tensor | torch.nn.Module):
-            setattr(env, name, (value if isinstance(value, Tensor) else copy.deepcopy(value)).to(device))
+        if not name.startswith("__") and (moved := _on(device, value)) is not value:
+            setattr(env, name, moved)
     return env
+
+
+def _on(device: torch.device, value: Any) -> Any:
+    """The value itself, if it holds no tensor or module."""
+    if isinstance(value, Tensor | torch.nn.Module):
+        return (value if isinstance(value, Tensor) else copy.deepcopy(value)).to(device)
+    if type(value) not in (dict, list, tuple):
+        return value
+    parts = list(value.values() if isinstance(value, dict) else value)
+    moved = [_on(device, part) for part in parts]
+    if all(new is old for new, old in zip(moved, parts, strict=True)):
+        return value
+    return dict(zip(value, moved, strict=True)) if isinstance(value, dict) else type(value)(moved)
