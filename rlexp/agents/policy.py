@@ -54,7 +54,7 @@ class ActionSelector:
         """For a selector of one row: each row's action as if it came alone, to the last bit."""
         if len(obs) > len(self._rows):
             self._rows, self._actions = np.empty_like(obs), self._spaces.action.rows(len(obs))
-            self._scan = self._program.scan(len(obs), {"obs": self._rows}, {"action": self._actions})
+            self._scan = self._program.scan(len(obs), {"obs": self._rows[:, None]}, {"action": self._actions[:, None]})
         self._rows[: len(obs)] = obs
         self._scan(0, len(obs))
         return self._actions[: len(obs)].copy()

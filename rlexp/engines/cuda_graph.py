@@ -116,7 +116,7 @@ class CudaGraph:
 
     def _keep(self, into: Rows, results: Tensor) -> None:
         for name, target in into.items():
-            values = self._outputs.slots[name].on_device(results).reshape(target.shape)
+            values = self._outputs.slots[name].on_device(results)
             (torch.from_numpy(target) if isinstance(target, np.ndarray) else target).copy_(values)
 
 
