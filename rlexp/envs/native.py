@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces as gym
 
 from rlexp.core.errors import BadEnvValueError, RunError
 from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import derive_seed
 from rlexp.core.transitions import Episode, Step
-from rlexp.envs.batches import UNUSABLE, BatchCodec
+from rlexp.envs.atari import LIFE_LOST
+from rlexp.envs.batches import UNUSABLE, BatchCodec, map_leaves
 from rlexp.envs.recipe import EnvRecipe
 from rlexp.envs.runner import READ_FROM_INFO, VIOLATION, add_up
 from rlexp.envs.wrappers import Pitfall
@@ -27,7 +29,6 @@ class NativeEnvs(Stateful):
         returns="_returns",
         lengths="_lengths",
         figures="_figures",
-        lives="_lives",
         resets="_resets",
     )
 
@@ -44,14 +45,15 @@ class NativeEnvs(Stateful):
         self.whole_infos = True
         self._codec, self._seed = BatchCodec(self.spaces, n, torch.device("cpu")), seed
         self._clips, self._reductions = recipe.clips_rewards, recipe.info_reductions
-        self._ends_with_a_life = (atari := recipe.atari_settings) is not None and atari.terminal_on_life_loss
+        self._has_lives = recipe.atari_settings is not None
+        self._keys = tuple(key for key in (*READ_FROM_INFO, VIOLATION, *self._reductions) if key != LIFE_LOST)
         self._can_save = hasattr(batch.env, "state_dict") and hasattr(batch.env, "load_state_dict")
         if not self._can_save:
             log.info(
                 f"A resume will not be exact, since the batched {recipe.id} has no state_dict and load_state_dict."
             )
         self.obs, self._episode_id = self.spaces.observation.rows(n), np.arange(-n, 0)
-        self._returns, self._lengths, self._lives = np.zeros(n), np.zeros(n, np.int64), np.zeros(n, np.int64)
+        self._returns, self._lengths = np.zeros(n), np.zeros(n, np.int64)
         self._figures: list[dict[str, float]] = [{} for _ in range(n)]
         self._resets = 0
 
@@ -63,48 +65,62 @@ class NativeEnvs(Stateful):
     def _begin_episodes(self, envs: np.ndarray) -> None:
         self._episode_id = self._episode_id.copy()
         self._episode_id[envs] += self.n_envs
-        self._returns[envs] = self._lengths[envs] = self._lives[envs] = 0
+        self._returns[envs] = self._lengths[envs] = 0
         for i in envs.tolist():
             self._figures[i] = {}
 
     def _rows(self, parts: list[np.ndarray]) -> np.ndarray:
+        codec, part = self.spaces.observation, parts[0]
+        if isinstance(codec.space, gym.Box) and part.shape[1:] == codec.space.shape:  # the usual case, without PyTorch
+            if part.dtype == np.uint8 and codec.has_image:
+                return part.reshape(self.n_envs, -1)
+            if not codec.has_image and np.abs(part).max() < 3e38:
+                return part.reshape(self.n_envs, -1).astype(np.float32, copy=False)
         rows, unusable = self._codec.rows(self._batch.nested(map(torch.from_numpy, parts)))
         if unusable.any():
             raise BadEnvValueError(f"environment {unusable.numpy().argmax()} gave {UNUSABLE}")
         return rows.numpy()
 
-    def step(self, actions: np.ndarray) -> Step:
-        if not np.isfinite(actions).all():
+    def _action(self, rows: np.ndarray) -> Any:
+        space = self.spaces.action.space
+        if isinstance(space, gym.Discrete):
+            return (rows[:, 0] + space.start).astype(space.dtype, copy=False)
+        if not np.isfinite(rows).all():
             raise BadEnvValueError("the policy chose an action with NaN or infinity in it, which was not sent")
-        batch, obs, action = self._batch, self.obs, self._codec.actions(torch.from_numpy(actions))
-        native = batch.step(action)
-        real = ~native.resetting
-        if not (usable := (np.abs(native.reward) < 3e38) | ~real).all():
-            raise BadEnvValueError(f"environment {usable.argmin()} gave the reward {native.reward[usable.argmin()]}")
-        next_obs, ended = self._rows(native.next_obs), native.terminated | native.truncated
-        infos = batch.infos(native, None if self.whole_infos else (*READ_FROM_INFO, VIOLATION, *self._reductions))
-        np.add(self._returns, native.reward, out=self._returns, where=real)
+        if isinstance(space, gym.Box) and space.dtype == np.float32:
+            return np.minimum(np.maximum(rows.reshape(-1, *space.shape), space.low), space.high, dtype=np.float32)
+        return map_leaves(torch.Tensor.numpy, self._codec.actions(torch.from_numpy(rows)))
+
+    def step(self, actions: np.ndarray) -> Step:
+        batch, obs, action = self._batch, self.obs, self._action(actions)
+        native = batch.step(action, None if self.whole_infos else self._keys)
+        real, infos, reward, terminated = ~native.resetting, native.infos, native.reward, native.terminated
+        envs = None if real.all() else np.flatnonzero(real)
+        if envs is not None:
+            reward[native.resetting] = 0.0
+            for i in np.flatnonzero(native.resetting).tolist():
+                infos[i] = {}
+        if not (usable := np.abs(reward) < 3e38).all():
+            raise BadEnvValueError(f"environment {usable.argmin()} gave the reward {reward[usable.argmin()]}")
+        next_obs, ended = self._rows(native.next_obs), terminated | native.truncated
+        self._returns += reward
         self._lengths += real
-        for i in np.flatnonzero(native.resetting).tolist():
-            infos[i] = {}
-        for i in np.flatnonzero(real).tolist() if self._reductions or any(infos) else ():
-            add_up(self._figures[i], infos[i], self._reductions, int(self._lengths[i]), bool(ended[i]))
+        if self._reductions or (any(infos) and any(VIOLATION in info for info in infos)):
+            for i in np.flatnonzero(real).tolist():
+                add_up(self._figures[i], infos[i], self._reductions, int(self._lengths[i]), bool(ended[i]))
 
         # These two change what is learned from, and never an episode's return or length.
-        reward, terminated = np.sign(native.reward) if self._clips else native.reward, native.terminated
-        if self._ends_with_a_life:
-            terminated = terminated | (~ended & (native.info["lives"] < self._lives))
-            self._lives[:] = native.info["lives"]
+        reward = np.sign(reward) if self._clips else reward
+        terminated = terminated | native.info[LIFE_LOST] if self._has_lives else terminated
         reward, terminated, truncated = (x.astype(np.float32) for x in (reward, terminated, native.truncated))
         columns = obs, reward, next_obs, terminated, truncated, self._episode_id
-        envs = None if real.all() else np.flatnonzero(real)
-        finished = [self._episode(i, infos[i]) for i in np.flatnonzero(ended).tolist()]
+        finished = [self._episode(i, infos[i]) for i in ended.nonzero()[0].tolist()]
         step = Step(*(column if envs is None else column[envs] for column in columns), infos, finished, envs)  # type: ignore[call-arg, arg-type]
 
         if finished:
             self._begin_episodes(np.flatnonzero(ended))
-        if batch.resetting.all():  # no row would make a transition, so no agent need hear of it
-            batch.step(action)
+            if batch.resetting.all():  # no row would make a transition, so no agent need hear of it
+                batch.step(action, ())
         self.obs = next_obs if batch.obs is native.next_obs else self._rows(batch.obs)
         return step
 
@@ -117,15 +133,15 @@ class NativeEnvs(Stateful):
 
     def state_dict(self) -> Tree:
         batch = self._batch
-        own = (
-            {"env": batch.env.state_dict(), "obs": batch.obs, "resetting": batch.resetting} if self._can_save else None
-        )
+        own = None
+        if self._can_save:
+            own = {"env": batch.env.state_dict(), "obs": batch.obs, "resetting": batch.resetting}
         return super().state_dict() | {"batch": own}
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)
         if self._can_save and (own := state["batch"]) is not None:
-            self._batch.env.load_state_dict(own["env"])
+            self._batch.env.load_state_dict(_like(self._batch.env.state_dict(), own["env"]))
             self._batch.obs, self._batch.resetting = [part.copy() for part in own["obs"]], own["resetting"].copy()
             return
         log.warning(
@@ -136,4 +152,16 @@ class NativeEnvs(Stateful):
         self.reset()
 
     def close(self) -> None:
-        self._batch.env.close()
+        self._batch.close()
+
+
+def _like(live: Any, saved: Any) -> Any:
+    """`saved`, with its tensors on the devices where `live` has them."""
+    if isinstance(live, dict) and isinstance(saved, dict):
+        return {key: _like(live.get(key), part) for key, part in saved.items()}
+    if isinstance(live, list | tuple) and isinstance(saved, list) and len(live) == len(saved):
+        parts = list(map(_like, live, saved))
+        return tuple(parts) if isinstance(live, tuple) else parts
+    if isinstance(live, torch.Tensor) and isinstance(saved, torch.Tensor):
+        return saved.to(live.device, copy=True)
+    return saved.copy() if isinstance(saved, np.ndarray) else saved

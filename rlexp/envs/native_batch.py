@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _MODES = {"NextStep": "next_step", "SameStep": "same_step", "Disabled": "disabled"}
 _FINAL_OBS = ("final_obs", "final_observation")  # Gymnasium's and Isaac Lab's name, and ManiSkill's
+_SPACES = ("single_observation_space", "single_action_space")
 _APPROXIMATED = "A truncated episode then bootstraps from the observation before its last step, which is approximate"
 
 
@@ -29,24 +30,30 @@ class NativeStep(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     info: Mapping[str, Any]  # as the environment gave it
+    infos: list[dict[str, Any]]  # one for each row
     resetting: np.ndarray  # the rows that made no transition, but only began their next episode
 
 
 class NativeBatch:
     def __init__(self, env: Any, env_id: str, n: int, autoreset: str | None) -> None:
         self.env, self._id, self._n = env, env_id, n
-        for name in ("single_observation_space", "single_action_space"):
-            if not isinstance(getattr(env, name, None), gymnasium.Space):
+        spaces = [_attribute(env, name) for name in _SPACES]
+        for name, space in zip(_SPACES, spaces, strict=True):
+            if not isinstance(space, gymnasium.Space):
                 raise RequestError(f"env={env_id} has no {name}. A batched environment needs it, for one of its rows.")
-        if getattr(env, "num_envs", n) != n:
-            raise RequestError(f"env={env_id} made {env.num_envs:,} environments, not {n:,}. Let it follow num_envs.")
-        self.spaces = Spaces(env.single_observation_space, env.single_action_space)
-        self._paths = [path for path, _ in leaves(env.single_observation_space, "observation")]
-        self._settings = getattr(getattr(env, "unwrapped", env), "cfg", None)  # Isaac Lab's and mjlab's
-        if not (getattr(env, "auto_reset", True) and getattr(self._settings, "auto_reset", True)) and not autoreset:
+        if _attribute(env, "num_envs") not in (None, n):
+            made = _attribute(env, "num_envs")
+            raise RequestError(f"env={env_id} made {made:,} environments, not {n:,}. Let it follow num_envs.")
+        self.spaces = Spaces(*spaces)
+        self._paths = [path for path, _ in leaves(spaces[0], "observation")]
+        self._settings = _attribute(env, "cfg")  # Isaac Lab's and mjlab's
+        # The metadata may be shared with other batches of the same class, which write their own mode there.
+        declared = _attribute(env, "autoreset_mode") or (getattr(env, "metadata", None) or {}).get("autoreset_mode")
+        self._own_mode = _MODES.get(str(getattr(declared, "value", declared)))
+        self._declared = autoreset or self._own_mode
+        switches = _attribute(env, "auto_reset"), getattr(self._settings, "auto_reset", None)
+        if False in switches and self._own_mode != "disabled":
             raise RequestError(f"env={env_id} has auto_reset off, and rlexp cannot reset its rows. Turn that on.")
-        declared = getattr(env, "autoreset_mode", None) or (getattr(env, "metadata", None) or {}).get("autoreset_mode")
-        self._declared = autoreset or _MODES.get(str(getattr(declared, "value", declared)))
         self._warned = False
         self.reset(0)
 
@@ -64,22 +71,36 @@ class NativeBatch:
     def point_out_doubts(self) -> None:
         if not self._declared:
             log.info(f"env={self._id} declares no autoreset mode, and is taken as env.autoreset={self.mode}.")
-        promised = getattr(self._settings, "compute_final_obs", None)
-        if self.mode == "same_step" and promised is False:
-            self._warned = True
-            log.warning(f"env={self._id} loses final observations. {_APPROXIMATED}. Set its cfg.compute_final_obs.")
-        elif self.mode == "same_step" and not (promised or self._declared or hasattr(self.env, "auto_reset")):
+        elif self._own_mode not in (None, self.mode):
+            log.warning(f"env={self._id} declares {self._own_mode}, and is taken as env.autoreset={self.mode}.")
+        if self.mode != "same_step":
+            return
+        isaac_lab = getattr(self._settings, "compute_final_obs", None)
+        if isaac_lab is False or (isaac_lab is None and hasattr(self._settings, "auto_reset")):  # or mjlab
+            self._warned, remedy = True, " Set its cfg.compute_final_obs." * (isaac_lab is False)
+            log.warning(f"env={self._id} loses final observations. {_APPROXIMATED}.{remedy}")
+        elif not (isaac_lab or self._own_mode == "same_step" or _attribute(self.env, "auto_reset")):  # or ManiSkill
             log.warning(f'env={self._id} may lose final observations, if info has no "final_obs". {_APPROXIMATED}.')
 
-    def step(self, action: Any) -> NativeStep:
-        """`action` is tensors on the host. Afterwards, `obs` holds what to act on next."""
-        before, resetting = self.obs, self.resetting
-        sent = map_leaves(lambda part: part.numpy() if self._device is None else part.to(self._device), action)
-        observation, *numbers, info = self.env.step(sent)
-        self.obs = next_obs = self._arrays(observation)
-        reward, terminated, truncated = map(self._column, numbers, ("reward", "terminated", "truncated"))
-        terminated, truncated, info = terminated.astype(bool), truncated.astype(bool), info or {}
+    def step(self, action: Any, keys: tuple[str, ...] | None = None) -> NativeStep:
+        """`action` is arrays that the environment may keep. With `keys`, the infos hold only those entries.
+
+        Afterwards, `obs` holds what to act on next.
+        """
+        before, resetting, device = self.obs, self.resetting, self._device
+        result = self.env.step(
+            action if device is None else map_leaves(lambda x: torch.from_numpy(x).to(device), action)
+        )
+        if not (isinstance(result, tuple | list) and len(result) == 5 and isinstance(result[4] or {}, Mapping)):
+            raise BadEnvValueError(
+                "the environment's step did not return (observations, rewards, terminated, truncated, info), with one "
+                "dictionary as the info"
+            )
+        self.obs = next_obs = self._arrays(result[0])
+        reward, info = self._column(result[1], "reward", np.float64), result[4] or {}
+        terminated, truncated = self._column(result[2], "terminated", bool), self._column(result[3], "truncated", bool)
         ended = terminated | truncated
+        infos = self._infos(info, ended, keys)  # now, since a reset may write into the same info
         if self.mode == "next_step":
             self._require_dummy(resetting, ended, reward, info)
             self.resetting = ended
@@ -88,11 +109,11 @@ class NativeBatch:
             self.obs = _with_rows(next_obs, ended, [part[ended] for part in fresh])
         elif ended.any():
             next_obs = _with_rows(next_obs, ended, self._final_rows(info, ended, before, truncated & ~terminated))
-        return NativeStep(next_obs, reward.astype(np.float64), terminated, truncated, info, resetting)
+        return NativeStep(next_obs, reward, terminated, truncated, info, infos, resetting)
 
     def _require_dummy(self, resetting: np.ndarray, ended: np.ndarray, reward: np.ndarray, info: Any) -> None:
         acted = ended if self._declared else ended | (reward != 0)  # a wrapper may rightly change a dummy's reward
-        if (acted & resetting).any() or (ended.any() and any(name in info for name in _FINAL_OBS)):
+        if (acted & resetting).any() or (not info.keys().isdisjoint(_FINAL_OBS) and ended.any()):
             raise BadEnvValueError(
                 "the environment reset a row in the step that ended it, where env.autoreset=next_step expects that of "
                 "the following step (env.autoreset=same_step says so)"
@@ -116,30 +137,40 @@ class NativeBatch:
             raise BadEnvValueError(f"the observation is {described(wrong[0])}, not numbers in {self._n:,} rows")
         return parts
 
-    def _column(self, value: Any, name: str) -> np.ndarray:
+    def _column(self, value: Any, name: str, dtype: type) -> np.ndarray:
         array = on_host(value)
         if array.size != self._n or array.dtype.kind not in "biuf":
             raise BadEnvValueError(f"the environment's {name} is {described(array)}, not {self._n:,} numbers")
-        return array.reshape(self._n)
+        return array.reshape(self._n).astype(dtype, copy=False)
 
     def nested(self, parts: Any) -> Any:
         return assemble(self.spaces.observation.space, iter(parts))
 
-    def infos(self, step: NativeStep, keys: tuple[str, ...] | None) -> list[dict[str, Any]]:
-        """An info for each row, with all its entries or only `keys`."""
-        infos = _by_row(step.info, self._n, keys)
-        if self.mode == "same_step" and isinstance(final := step.info.get("final_info"), Mapping):
-            ended = (step.terminated | step.truncated).tolist()
-            infos = [
-                last if over else info
-                for info, last, over in zip(infos, _by_row(final, self._n, keys), ended, strict=True)
-            ]
+    def _infos(self, info: Mapping[str, Any], ended: np.ndarray, keys: tuple[str, ...] | None) -> list[dict[str, Any]]:
+        infos = _by_row(info, self._n, keys)
+        if self.mode == "same_step" and isinstance(final := info.get("final_info"), Mapping) and ended.any():
+            last = _by_row(final, self._n, keys)
+            for i in np.flatnonzero(ended).tolist():
+                infos[i] = last[i]
         return infos
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+
+def _attribute(env: Any, name: str) -> Any:
+    """Of the outermost layer that has it, since Gymnasium's wrappers pass few attributes on."""
+    if hasattr(env, name) or not isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+        return getattr(env, name, None)
+    return _attribute(env.env, name)
 
 
 def on_host(value: Any) -> np.ndarray:
     """A copy, since an environment may write into the same array at each step."""
-    return np.array(value.detach().cpu().numpy() if torch.is_tensor(value) else value)
+    if isinstance(value, torch.Tensor):
+        value = (value.float() if value.dtype == torch.bfloat16 else value).detach().cpu().numpy()
+    return np.array(value, order="C")
 
 
 def _part(observation: Any, path: tuple[Any, ...]) -> Any:
@@ -189,9 +220,9 @@ class OneOfBatch(gymnasium.Env[Any, Any]):
         return self._batch.nested(part[0].copy() for part in self._batch.obs), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        step = self._batch.step(batch_of_one(self.action_space, action))
-        observation, info = self._batch.nested(part[0].copy() for part in step.next_obs), self._batch.infos(step, None)
-        return observation, step.reward.item(), step.terminated.item(), step.truncated.item(), info[0]
+        step = self._batch.step(map_leaves(torch.Tensor.numpy, batch_of_one(self.action_space, action)))
+        observation = self._batch.nested(part[0].copy() for part in step.next_obs)
+        return observation, step.reward.item(), step.terminated.item(), step.truncated.item(), step.infos[0]
 
     def close(self) -> None:
-        self._batch.env.close()
+        self._batch.close()

@@ -1,6 +1,6 @@
 """How to make one environment."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,12 +11,12 @@ from rlexp.core.checks import PositiveCount, whole
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import Blueprint, check_arguments, with_tuples
-from rlexp.envs.atari import AtariSettings
+from rlexp.envs.atari import AtariBatch, AtariSettings
 from rlexp.envs.box2d import replayable
 from rlexp.envs.contract import check_contract
 from rlexp.envs.curriculum import CurriculumSettings, Staged
 from rlexp.envs.frames import FrameStack, FrameStyle
-from rlexp.envs.registry import explain, find_creator, find_spec, import_registrar
+from rlexp.envs.registry import LIBRARIES, explain, find_creator, find_spec, import_registrar
 from rlexp.envs.runner import REDUCTIONS, EnvRunner
 from rlexp.envs.runner import Env as Env
 from rlexp.envs.wrappers import Pitfall, located, pitfalls, wrap
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _ATARI_FRAMES, _MOST_FRAMES = 4, 10_000
 _MOST_ENVS, _MOST_WORKERS = 65_536, 1024  # a slip of the keyboard would fill the memory before anything is said
-_LIBRARIES = ("gymnasium.envs.", "ale_py.")
 
 
 def _check_frames(value: Any) -> int:
@@ -80,13 +79,17 @@ class EnvRecipe:
 
     @property
     def is_from_a_library(self) -> bool:
-        return str(self.spec().entry_point).startswith(_LIBRARIES)
+        return str(self.spec().entry_point).startswith(LIBRARIES)
+
+    @property
+    def is_only_library_code(self) -> bool:
+        added = self.wrappers or self.curriculum or ":" in self.id or self.spec().additional_wrappers
+        return self.is_from_a_library and not added
 
     @property
     def is_stock(self) -> bool:
         """A library's task as it is registered, whose episodes depend on nothing but their seeds and actions."""
-        changed = self.wrappers or self.kwargs or self.curriculum or ":" in self.id or self.spec().additional_wrappers
-        return self.is_from_a_library and not changed
+        return self.is_only_library_code and not self.kwargs
 
     @property
     def is_atari(self) -> bool:
@@ -154,6 +157,8 @@ class EnvRecipe:
 
         spec, limit, atari = self.spec(), self.max_episode_steps or self.spec().max_episode_steps, self.atari_settings
         kwargs = spec.kwargs | with_tuples(self.kwargs) | {"num_envs": n}
+        if self.autoreset and self.is_from_a_library:
+            raise RequestError(f"The batched {self.id} declares its own autoreset mode. Leave env.autoreset out.")
         if atari is not None:
             spec = replace(spec, vector_entry_point="ale_py.vector_env:AtariVectorEnv")
             kwargs = atari.batch_arguments(kwargs, with_tuples(self.kwargs), self.frames, limit)
@@ -168,9 +173,11 @@ class EnvRecipe:
         check_arguments(creator, f"the batched {spec.id}, which gets env.kwargs, num_envs and any time limit", kwargs)
         with ExitStack() as on_failure:
             try:
-                env = on_failure.enter_context(closing(creator(**kwargs)))
+                env = creator(**kwargs)
             except gymnasium.error.Error as error:
                 raise explain(self.id, error) from error
+            on_failure.callback(getattr(env, "close", lambda: None))
+            env = env if atari is None else AtariBatch(env, atari, self.frame_style == "repeat")
             batch = NativeBatch(env, self.id, n, self.autoreset)
             on_failure.pop_all()
         return batch

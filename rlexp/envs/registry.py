@@ -14,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import INSTALL_IT, import_module
 
+LIBRARIES = ("gymnasium.envs.", "ale_py.")
 _EXTRA_FOR_PACKAGE = {
     "box2d": "box2d",
     "mujoco": "mujoco",
@@ -32,8 +33,7 @@ def find_spec(env_id: str) -> EnvSpec:
         import_registrar(env_id)  # for its older ids, such as Pong-v4, and so that it can be suggested
     versions = _versions(name)
     spec = gymnasium.registry.get(name) or (versions[-1] if versions and name == _unversioned(name) else None)
-    factory = getattr(sys.modules.get(module), name, None) if spec is None else None
-    if callable(factory) and not (isinstance(factory, type) and issubclass(factory, gymnasium.Env)):
+    if module and _is_factory(getattr(sys.modules.get(module), name, None), spec):
         return EnvSpec(name, vector_entry_point=f"{module}:{name}")
     if spec is None and (namespaced := gymnasium.registry.get(f"ALE/{name}")):
         raise _other_version(env_id, "does not exist", namespaced)
@@ -51,6 +51,13 @@ def find_spec(env_id: str) -> EnvSpec:
     return spec
 
 
+def _is_factory(found: Any, registered: EnvSpec | None) -> bool:
+    """Whether `module:name` is what makes a batch. A library's task of the same name is not what was meant."""
+    if not callable(found) or (isinstance(found, type) and issubclass(found, gymnasium.Env)):
+        return False
+    return registered is None or str(registered.entry_point).startswith(LIBRARIES)
+
+
 def import_registrar(env_id: str) -> None:
     """Import the module that the id names, or else the one that registers Atari's games."""
     module = env_id.rpartition(":")[0] or "ale_py"
@@ -65,7 +72,8 @@ def import_registrar(env_id: str) -> None:
 
 def find_creator(spec: EnvSpec, env_id: str, batched: bool = False) -> Callable[..., Any]:
     """The class or function that the registration names."""
-    creator: Any = spec.vector_entry_point if batched else spec.entry_point
+    key = "vector_entry_point" if batched else "entry_point"
+    creator: Any = getattr(spec, key)
     if isinstance(creator, str):
         module, _, attribute = creator.partition(":")
         try:
@@ -73,11 +81,11 @@ def find_creator(spec: EnvSpec, env_id: str, batched: bool = False) -> Callable[
         except ModuleNotFoundError as error:
             if not (f"{module}.".startswith(f"{error.name}.") or module.startswith("gymnasium.")):
                 raise  # an import in the user's own code
-            remedy = _install_hint(str(error.name)) or " Install it, or mend its registered entry_point."
+            remedy = _install_hint(str(error.name)) or f" Install it, or mend its registered {key}."
             raise RequestError(f"env={env_id} needs the module {error.name}.{remedy}") from error
     if not callable(creator):
         raise RequestError(
-            f"env={env_id} is registered with entry_point={spec.entry_point!r}, which names no class. "
+            f"env={env_id} is registered with {key}={getattr(spec, key)!r}, which names no class. "
             'Write it as "module:Class".'
         )
     if isinstance(creator, type) and not (batched or issubclass(creator, gymnasium.Env)):

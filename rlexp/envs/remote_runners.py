@@ -16,15 +16,19 @@ from rlexp.core.streams import derive_seed
 from rlexp.core.tree import Tree
 from rlexp.envs.recipe import EnvRecipe
 from rlexp.envs.runners import Facts, Outcome, Starts, Totals
-from rlexp.envs.worker import shared_rows
+from rlexp.envs.worker import NO_SEED, shared_rows
 from rlexp.envs.worker_process import WorkerProcess
+
+
+def worker_count(recipe: EnvRecipe, n_envs: int) -> int:
+    return min(n_envs, usable_cores() if recipe.workers == "auto" else recipe.workers)
 
 
 class Workers:
     """The processes. They can hold several groups of environments, such as training's and evaluation's."""
 
     def __init__(self, recipe: EnvRecipe, n_envs: int) -> None:
-        wanted = min(n_envs, usable_cores() if recipe.workers == "auto" else recipe.workers)
+        wanted = worker_count(recipe, n_envs)
         with ExitStack() as opened, os_errors_as(RunError, f"Cannot start {wanted:,} processes", "Lower env.workers."):
             self.processes = [opened.enter_context(closing(WorkerProcess())) for _ in range(wanted)]
             self._opened, self.group_numbers = opened.pop_all(), count()
@@ -52,6 +56,8 @@ class RemoteRunners:
         self._shares = [range(*pair) for pair in pairwise(ends)]
         self._homes = [(k, i - share.start) for k, share in enumerate(self._shares) for i in share]
         self._busy, self._ended = np.zeros(n, bool), dict[int, Totals]()
+        self._begun: set[int] = set()
+        self._all = [range(len(share)) for share in self._shares]
 
         maker, seeds = recipe.for_another_process(), [derive_seed(seed, "worker", i) for i in range(n)]
         making = [(maker, None if s.start else render_mode, seeds[s.start : s.stop], record) for s in self._shares]
@@ -60,15 +66,16 @@ class RemoteRunners:
         except BadEnvValueError as error:
             raise RunError(f"While env={recipe.id} was being made, {error}. Try it with env.vector=sync.") from error
         self.facts = Facts(Spaces.from_description(description), *others)
-        descriptor, path = tempfile.mkstemp(prefix="rlexp-rows-")
-        try:
-            os.close(descriptor)
-            rows = shared_rows(path, self.facts.spaces, n, "w+")
+        with ExitStack() as named:
+            with os_errors_as(RunError, "Cannot share memory with the workers", "Set TMPDIR to a folder with room."):
+                descriptor, path = tempfile.mkstemp(prefix="rlexp-rows-")
+                named.callback(_forget, path)
+                os.close(descriptor)
+                rows = shared_rows(path, self.facts.spaces, n, "w+")
             self._ask("share", {k: (path, n, share.start) for k, share in enumerate(self._shares)})
-        finally:
-            with suppress(OSError):  # the memory outlives its name
-                os.unlink(path)
         self._actions, self._obs, self._busy = rows["action"], rows["obs"], rows["busy"]
+        self._first_obs, self._next_seeds = rows["first_obs"], rows["next_seed"]
+        self._next_seeds[:] = NO_SEED
 
     def _ask(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
         """By worker. They all work at once."""
@@ -79,27 +86,41 @@ class RemoteRunners:
     def _ask_all(self, method: str) -> list[Any]:
         return list(self._ask(method, dict.fromkeys(range(len(self._shares)), ())).values())
 
+    def announce(self, i: int, seed: int) -> None:
+        """When this environment's episode ends, `reset` will be given this seed. Its worker need not wait for that."""
+        self._next_seeds[i] = seed
+
     def reset(self, starts: Starts, obs: np.ndarray) -> None:
         requests: dict[int, tuple[dict[int, Any]]] = {}
         for i, start in starts.items():
-            worker, own_number = self._homes[i]
-            requests.setdefault(worker, ({},))[0][own_number] = start
+            if i not in self._begun:
+                worker, own_number = self._homes[i]
+                requests.setdefault(worker, ({},))[0][own_number] = start
         self._ask("reset", requests)
         for i in starts:
-            obs[i] = self._obs[i]
+            obs[i] = self._first_obs[i] if i in self._begun else self._obs[i]
+        self._begun.difference_update(starts)
 
     def step(
         self, playing: Sequence[int], actions: np.ndarray, next_obs: np.ndarray, whole_infos: bool = True
     ) -> list[Outcome]:
         """`playing` is in order."""
-        requests: dict[int, tuple[list[int], bool]] = {}
-        for worker, own_number in map(self._homes.__getitem__, playing):
-            requests.setdefault(worker, ([], whole_infos))[0].append(own_number)
+        requests: dict[int, tuple[Any, bool]] = {}
+        if len(playing) == len(self._homes):
+            requests = {worker: (own_numbers, whole_infos) for worker, own_numbers in enumerate(self._all)}
+        else:
+            for worker, own_number in map(self._homes.__getitem__, playing):
+                requests.setdefault(worker, ([], whole_infos))[0].append(own_number)
         self._actions[:] = actions
-        answers = self._ask("step", requests)
+        outcomes, self._ended = [], {}
+        for worker, (own_outcomes, ended, begun) in self._ask("step", requests).items():
+            outcomes += own_outcomes
+            if ended:
+                share = self._shares[worker]
+                self._ended |= {share[i]: totals for i, totals in ended.items()}
+                self._begun.update(share[i] for i in begun)
         next_obs[:] = self._obs
-        self._ended = {self._shares[k][i]: totals for k, (_, ended) in answers.items() for i, totals in ended.items()}
-        return [outcome for outcomes, _ in answers.values() for outcome in outcomes]
+        return outcomes
 
     def totals(self, i: int) -> Totals:
         worker, own_number = self._homes[i]
@@ -115,3 +136,8 @@ class RemoteRunners:
         self._obs[:] = last_obs
         answers = self._ask("replay", {k: (states[s.start : s.stop],) for k, s in enumerate(self._shares)})
         return [same for share in answers.values() for same in share]
+
+
+def _forget(path: str) -> None:
+    with suppress(OSError):  # the memory outlives its name
+        os.unlink(path)

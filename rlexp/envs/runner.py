@@ -47,6 +47,13 @@ def episode_seed(rng: np.random.Generator, purpose: Purpose) -> int:
     return 4 * (int(rng.bit_generator.random_raw()) >> 35) + _PURPOSES.index(purpose)
 
 
+def next_episode_seed(rng: np.random.Generator, purpose: Purpose) -> int:
+    """What `episode_seed` will give, with the stream left where it is."""
+    state, seed = rng.bit_generator.state, episode_seed(rng, purpose)
+    rng.bit_generator.state = state
+    return seed
+
+
 def add_up(totals: dict[str, float], info: dict[str, Any], keys: Mapping[str, str], length: int, ended: bool) -> None:
     """Bring an episode's figures up to date with the info of its step number `length`."""
     for key in dict.fromkeys([*keys, *([VIOLATION] if VIOLATION in info else [])]):
@@ -98,6 +105,11 @@ class EnvRunner:
     def stages(self) -> list[str]:
         """Those of a task under `env.curriculum`."""
         return next((layer.stages for layer in layers(self.env) if isinstance(layer, Staged)), [])
+
+    @property
+    def listens(self) -> bool:
+        """Whether it takes any of the `PreResetCalls`."""
+        return bool(self._listeners)
 
     def reset(self, seed: int, obs: np.ndarray, calls: PreResetCalls | None = None) -> None:
         """Start an episode and write its first observation into the row `obs`."""

@@ -14,7 +14,7 @@ from rlexp.envs.atari import LIFE_LOST
 from rlexp.envs.curriculum import Curriculum
 from rlexp.envs.recipe import EnvRecipe
 from rlexp.envs.remote_runners import RemoteRunners, Workers
-from rlexp.envs.runner import SET_STAGE, SET_TRAINING_RETURN, PreResetCalls, episode_seed
+from rlexp.envs.runner import SET_STAGE, SET_TRAINING_RETURN, PreResetCalls, episode_seed, next_episode_seed
 from rlexp.envs.runners import Runners
 from rlexp.envs.wrappers import Pitfall
 
@@ -139,6 +139,12 @@ class Envs(Stateful):
             self._episode_id[i] = self._episodes_begun
             self._episodes_begun += 1
         self._runners.reset(starts, self.obs)
+        self._announce_seeds(indices)
+
+    def _announce_seeds(self, indices: range | list[int]) -> None:
+        if isinstance(self._runners, RemoteRunners):
+            for i in indices:
+                self._runners.announce(i, next_episode_seed(self._seed_streams[i], "train"))
 
     def metrics(self) -> dict[str, Any]:
         return {} if self.curriculum is None else self.curriculum.metrics()
@@ -151,6 +157,7 @@ class Envs(Stateful):
             self._stages = list(state["stages"])
         for rng, saved in zip(self._seed_streams, state["seed_streams"], strict=True):
             rng.bit_generator.state = saved
+        self._announce_seeds(range(self.n_envs))
         self.restarted = [i for i, same in enumerate(self._runners.replay(state["players"], self.obs)) if not same]
         if self.restarted:
             log.warning(

@@ -8,13 +8,13 @@ import copyreg
 import io
 import os
 import pickle
-import random
 import sys
 import threading
 import time
 import traceback
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
@@ -22,17 +22,23 @@ import numpy as np
 
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.tree import Tree
+from rlexp.envs.own_generators import OwnGenerators, seed_generators
 from rlexp.envs.runner import READ_FROM_INFO, EnvRunner
 from rlexp.envs.runners import Outcome, Runners, Starts, Totals
 
 _SECONDS_BETWEEN_LOOKS = 1.0
+NO_SEED = -1
 
 
 def shared_rows(path: str, spaces: Spaces, count: int, mode: Any) -> np.ndarray:
-    """For each environment: its action, its observation, and whether its own code is running."""
-    codecs: dict[str, Any] = {"action": spaces.action, "obs": spaces.observation}
+    """For each environment: its action, its observation, and whether its own code is running.
+
+    Where `next_seed` is given, the step that ends an episode may begin the next, whose observation is `first_obs`.
+    """
+    codecs: dict[str, Any] = {"action": spaces.action, "obs": spaces.observation, "first_obs": spaces.observation}
     fields: list[Any] = [(name, codec.dtype, (codec.width,)) for name, codec in codecs.items()]
-    return np.asarray(np.memmap(path, np.dtype([*fields, ("busy", bool)], align=True), mode, shape=count))
+    row = np.dtype([*fields, ("next_seed", np.int64), ("busy", bool)], align=True)
+    return np.asarray(np.memmap(path, row, mode, shape=count))
 
 
 class Group:
@@ -41,17 +47,16 @@ class Group:
     runners: Runners | None = None
 
     def make(self, maker: bytes, render_mode: str | None, seeds: list[int], record: bool) -> tuple[Any, ...]:
-        _seed_generators(seeds[0])
+        seed_generators(seeds[0])
         recipe = pickle.loads(maker)
 
         def make_one(i: int) -> EnvRunner:
-            _seed_generators(seeds[i])
+            seed_generators(seeds[i])
             return recipe.runner(None if i else render_mode, record)
 
         self.runners = self._runners = Runners(recipe, (partial(make_one, i) for i in range(len(seeds))))
-        # Each has the global generators to itself, so even one that draws from them is repeatable.
-        self._seeds, self._takes_turns = not recipe.is_stock, not recipe.is_stock and len(seeds) > 1
-        self._generators = [_generators()] * len(seeds)
+        self._seeds = not recipe.is_only_library_code  # which never draws from the global generators
+        self._generators = [OwnGenerators() for _ in seeds] if self._seeds and len(seeds) > 1 else []
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)
         spaces, *others = self._runners.facts
@@ -59,17 +64,18 @@ class Group:
 
     def share(self, path: str, count: int, first: int) -> None:
         rows = shared_rows(path, self._runners.facts.spaces, count, "r+")[first : first + len(self._runners.each)]
-        self._actions, self._obs, self._busy = rows["action"], rows["obs"], rows["busy"]
+        self._actions, self._obs, self._first_obs = (list(rows[name]) for name in ("action", "obs", "first_obs"))
+        self._next_seeds, self._busy = rows["next_seed"], rows["busy"]
 
     def _play(self, i: int, seed: int | None, method: Any, *arguments: Any) -> Any:
         self._busy[i] = True
         if seed is not None and self._seeds:
-            _seed_generators(seed)
-        elif self._takes_turns:
-            _restore_generators(self._generators[i])
+            seed_generators(seed)
+        elif self._generators:
+            self._generators[i].restore()
         result = method(*arguments)
-        if self._takes_turns:
-            self._generators[i] = _generators()
+        if self._generators:
+            self._generators[i].save()
         self._busy[i] = False
         return result
 
@@ -77,16 +83,19 @@ class Group:
         for i, (seed, calls) in starts.items():
             self._play(i, seed, self._runners.each[i].reset, seed, self._obs[i], calls)
 
-    def step(self, playing: Sequence[int], whole_infos: bool) -> tuple[list[Outcome], dict[int, Totals]]:
-        """Also the totals of the episodes that ended, which saves asking for them."""
-        outcomes, totals, each = [], {}, self._runners.each
+    def step(self, playing: Sequence[int], whole_infos: bool) -> tuple[list[Outcome], dict[int, Totals], list[int]]:
+        """Also the totals of the episodes that ended, and who has begun the next. Each saves a round trip."""
+        outcomes, totals, begun, each = [], {}, [], self._runners.each
         for i in playing:
             reward, terminated, truncated, info = self._play(i, None, each[i].step, self._actions[i], self._obs[i])
             info = dict(info) if whole_infos else {key: info[key] for key in READ_FROM_INFO if key in info}
             outcomes.append((reward, terminated, truncated, info))
             if terminated or truncated:
-                totals[i] = self._runners.totals(i)
-        return outcomes, totals
+                totals[i], seed = self._runners.totals(i), self._next_seeds.item(i)
+                if seed != NO_SEED and not each[i].listens:  # what it would be told depends on the others
+                    self._play(i, seed, each[i].reset, seed, self._first_obs[i])
+                    begun.append(i)
+        return outcomes, totals, begun
 
     def replay(self, states: list[Tree]) -> list[bool]:
         saved = enumerate(zip(self._runners.each, states, strict=True))
@@ -96,30 +105,10 @@ class Group:
         return getattr(self.runners, method)
 
 
-def _seed_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)
-
-
-def _generators() -> tuple[Any, Any, Any]:
-    torch = sys.modules.get("torch")
-    name, words, *rest = np.random.get_state()
-    # NumPy takes a list back several times faster than its own array.
-    return random.getstate(), (name, words.tolist(), *rest), torch and torch.get_rng_state()  # type: ignore[attr-defined]
-
-
-def _restore_generators(states: tuple[Any, Any, Any]) -> None:
-    random.setstate(states[0])
-    np.random.set_state(states[1])
-    if states[2] is not None:
-        sys.modules["torch"].set_rng_state(states[2])
-
-
 def serve(requests: IO[bytes], answers: IO[bytes], parent: int) -> None:
     """Until the other end closes."""
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    _wake_politely()
     groups: dict[int, Group] = defaultdict(Group)
     try:
         while True:
@@ -134,6 +123,14 @@ def serve(requests: IO[bytes], answers: IO[bytes], parent: int) -> None:
                 each.runners.close()
 
 
+def _wake_politely() -> None:
+    """A worker that took the run's core on waking would keep it from waking the others."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def _answer(group: Group, method: str, arguments: tuple[Any, ...]) -> bytes:
     try:
         result = getattr(group, method)(*arguments)
@@ -143,7 +140,7 @@ def _answer(group: Group, method: str, arguments: tuple[Any, ...]) -> bytes:
             if method != "step":
                 raise
             outcomes = [(*rest, {k: v for k, v in info.items() if _travels(v)}) for *rest, info in result[0]]
-            return _pickled((True, (outcomes, result[1])))
+            return _pickled((True, (outcomes, *result[1:])))
     except BaseException as error:  # `sys.exit` in a simulator is a failure too
         travels = isinstance(error, Exception) and _travels(error)
         sent = error if travels else RuntimeError(f"{type(error).__name__}: {error}")

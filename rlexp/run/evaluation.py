@@ -15,7 +15,7 @@ from rlexp.core.imports import import_extra
 from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed, stream
 from rlexp.core.transitions import Episode
 from rlexp.envs import EnvRecipe
-from rlexp.envs.remote_runners import RemoteRunners, Workers
+from rlexp.envs.remote_runners import RemoteRunners, Workers, worker_count
 from rlexp.envs.runner import SET_TRAINING_RETURN, Purpose, episode_seed
 from rlexp.envs.runners import Runners
 from rlexp.run.env_metrics import METRICS, EnvMetrics
@@ -55,7 +55,7 @@ class Evaluator:
     ) -> None:
         """`auto` plays up to `most_at_once` episodes together. A stock task may use the training's `workers`."""
         if recipe.vector not in ("auto", "sync", "async"):
-            raise RequestError(f"Evaluation plays Gymnasium environments: sync or async, and not {recipe.vector}.")
+            raise RequestError(f"Evaluation plays its environments with env.vector=sync or async, not {recipe.vector}.")
         if video and recipe.vector == "async":
             raise RequestError("A video is recorded in the run's own process. Evaluate with env.vector=sync.")
         if render and video:
@@ -66,7 +66,8 @@ class Evaluator:
         workers = workers if recipe.is_stock and not mode else None
         self._one_by_one = n_envs == "auto" and deterministic and recipe.is_stock and not render and most_at_once > 1
         if n_envs == "auto":  # an emulator takes long to make, and gains nothing but from running beside others
-            wanted = (len(workers.processes) if workers else 1) if recipe.is_atari else _AT_ONCE
+            own = worker_count(recipe, most_at_once) if recipe.vector == "async" else 1
+            wanted = (len(workers.processes) if workers else own) if recipe.is_atari else _AT_ONCE
             n_envs = min(wanted, most_at_once) if self._one_by_one else 1
         self._runners: Runners | RemoteRunners
         with ExitStack() as opened, GLOBAL_GENERATORS.seeded(0):

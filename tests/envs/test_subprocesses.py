@@ -5,19 +5,24 @@ import signal
 import subprocess
 import sys
 import traceback
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pytest
 
 import rlexp
-from rlexp.core.errors import RunError
-from tests.support import forks
+from rlexp.core.cores import usable_cores
+from rlexp.core.errors import Interrupted, RunError
+from rlexp.envs import EnvRecipe, Envs
+from rlexp.envs.worker_process import WorkerProcess
+from tests.support import forks, reporting
 from tests.support.reporting import AWKWARD
 from tests.support.running import QUIET, small, train
 from tests.support.stopping import LOGGED, WaitAt, assert_same_run, callbacks, part, stop_at, summary
 
-ASYNC = [*small("a2c"), "env.vector=async"]
+ASYNC = [*small("a2c"), "env.vector=async", "env.workers=2"]
 
 
 def workers():
@@ -37,6 +42,79 @@ def test_it_is_the_same_run_as_in_one_process_and_resumes_exactly_with_all_that_
     stop_at([94], *words, "env.vector=async")
     rlexp.resume("stopped")
     assert_same_run("sync", "stopped")
+
+
+def played(recipe, count=40):
+    rng = np.random.default_rng(0)
+    with closing(Envs(recipe, seed=0)) as envs:
+        envs.reset()
+        steps = [envs.step(envs.spaces.action.random_rows(recipe.n_envs, rng)) for _ in range(count)]
+        assert any(step.finished for step in steps)
+        return [vars_of(step) for step in steps], envs.state_dict()
+
+
+def vars_of(step):
+    return {name: getattr(step, name) for name in step.__slots__}
+
+
+@pytest.mark.parametrize(("env_id", "workers"), [("Hopper-v5", 1), ("Hopper-v5", 3), ("Blackjack-v1", 9)])
+def test_steps_and_saved_state_are_those_of_sync_for_any_number_of_workers(env_id, workers):
+    n = 2 if workers == 9 else 5
+    np.testing.assert_equal(played(EnvRecipe(env_id, n, vector="async", workers=workers)), played(EnvRecipe(env_id, n)))
+
+
+def test_what_an_episode_is_told_before_it_begins_is_as_under_sync():
+    task = f"{reporting.__name__}:Counter-v0", 3, {}, [f"{reporting.__name__}.Listener"]
+    np.testing.assert_equal(played(EnvRecipe(*task, vector="async", workers=2), 9), played(EnvRecipe(*task), 9))
+
+
+def test_draws_from_the_global_generators_do_not_depend_on_the_neighbours_in_a_worker():
+    task = f"{reporting.__name__}:Gambler-v0", 3
+    alone, together = (played(EnvRecipe(*task, vector="async", workers=workers)) for workers in (3, 1))
+    np.testing.assert_equal(together, alone)
+    assert len({tuple(obs) for obs in alone[0][0]["next_obs"]}) == 3
+
+
+def test_a_step_that_ends_episodes_takes_one_round_trip(monkeypatch):
+    with closing(Envs(EnvRecipe("Pendulum-v1", 4, max_episode_steps=1, vector="async", workers=1), 0)) as envs:
+        envs.reset()
+        sent, send = [], WorkerProcess.send
+        monkeypatch.setattr(WorkerProcess, "send", lambda *given: (sent.append(given), send(*given)))
+        assert [len(envs.step(np.zeros((4, 1), np.float32)).finished) for _ in range(3)] == [4] * 3 and len(sent) == 3
+
+
+def test_a_resume_may_change_the_workers_and_the_way():
+    words = [*small("a2c"), *LOGGED, "env.n_envs=3", "env.max_episode_steps=7"]
+    train(*words, "env.vector=sync", "out=unbroken")
+    stop_at([45, 99, 150], *words, "env.vector=sync")
+    for change in ("env.vector=async", "env.workers=1"):
+        with pytest.raises(Interrupted):
+            rlexp.resume("stopped", change)
+    rlexp.resume("stopped", "env.vector=sync")
+    assert_same_run("unbroken", "stopped")
+
+
+def test_a_thousand_environments_take_no_more_processes_than_there_are_cores(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with closing(Envs(EnvRecipe("CartPole-v1", 1024, vector="async"), 0)) as envs:
+        envs.reset()
+        assert len(np.unique(envs.step(np.zeros((1024, 1), int)).next_obs, axis=0)) == 1024
+        assert len(envs.workers.processes) == usable_cores() and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "message"),
+    [
+        ("raise", ZeroDivisionError, "in the process of environment 2\n"),
+        ("crash", RunError, "At step 4, the process of environment 2 was killed by signal 9"),
+    ],
+)
+def test_the_one_of_a_workers_environments_that_failed_is_named(fault, kind, message):
+    with pytest.raises(kind) as error:
+        train(
+            *ASYNC, f"env={reporting.__name__}:Third-v0", f"env.kwargs.fault={fault}", "env.n_envs=4", "env.workers=1"
+        )
+    assert message in "".join(traceback.format_exception(error.value))
 
 
 def test_prints_odd_infos_and_global_generators_do_no_harm_and_a_signal_to_every_process_still_saves():

@@ -89,6 +89,30 @@ class Awkward(Counter):
         self._file.write_text("closed")
 
 
+class Third(Awkward):
+    """Only the third that a process makes has the fault, and at its first step."""
+
+    made = 0
+
+    def __init__(self, fault):
+        Third.made += 1
+        super().__init__(fault if Third.made == 3 else "none")
+        self._steps = 4
+
+
+class Gambler(gymnasium.Env):
+    """It draws from the global generators, though not at every step. NumPy makes its normal values in pairs."""
+
+    observation_space, action_space = spaces.Box(-9, 9, (2,)), spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return np.float32([random.random(), 0]), {}
+
+    def step(self, action):
+        drawn = np.float32([random.random(), np.random.randn() if action else 0])
+        return drawn, 0.0, drawn[0] < 0.1, False, {}
+
+
 STAGES = ["a", "b", "c"]
 
 
@@ -113,4 +137,6 @@ class Ladder(gymnasium.Env):
 gymnasium.register("Ladder-v0", Ladder)
 gymnasium.register("Counter-v0", Counter)
 gymnasium.register("Awkward-v0", Awkward)
+gymnasium.register("Third-v0", Third)
+gymnasium.register("Gambler-v0", Gambler)
 COUNTER, AWKWARD = f"env={__name__}:Counter-v0", f"env={__name__}:Awkward-v0"
