@@ -38,6 +38,8 @@ test-gpu-simulated: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(if $(wildcard .venv-sbx/bin),--sbx .venv-sbx/bin/python) \
 		$(if $(wildcard .venv-rltools/bin),--rltools .venv-rltools/bin/python)
+	$(if $(wildcard .venv-rejax/bin),$(BIN)/python benchmarks/against_jax.py .venv-rejax/bin/python)
+	$(BIN)/python benchmarks/collection.py
 	$(BIN)/python benchmarks/layers.py
 	$(BIN)/python benchmarks/shared_cores.py
 	$(BIN)/python benchmarks/first_minute.py
@@ -48,9 +50,10 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/checkpoints.py
 	$(BIN)/python benchmarks/atari_memory.py
 
-# Two more peers for make bench, each in an environment of its own. RLtools needs a C++ compiler.
+# Three more peers for make bench, each in an environment of its own. RLtools needs a C++ compiler.
 peers:
-	$(PYTHON) -m venv .venv-sbx .venv-rltools
+	$(PYTHON) -m venv .venv-sbx .venv-rltools .venv-rejax
+	.venv-rejax/bin/pip install --quiet rejax==0.1.3 gymnax==0.0.9 jax==0.10.2
 	.venv-sbx/bin/pip install --quiet --constraint constraints.txt torch==2.13.0
 	.venv-sbx/bin/pip install --quiet --constraint constraints.txt sbx-rl==0.28.0 'gymnasium[mujoco,atari]' opencv-python-headless
 	.venv-rltools/bin/pip install --quiet --constraint constraints.txt 'rltools[mkl]==2.2.1' gymnasium

@@ -2,7 +2,7 @@
 
     python benchmarks/contenders.py CONTENDER WORKLOAD DEVICE
 
-SBX and RLtools run this file in environments of their own, so every import of a contender is local.
+SBX, rejax and RLtools run this file in environments of their own, so every import of a contender is local.
 """
 
 import json
@@ -13,20 +13,21 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 from typing import Any
 
-from workloads import WORKLOADS, ZOO_RECIPE, Workload
+from workloads import EVERY_WORKLOAD, Workload
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _STARTED = perf_counter()
 Figures = dict[str, float]
 
 
-def rlexp_run(workload: Workload, device: str) -> Figures:
+def rlexp_run(workload: Workload, device: str, more: tuple[str, ...] = ()) -> Figures:
     import rlexp
 
-    result = rlexp.train(*workload.overrides(), f"device={device}")
+    result = rlexp.train(*workload.overrides(), f"device={device}", *more)
     audits = result.get("audits", {"seconds": 0})["seconds"] / result.seconds["train"]  # releases before 0.3 have none
     return {"speed": result.steps / result.seconds["train"], "setup": result.seconds["setup"], "audits": audits}
 
@@ -73,6 +74,40 @@ def sbx_run(workload: Workload, device: str) -> Figures:
     return _timed(model, workload.steps)
 
 
+def rejax_run(cores: int | None, workload: Workload, device: str) -> Figures:
+    """The whole run is one compiled function, and compiling it counts as set-up."""
+    os.environ.update({"JAX_PLATFORMS": "cpu"} if device == "cpu" else {})
+    if cores and hasattr(os, "sched_setaffinity"):  # XLA sizes its thread pool by the cores that it may use
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    import jax
+    import rejax
+
+    algo = getattr(rejax, workload.algo.upper()).create(**_rejax_keys(workload)).replace(eval_callback=lambda *_: ())
+    key = jax.random.PRNGKey(0)
+    train = jax.jit(algo.train).lower(key).compile()
+    began = perf_counter()
+    steps = int(jax.block_until_ready(train(key))[0].global_step)
+    return {"speed": steps / (perf_counter() - began), "setup": began - _STARTED}
+
+
+def _rejax_keys(workload: Workload) -> dict[str, Any]:
+    """The workload's keys in rejax's words, and rlexp's defaults where rejax has others."""
+    keys, steps = workload.keys, workload.steps
+    shared = {"env": workload.env, "num_envs": workload.n_envs, "total_timesteps": steps, "eval_freq": steps}
+    shared |= {"skip_initial_evaluation": True, "learning_rate": keys["learning_rate"], "gamma": 0.99}
+    shared |= {"agent_kwargs": {"activation": "tanh" if workload.algo == "ppo" else "relu"}}
+    if workload.algo == "ppo":
+        minibatches = workload.n_envs * keys["n_steps"] // keys["batch_size"]
+        shared |= {"num_steps": keys["n_steps"], "num_epochs": keys["n_epochs"], "num_minibatches": minibatches}
+        return shared | {"ent_coef": keys["ent_coef"], "clip_eps": 0.2, "gae_lambda": 0.95, "max_grad_norm": 0.5}
+    shared |= {"buffer_size": workload.capacity, "batch_size": keys["batch_size"]}
+    shared |= {"fill_buffer": keys.get("learning_starts", 100), "num_epochs": keys.get("gradient_steps", 1)}
+    if workload.algo == "sac":
+        return shared | {"hidden_layer_sizes": keys["net_arch"], "polyak": 0.995}
+    shared |= {"ddqn": False, "polyak": 0.0, "target_update_freq": keys["target_update_interval"], "max_grad_norm": 10}
+    return shared | {"eps_start": 1.0, "eps_end": 0.05, "exploration_fraction": 0.1}
+
+
 def rltools_run(workload: Workload, device: str) -> Figures:
     """Its SAC has the small workload's batch, network and learning rate by default."""
     import gymnasium
@@ -99,6 +134,10 @@ def floor_run(workload: Workload, device: str) -> Figures:
 
 CONTENDERS = {
     "rlexp": rlexp_run,
+    "rlexp-sync": partial(rlexp_run, more=("env.vector=sync",)),
+    "rlexp-1": partial(rlexp_run, more=("threads=1",)),
+    "rejax": partial(rejax_run, None),
+    "rejax-1": partial(rejax_run, 1),
     "sb3": partial(sb3_run, 1),
     "sb3-threads": partial(sb3_run, os.cpu_count() or 1),
     "sbx": sbx_run,
@@ -117,7 +156,18 @@ def measure(contender: str, workload: str, device: str, python: str = sys.execut
         return dict(json.loads(Path(folder, "figures.json").read_text()))
 
 
+def middle(runs: list[Figures], figure: str = "speed") -> float:
+    return median(run[figure] for run in runs)
+
+
+def speeds(runs: list[Figures]) -> str:
+    each = [run["speed"] for run in runs]
+    if len(each) < 2:
+        return "".join(f"{speed:,.0f}" for speed in each)
+    return f"{median(each):,.0f} ({min(each):,.0f} to {max(each):,.0f})"
+
+
 if __name__ == "__main__":
-    figures = CONTENDERS[sys.argv[1]]((WORKLOADS | {"zoo-recipe": ZOO_RECIPE})[sys.argv[2]], sys.argv[3])
+    figures = CONTENDERS[sys.argv[1]](EVERY_WORKLOAD[sys.argv[2]], sys.argv[3])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     Path("figures.json").write_text(json.dumps(figures | {"memory": peak / 1e6}))

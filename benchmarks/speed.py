@@ -4,43 +4,32 @@
 
 Each measurement is a new process, and the contenders take turns. Stable-Baselines3 is called directly, with one
 thread and with all of them, and its better median counts. SBX runs once. All are timed over the
-training loop alone.
+training loop alone. rlexp runs as it does by default, and with env.vector=sync, where it steps the same Gymnasium code
+as its peers.
 """
 
 import argparse
 import os
 import sys
 import tempfile
-from statistics import median
 
 import torch
-from contenders import Figures, measure
+from contenders import Figures, measure, middle, speeds
 from machine import describe
 from workloads import WORKLOADS
 
-_HEADS = ["Workload", "rlexp", "Stable-Baselines3", "Ratio", "SBX", "RLtools", "Floor"]
+_HEADS = ["Workload", "rlexp", "rlexp, `sync`", "Stable-Baselines3", "Ratio", "Ratio, `sync`", "SBX", "RLtools", "Floor"]
 _HEADS += ["Peak MB, rlexp", "Peak MB, SB3", "Set-up s, cold", "Set-up s, warm", "Set-up s, SB3"]
 
 
 def _contenders(name: str, options: argparse.Namespace) -> dict[str, str]:
     """Each one's Python."""
-    pythons = dict.fromkeys(["rlexp", "sb3", "sb3-threads"], sys.executable)
+    pythons = dict.fromkeys(["rlexp", "rlexp-sync", "sb3", "sb3-threads"], sys.executable)
     if options.sbx and name != "a2c":  # which it lacks
         pythons["sbx"] = os.path.abspath(options.sbx)
     if options.rltools and name == "sac-small" and options.device == "cpu":
         pythons["rltools"] = os.path.abspath(options.rltools)
     return pythons
-
-
-def _middle(runs: list[Figures], figure: str = "speed") -> float:
-    return median(run[figure] for run in runs)
-
-
-def _speeds(runs: list[Figures]) -> str:
-    speeds = [run["speed"] for run in runs]
-    if len(speeds) < 2:
-        return "".join(f"{speed:,.0f}" for speed in speeds)
-    return f"{median(speeds):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f})"
 
 
 def compare(name: str, options: argparse.Namespace) -> list[str]:
@@ -52,13 +41,14 @@ def compare(name: str, options: argparse.Namespace) -> list[str]:
                 if turn and contender == "sbx":  # which spends most of its time compiling
                     continue
                 runs[contender].append(measure(contender, name, options.device, python, RLEXP_CACHE_DIR=cache))
-    ours, theirs = runs["rlexp"], max(runs["sb3"], runs["sb3-threads"], key=_middle)
+    ours, theirs = runs["rlexp"], max(runs["sb3"], runs["sb3-threads"], key=middle)
     threads = "1 thread" if theirs is runs["sb3"] else f"{os.cpu_count()} threads"
-    cells = [name, _speeds(ours), f"{_speeds(theirs)}, {threads}", f"{_middle(ours) / _middle(theirs):.1f}×"]
-    cells += [_speeds(runs.get(peer, [])) for peer in ("sbx", "rltools")]
+    cells = [name, speeds(ours), speeds(runs["rlexp-sync"]), f"{speeds(theirs)}, {threads}"]
+    cells += [f"{middle(each) / middle(theirs):.1f}×" for each in (ours, runs["rlexp-sync"])]
+    cells += [speeds(runs.get(peer, [])) for peer in ("sbx", "rltools")]
     cells.append(f"{measure('floor', name, options.device)['speed']:,.0f}")
     cells += [f"{max(run['memory'] for run in each):.0f}" for each in (ours, theirs)]
-    return cells + [f"{_middle(each, 'setup'):.1f}" if each else "" for each in (ours[:1], ours[1:], theirs)]
+    return cells + [f"{middle(each, 'setup'):.1f}" if each else "" for each in (ours[:1], ours[1:], theirs)]
 
 
 def main() -> None:

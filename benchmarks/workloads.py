@@ -36,3 +36,17 @@ WORKLOADS = {
     "pong": Workload("dqn", "ALE/Pong-v5", 1000, {"net_arch": []}, capacity=10000),
 }
 ZOO_RECIPE = WORKLOADS["sac"]._replace(steps=20000)
+
+# rejax clips the value loss, learns after every vector step, and has 64-64 networks for DQN. These settings suit both.
+# The buffers are small for its sake too: on a CPU each of its steps takes longer the larger the buffer is.
+_JAX_PPO = {"n_steps": 128, "n_epochs": 4, "clip_range_vf": 0.2, "ent_coef": 0.01, "learning_rate": 0.00025}
+_JAX_DQN = {"train_freq": 1, "learning_starts": 1000, "target_update_interval": 500, "learning_rate": 0.001}
+AGAINST_JAX = {
+    "ppo-4": Workload("ppo", "CartPole-v1", 1_024_000, _JAX_PPO | {"batch_size": 128}, n_envs=4),
+    "ppo-64": Workload("ppo", "CartPole-v1", 1_024_000, _JAX_PPO | {"batch_size": 1024}, n_envs=64),
+    "sac-64": Workload("sac", "Pendulum-v1", 15_000, _SAC, capacity=2000),
+    "sac-256": Workload("sac", "Pendulum-v1", 2000, _SAC | {"batch_size": 256, "net_arch": [256, 256]}, capacity=2000),
+    "dqn-1": Workload("dqn", "CartPole-v1", 100_000, _JAX_DQN | {"batch_size": 32}, capacity=2000),
+    "dqn-10": Workload("dqn", "CartPole-v1", 100_000, _JAX_DQN | {"batch_size": 100, "gradient_steps": 5}, 10, 2000),
+}
+EVERY_WORKLOAD = WORKLOADS | AGAINST_JAX | {"zoo-recipe": ZOO_RECIPE}
