@@ -17,6 +17,8 @@ __name__ = "torch.simulated_gpu"  # a message that names the user's line passes 
 aten = torch.ops.aten
 CPU, CUDA, META = torch.device("cpu"), torch.device("cuda", 0), torch.device("meta")
 _COPIES = {aten.copy_.default, aten._to_copy.default}
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_MAY_COPY = {aten.to, aten.reshape, aten.contiguous, aten.flatten}  # inside another mode they come whole, as "views"
 _INDEXING = {aten.index.Tensor, aten.index_put.default, aten.index_put_.default, aten._index_put_impl_.default}
 
 
@@ -85,6 +87,8 @@ def _dispatch(func, args, kwargs):
         device = kwargs.get("device")
         if not on_device and device != META:
             return func(*args, **kwargs)
+        if func.is_view and func.has_kernel_for_dispatch_key(_COMPOSITE) and func.overloadpacket in _MAY_COPY:
+            return func._op_dk(_COMPOSITE, *args, **kwargs)
         if torch.Tag.inplace_view in func.tags:
             return _reshape_in_place(func, args, kwargs)
         if device is not None:
