@@ -21,7 +21,7 @@ class OwnGenerators:
     """The states of Python's, NumPy's and PyTorch's global generators, as one environment left them."""
 
     def __init__(self) -> None:
-        self._mersenne: Any = np.random.get_bit_generator()  # type: ignore[no-untyped-call]
+        self._mersenne: Any = np.random.get_bit_generator()  # type: ignore[attr-defined]
         self._address, self._bytes = self._mersenne.ctypes.state_address, b""
         self._numpy: Any = None
         self.save()

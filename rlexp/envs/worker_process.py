@@ -50,7 +50,8 @@ class WorkerProcess:
         assert self._process.stdin is not None and self._process.stdout is not None
         self._requests, self._answers = self._process.stdin, self._process.stdout
         self._share, self._busy = range(1), np.zeros(1, bool)
-        self.send((sys.path, os.getpid()))
+        self._owes_an_answer = False
+        self._write((sys.path, os.getpid()))
 
     def __str__(self) -> str:
         return f"{self._name} (pid {self._process.pid})"
@@ -61,7 +62,13 @@ class WorkerProcess:
         first, *others = [i for i in self._share if self._busy[i]] or self._share
         return f"the process of environment{f's {first} to {others[-1]}' if others else f' {first}'}"
 
-    def send(self, message: Any) -> None:
+    def send(self, request: Any) -> None:
+        if self._owes_an_answer:  # an evaluation gave up on it, and its next answer would be to the wrong request
+            raise TimeoutError(f"{self} has not answered its last request")
+        self._owes_an_answer = True
+        self._write(request)
+
+    def _write(self, message: Any) -> None:
         with suppress(OSError):  # a worker that has died is reported when its answer is due
             self._requests.write(pickle.dumps(message))
             self._requests.flush()
@@ -76,6 +83,7 @@ class WorkerProcess:
             code = self._process.returncode
             how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
             raise BadEnvValueError(f"{self._name} {how}") from None
+        self._owes_an_answer = False
         if not succeeded:
             raise result from WorkerTraceback(f"in {self._name}\n{trace[0].rstrip()}")
         return result

@@ -1,10 +1,13 @@
 """`eval.n_envs=auto` plays several episodes at once, and only where that changes no score."""
 
+import os
+import signal
 from contextlib import closing
 
 import pytest
 
 import rlexp
+from rlexp.core.errors import Interrupted
 from rlexp.envs import EnvRecipe
 from rlexp.envs.remote_runners import RemoteRunners
 from rlexp.envs.runners import Runners
@@ -61,6 +64,21 @@ def test_a_run_evaluates_in_its_training_workers_and_is_the_same_run(widths):
     assert (max(widths[Runners]), max(widths[RemoteRunners])) == (1, 10)
     printed = [forks.run("eval", "alone", "episodes=5", *words) for words in (["n_envs=1"], [], ["env.vector=async"])]
     assert len({text[text.index("mean_reward") :] for text in printed}) == 1
+
+
+def test_a_training_worker_that_hangs_in_an_evaluation_does_not_hold_up_a_signalled_run(monkeypatch):
+    step = RemoteRunners.step
+
+    def step_or_hang(self, playing, *rest, **named):
+        if isinstance(playing, list):
+            os.kill(self._processes[0]._process.pid, signal.SIGSTOP)
+            signal.raise_signal(signal.SIGTERM)
+        return step(self, playing, *rest, **named)
+
+    monkeypatch.setattr(RemoteRunners, "step", step_or_hang)
+    monkeypatch.setattr("rlexp.envs.worker_process._SECONDS_TO_CLOSE", 0.1)
+    with pytest.raises(Interrupted, match="at step 24, which could not be saved"):
+        train(*small("a2c"), *SCORED, "env.vector=async", "env.workers=1", "checkpoint.grace_seconds=0.1")
 
 
 @pytest.mark.parametrize(
