@@ -14,7 +14,7 @@ from torch import Tensor
 from rlexp.core.arrays import to_host, write
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import BadEnvValueError, RunError
-from rlexp.core.streams import derive_seed
+from rlexp.core.streams import derive_seed, stream
 from rlexp.core.transitions import RESTART_EXPLORATION, Episode, Step
 from rlexp.core.tree import Tree
 from rlexp.envs.batches import UNUSABLE, BatchCodec
@@ -53,6 +53,7 @@ class TensorEnvs:
         self._codec, self._clips = BatchCodec(self.spaces, self.n_envs, engine.device), recipe.clips_rewards
         self._time_limit = recipe.max_episode_steps or recipe.spec().max_episode_steps
         self._obs: np.ndarray | None = None  # the host's copy, if it has one
+        env.np_random = stream(seed, "env", "np_random")  # drawing from it is slow, but must follow the seed
         engine.roots.append(env)
 
         self.state = {_STREAM: torch.tensor(derive_seed(seed, "env")).to(engine.device)}

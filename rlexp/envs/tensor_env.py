@@ -110,4 +110,8 @@ def _rows_by_name(given: Any, n: int, method: str, role: str) -> State:
                 f"{method} gave {described(value)} as its {role}'s {name!r}, which must be a tensor with {n:,} "
                 f"row{'s' * (n > 1)}, one for each environment"
             )
+        if value.dtype == torch.bfloat16 or value.is_complex():
+            raise BadEnvValueError(
+                f"{method} gave {described(value)} as its {role}'s {name!r}, a type that cannot be saved or logged"
+            )
     return dict(given)

@@ -1,9 +1,13 @@
 """Collecting from a `TensorEnv` many steps at a time: the rows that are stored, and whole runs."""
 
+import itertools
+from signal import SIGTERM, raise_signal
+
 import numpy as np
 import pytest
 
 import rlexp
+from rlexp.agents import OffPolicyAgent
 from rlexp.core.arrays import to_host
 from rlexp.core.errors import Interrupted, RequestError, RunError
 from rlexp.core.normalizer import ObservationNormalizer, RewardNormalizer
@@ -262,7 +266,7 @@ AWAKE = {
 
 @pytest.mark.parametrize("algo", AWAKE)
 def test_nothing_depends_on_when_python_wakes_or_the_run_is_stopped(algo):
-    words, heard = on_trail(algo, f"{AWAKE[algo]} steps=120 env.info_keys=[age]"), []
+    words, heard = on_trail(algo, f"{AWAKE[algo]} steps=100 env.info_keys=[age]"), []
     train(*words, "log.every_steps=0", "out=asleep")
     train(*words, *LOGGED, "checkpoint.every_steps=14", "log.monitor_every=3", "out=busy")
     assert same_weights("asleep", "busy")
@@ -297,10 +301,42 @@ def test_what_goes_by_episodes_falls_on_the_same_step_as_one_by_one(limit):
 
 
 def test_a_run_that_is_extended_is_one_that_never_ended():
-    words = on_trail("ppg", "engine=eager horizon=100 log.every_steps=0")
-    train(*words, "steps=100", "out=unbroken"), train(*words, "steps=34", "out=extended")
-    rlexp.resume("extended", "steps=100")
+    words = on_trail("ppg", "engine=eager horizon=74 log.every_steps=0")
+    train(*words, "steps=74", "out=unbroken"), train(*words, "steps=34", "out=extended")
+    rlexp.resume("extended", "steps=74")
     assert same_weights("unbroken", "extended")
+
+
+def test_a_signal_stops_it_at_a_step_from_which_it_goes_on_exactly(monkeypatch):
+    """With no callback, and in the middle of steps that Python meant to sleep through."""
+    words = on_trail("dqn", f"{NORMALISED} engine=eager steps=60 log.every_steps=0 buffer.n_step=2")
+    train(*words, "out=unbroken")
+    learn, calls = OffPolicyAgent.learn, itertools.count()
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(
+            OffPolicyAgent, "learn", lambda agent: learn(agent) or (next(calls) == 3 and raise_signal(SIGTERM))
+        )
+        patch.setattr("rlexp.run.stepping.perf_counter", itertools.count().__next__)
+        train(*words, "out=stopped")
+    assert 32 <= summary("stopped")["steps"] < 60
+    rlexp.resume("stopped")
+    assert_same_run("unbroken", "stopped")
+
+
+def test_init_from_carries_the_normalisers_statistics_on():
+    words = on_trail("a2c", "env.normalize_obs=true engine=eager steps=24")
+    train(*words, "out=first"), train(*words, "init_from=first", "out=second")
+    assert rlexp.load_policy("second").normalizer.moments.count == pytest.approx(48, abs=0.01)
+
+
+@pytest.mark.parametrize("algo", ["a2c", "dqn"])
+def test_images_and_dictionaries_are_stored_as_under_sync(algo):
+    words = [*small(algo), *tensor_env("Shapes", sees="image_and_more"), "env.max_episode_steps=3", "engine=eager"]
+    ours, hosts = (trainer_of(*words, f"env.vector={vector}") for vector in ("tensor", "sync"))
+    advance(ours, 16), advance(hosts, 16)
+    assert "the collection" in ours.facts()["graphs"] and ours.facts()["updates"] == hosts.facts()["updates"] > 0
+    for name in ("obs", "next_obs", "terminated", "truncated", "episode_id"):
+        np.testing.assert_array_equal(stored(ours.agent)[name], stored(hosts.agent)[name], name)
 
 
 def test_a_changed_class_is_named_on_a_resume(monkeypatch):

@@ -102,6 +102,11 @@ def test_draws_follow_the_seed_alone_and_differ_between_rows_and_episodes():
     assert np.abs(np.corrcoef(values) - np.eye(10)).max() < 0.3
 
 
+def test_gymnasiums_own_generator_follows_the_seed_too():
+    first, again, other = (batch_of(recipe_of("NumPyGuess"), seed).obs.tolist() for seed in (0, 0, 1))
+    assert first == again != other
+
+
 @pytest.mark.filterwarnings("ignore:.*(symmetric and normalized|not having a spec)")
 @pytest.mark.parametrize("sees", OBSERVATION_SPACES)
 def test_gymnasium_accepts_it(sees):
@@ -140,6 +145,7 @@ def test_a_policy_is_evaluated_exported_and_collected_with(capsys):
 WRONG_FORMS = {
     "no_dictionary": r"initial_state gave float32 of shape \(N,\) as its state, which must be a dictionary",
     "shared_state": r"initial_state gave float32 of shape \(\) as its state's 'age', which must be a tensor with N row",
+    "bfloat16": r"initial_state gave bfloat16 of shape \(N,\) as its state's 'age', a type that cannot be saved",
     "two_results": r"transition did not return \(state, reward, terminated\)",
     "lost_state": r"the state's 'last' is bool of shape \(N,\) from initial_state, and missing from transition",
     "state_type": r"the state's 'age' is float32 of shape \(N,\) from initial_state, and float64 of shape",

@@ -70,7 +70,8 @@ def test_a_gpu_stores_the_rows_that_a_cpu_does(algo, words):
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("algo", ["a2c", pytest.param("td3", marks=pytest.mark.gpu)])
+@pytest.mark.gpu
+@pytest.mark.parametrize("algo", ["a2c", "td3"])
 def test_resume_is_exact(algo):
     words = [*on_trail(algo, f"{NORMALISED} steps=50 device=cuda"), *LOGGED]
     assert train(*words, "out=unbroken").graphs["the collection"]["way"] == "a CUDA graph"

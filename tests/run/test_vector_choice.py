@@ -91,7 +91,7 @@ def test_a_function_may_make_the_tensor_env_if_that_is_said():
         ("env=Catch", "needs a rlexp.envs.TensorEnv"),
         (tensor_env("MadeOwnStep")[0], "cannot honour OwnStep.step"),
         (f"{TRAIL} env.kwargs.bocks=true", "bocks"),
-        ("eval.env.vector=tensor test.episodes=1", "Evaluation plays .* sync or async"),
+        ("eval.env.vector=tensor test.episodes=1", "Evaluation plays .*sync or async"),
     ],
 )
 def test_what_tensor_refuses(words, message):

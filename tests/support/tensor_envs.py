@@ -75,6 +75,11 @@ class Guess(TensorEnv):
         return state["shown"]
 
 
+class NumPyGuess(Guess):
+    def initial_state(self, n):
+        return {"shown": torch.from_numpy(self.np_random.uniform(-1, 1, (n, 1))).float()}
+
+
 ACTION_SPACES = {
     "from_minus_one": spaces.Discrete(3, start=-1),
     "multi_discrete": spaces.MultiDiscrete([2, 5], start=[1, -2]),
@@ -144,7 +149,11 @@ class Spoilt(TensorEnv):
 
     def initial_state(self, n):
         state = {"age": torch.zeros(n), "last": torch.arange(n) == n - 1}
-        return {"no_dictionary": state["age"], "shared_state": state | {"age": torch.zeros(())}}.get(self.fault, state)
+        return {
+            "no_dictionary": state["age"],
+            "shared_state": state | {"age": torch.zeros(())},
+            "bfloat16": state | {"age": state["age"].bfloat16()},
+        }.get(self.fault, state)
 
     def _spoilt(self, state, fault, good, bad):
         return torch.where(state["last"] & (state["age"] == self.at), bad, good) if fault == self.fault else good
@@ -269,7 +278,7 @@ def tensor_env(name, **kwargs):
     return [f"env={__name__}:{name}-v0", *(f"env.kwargs.{key}={value}" for key, value in kwargs.items())]
 
 
-for _kind in (Trail, Guess, Shapes, Branching, Restarting, Goals, OwnStep, Tables):
+for _kind in (Trail, Guess, NumPyGuess, Shapes, Branching, Restarting, Goals, OwnStep, Tables):
     gymnasium.register(f"{_kind.__name__}-v0", _kind, max_episode_steps=LIMIT)
 gymnasium.register("Spoilt-v0", Spoilt)
 gymnasium.register("MadeTrail-v0", lambda: Trail(), max_episode_steps=LIMIT)
