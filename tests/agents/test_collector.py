@@ -309,7 +309,7 @@ def test_a_run_that_is_extended_is_one_that_never_ended():
 
 def test_a_signal_stops_it_at_a_step_from_which_it_goes_on_exactly(monkeypatch):
     """With no callback, and in the middle of steps that Python meant to sleep through."""
-    words = on_trail("dqn", f"{NORMALISED} engine=eager steps=60 log.every_steps=0 buffer.n_step=2")
+    words = on_trail("dqn", f"{NORMALISED} engine=eager steps=60 log.every_steps=0 algo.exploration_final_eps=0.7")
     train(*words, "out=unbroken")
     learn, calls = OffPolicyAgent.learn, itertools.count()
     with monkeypatch.context() as patch, pytest.raises(Interrupted):

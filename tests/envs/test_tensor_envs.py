@@ -192,7 +192,7 @@ BAD_VALUES = {"obs": BAD_OBS, "choice": BAD_OBS, "reward": "gave a reward that i
         ("ppo", "obs", "env.normalize_obs=true engine=eager"),
         ("ppo", "choice", f"{FUSSY} engine=eager"),
         ("dqn", "obs", f"{FUSSY} engine=eager"),
-        ("a2c", "reward", f"{FUSSY} algo.n_steps=3 engine=eager"),
+        ("dqn", "reward", f"{FUSSY} algo.train_freq=1 engine=eager"),
         ("a2c", "choice", ""),
         ("ppo", "reward", "env.kwargs.box=true env.normalize_reward=true engine=eager"),
         ("sac", "reward", "env.kwargs.box=true env.clip_reward=true engine=eager"),
