@@ -69,10 +69,10 @@ class Group:
 
     def _play(self, i: int, seed: int | None, method: Any, *arguments: Any) -> Any:
         self._busy[i] = True
+        if self._generators:
+            self._generators[i].restore()
         if seed is not None and self._seeds:
             seed_generators(seed)
-        elif self._generators:
-            self._generators[i].restore()
         result = method(*arguments)
         if self._generators:
             self._generators[i].save()

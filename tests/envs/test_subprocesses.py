@@ -1,6 +1,8 @@
 """`env.vector=async`."""
 
+import itertools
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -11,11 +13,13 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+import torch
 
 import rlexp
 from rlexp.core.cores import usable_cores
 from rlexp.core.errors import Interrupted, RunError
-from rlexp.envs import EnvRecipe, Envs
+from rlexp.core.streams import GLOBAL_GENERATORS
+from rlexp.envs import EnvRecipe, Envs, own_generators
 from rlexp.envs.worker_process import WorkerProcess
 from tests.support import forks, reporting
 from tests.support.reporting import AWKWARD
@@ -73,6 +77,29 @@ def test_draws_from_the_global_generators_do_not_depend_on_the_neighbours_in_a_w
     alone, together = (played(EnvRecipe(*task, vector="async", workers=workers)) for workers in (3, 1))
     np.testing.assert_equal(together, alone)
     assert len({tuple(obs) for obs in alone[0][0]["next_obs"]}) == 3
+
+
+@pytest.mark.parametrize("by_memory", [True, False])
+def test_generators_that_take_turns_draw_what_each_would_alone(by_memory, monkeypatch):
+    assert own_generators._PYTHON_MEMORY is not None
+    if not by_memory:
+        monkeypatch.setattr(own_generators, "_PYTHON_MEMORY", None)
+
+    def draw(turn):
+        return [random.gauss(), np.random.randn(), torch.rand(1).item()] if turn % 3 else []
+
+    original, owners, found = np.random.get_bit_generator(), [own_generators.OwnGenerators() for _ in range(2)], {}
+    with GLOBAL_GENERATORS.seeded(0):
+        for turn, seed in itertools.product(range(9), range(2)):
+            owners[seed].restore()
+            if not turn:
+                own_generators.seed_generators(seed)
+            found.setdefault(seed, []).append(draw(turn))
+            owners[seed].save()
+        np.random.set_bit_generator(original)
+        for seed in found:
+            own_generators.seed_generators(seed)
+            assert found[seed] == [draw(turn) for turn in range(9)]
 
 
 def test_a_step_that_ends_episodes_takes_one_round_trip(monkeypatch):

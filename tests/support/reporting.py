@@ -101,7 +101,7 @@ class Third(Awkward):
 
 
 class Gambler(gymnasium.Env):
-    """It draws from the global generators, though not at every step. NumPy makes its normal values in pairs."""
+    """It draws from the global generators, though not at every step. Normal values are made in pairs."""
 
     observation_space, action_space = spaces.Box(-9, 9, (2,)), spaces.Discrete(3)
 
@@ -109,7 +109,7 @@ class Gambler(gymnasium.Env):
         return np.float32([random.random(), 0]), {}
 
     def step(self, action):
-        drawn = np.float32([random.random(), np.random.randn() if action else 0])
+        drawn = np.float32([random.random(), np.random.randn() + random.gauss() if action else 0])
         return drawn, 0.0, drawn[0] < 0.1, False, {}
 
 
