@@ -13,6 +13,7 @@ from workloads import Workload
 
 import rlexp
 from rlexp.engines import Engine
+from rlexp.engines.program import Scan
 
 
 def seconds(workload: Workload, device: str) -> float:
@@ -34,7 +35,7 @@ def _count_operations(workload: Workload) -> tuple[int, Any]:
 
         def scan(*arguments: Any) -> Any:
             runs = program.scan(*arguments)
-            return lambda start, count: (totals.update({label: count * operations}), runs(start, count))[1]
+            return Scan(lambda start, count: (totals.update({label: count * operations}), runs(start, count))[1])
 
         return SimpleNamespace(
             inputs=program.inputs, run=lambda: (totals.update({label: operations}), program.run())[1], scan=scan

@@ -18,7 +18,17 @@ from contenders import Figures, measure, middle, speeds
 from machine import describe
 from workloads import WORKLOADS
 
-_HEADS = ["Workload", "rlexp", "rlexp, `sync`", "Stable-Baselines3", "Ratio", "Ratio, `sync`", "SBX", "RLtools", "Floor"]
+_HEADS = [
+    "Workload",
+    "rlexp",
+    "rlexp, `sync`",
+    "Stable-Baselines3",
+    "Ratio",
+    "Ratio, `sync`",
+    "SBX",
+    "RLtools",
+    "Floor",
+]
 _HEADS += ["Peak MB, rlexp", "Peak MB, SB3", "Set-up s, cold", "Set-up s, warm", "Set-up s, SB3"]
 
 

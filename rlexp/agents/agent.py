@@ -20,6 +20,7 @@ from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import stream
 from rlexp.core.transitions import RESTART_EXPLORATION, Batch, Step, Transitions
 from rlexp.engines import Engine, Tensors
+from rlexp.engines.interleaving import Turns
 from rlexp.envs.tensor_batch import TensorEnvs
 from rlexp.learners import Learner
 
@@ -51,10 +52,19 @@ class Stage(NamedTuple):
     epoch_length: int = 0  # updates in a pass over the data, if it is gone through in passes
 
 
+class Rollouts(NamedTuple):
+    """Whole rollouts and their updates, with all that the host decides about them decided. Step k has the time k."""
+
+    collecting: list[Turns]
+    learning: list[Turns]
+    reports: np.ndarray  # of the steps, once they have been taken
+
+
 class Agent(Stateful):
     """`act`, then `observe` what came of it, then `learn` if the rollout is complete.
 
-    With a `collector`, `collect` and `keep` take the place of the first two, for many steps at once.
+    With a `collector`, `collect` and `keep` take the place of the first two, for many steps at once. On a CPU, `plan`
+    may take the place of all three, for many rollouts at once and with the same result.
     """
 
     saved = Saved(
@@ -71,6 +81,7 @@ class Agent(Stateful):
     stages: Sequence[Stage] = ()
     collects: ClassVar[bool] = True  # False if its stages are all that it does
     collector: Collector | None = None
+    steps_per_rollout = 0  # in vector steps, if that is fixed
     waits_for_episodes = False  # whether `rollout_complete` depends on `count_episodes`
     steps_in_batches: ClassVar[bool] = False
     """Whether a collector does what this class's own methods would. A subclass must say so anew."""
@@ -151,6 +162,7 @@ class Agent(Stateful):
 
     def _redraws(self, steps_ahead: int = 0) -> bool:
         steps, every = self.rollout_steps + steps_ahead, self._sde_sample_freq
+        steps = steps % self.steps_per_rollout if self.steps_per_rollout else steps
         return steps == 0 or (every > 0 and steps % every == 0)
 
     def collect(self, most: int) -> int:
@@ -160,6 +172,20 @@ class Agent(Stateful):
     def keep(self, count: int) -> None:
         """Store those steps, now that `progress` has counted them."""
         self.rollout_steps += count
+
+    @property
+    def most_planned(self) -> int:
+        """How many rollouts from here on need nothing of the host that it cannot work out beforehand."""
+        return 0
+
+    def plan(self, rollouts: int) -> Rollouts:
+        """Between two rollouts. The agent takes them as made, and the caller makes them and counts their steps."""
+        raise NotImplementedError
+
+    def _rollout_ends(self, rollouts: int) -> tuple[np.ndarray, np.ndarray]:
+        """The time of each one's last step, and what `progress.steps` will be then."""
+        ends = np.arange(1, rollouts + 1) * self.steps_per_rollout
+        return ends - 1, self.progress.steps + ends * self.context.n_envs
 
     def count_episodes(self, count: int) -> None:
         """So many more have ended in this rollout."""

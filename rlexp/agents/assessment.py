@@ -10,6 +10,7 @@ from rlexp.buffers.rollout import generalised_advantages
 from rlexp.core.arrays import as_tensor, host_type, storage_device, write_later, zeros
 from rlexp.core.transitions import Column
 from rlexp.engines import Engine, Tensors
+from rlexp.engines.interleaving import Turns
 from rlexp.learners import OnPolicyLearner, State
 
 _LARGEST_CHUNK = 1024  # keeps the activations in a core's cache, and those of an image network small
@@ -49,7 +50,8 @@ class Assessment:
             for names in (("obs", "action", "next_obs"), ("value", "log_prob", "next_value"))
         )
         examples = {name: np.zeros(x.shape[1:], host_type(x)) for name, x in rows.items()}
-        self._assess = engine.compile("the value estimates", assess, state, examples).scan(self._chunks, rows, into)
+        self._values, self._by_chunk = engine.compile("the value estimates", assess, state, examples), (rows, into)
+        self._assess = self._values.scan(self._chunks, rows, into)
         names = ("reward", "terminated", "truncated", "value", "next_value", "advantage", "returns")
         by_step = {name: as_tensor(columns[name].reshape(self._shape)) for name in names}
         self._estimate = engine.compile("the advantages", estimate, by_step, {}, light=True)
@@ -59,3 +61,8 @@ class Assessment:
             write_later(self._columns[name], slice(None), values)
         self._assess(0, self._chunks)
         self._estimate.run()
+
+    def plan(self, times: np.ndarray) -> list[Turns]:
+        """On a CPU, for the rollouts that end at `times`."""
+        values = self._values.scan(len(times) * self._chunks, *self._by_chunk)
+        return [Turns(values, times.repeat(self._chunks)), Turns(self._estimate.scan(len(times), {}, {}), times)]

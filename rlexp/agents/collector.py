@@ -14,6 +14,7 @@ from rlexp.core.normalizer import LIMIT, RewardNormalizer, scale_for, standardis
 from rlexp.core.streams import derive_seed
 from rlexp.core.transitions import Step
 from rlexp.engines import Engine, Tensors
+from rlexp.engines.interleaving import Turns
 from rlexp.envs.tensor_batch import INFO, OBS, TensorEnvs
 
 _STREAM, _RAW = "exploration.stream", "raw."
@@ -89,7 +90,7 @@ class Collector:
             if name == "report" or (makes_steps and name.startswith((_RAW, INFO))):
                 self._columns[name] = zeros((self.length, *example.shape), host_type(example), device)
         self._inputs = {name: np.zeros(self.length, np.float32) for name in inputs}
-        self._scan = program.scan(self.length, self._inputs, self._columns)
+        self._program, self._scan = program, program.scan(self.length, self._inputs, self._columns)
         return True
 
     def _step(self, before: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
@@ -135,6 +136,15 @@ class Collector:
             self._inputs[name][start : start + count] = value_at(0) if count == 1 else [*map(value_at, range(count))]
         self._scan(start, count)
         self._unread = range(self._unread.start if self._unread else start, start + count)
+
+    def plan(self, count: int, columns: Mapping[str, np.ndarray]) -> tuple[Turns, np.ndarray]:
+        """The next steps, which land in `columns`, and where their reports will be. Step k has the time k."""
+        inputs = {
+            name: np.fromiter(map(value_at, range(count)), np.float32, count)
+            for name, value_at in self._exploration.inputs.items()
+        }
+        reports = np.empty((count, *self._columns["report"].shape[1:]))
+        return Turns(self._program.scan(count, inputs, {**columns, "report": reports}), np.arange(count)), reports
 
     @property
     def unread(self) -> range:

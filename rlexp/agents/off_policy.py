@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlexp.agents.agent import Agent, Context
+from rlexp.agents.agent import Agent, Context, Rollouts
 from rlexp.agents.collector import Exploration, steps_in_memory
 from rlexp.agents.exploration import ActionNoise, EpsilonGreedy, NoiseSettings
 from rlexp.agents.offline import Pretraining, PretrainingBudget
@@ -24,6 +24,7 @@ from rlexp.core.progress import Every
 from rlexp.core.state import Saved, Tree
 from rlexp.core.transitions import ReplayBatch, Step, Transitions
 from rlexp.engines import Program, Tensors
+from rlexp.engines.interleaving import Turns
 from rlexp.learners import Learner
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class OffPolicyAgent(Agent):
         self.rows_per_update, self._gradient_steps = batch_size, gradient_steps
         self._train_freq, self._episodes_per_rollout = self._rollout_length(train_freq, episodes_per_rollout)
         self._learning_starts, self.waits_for_episodes = learning_starts, self._episodes_per_rollout > 0
+        self.steps_per_rollout = 0 if self.waits_for_episodes else self._train_freq
         self._warmup_steps = learning_starts if warmup_steps is None else warmup_steps
         self._policy_at_warmup = use_sde_at_warmup and self.network.module.holds_noise
         if context.spaces.action.continuous and epsilon != EpsilonGreedy():
@@ -106,6 +108,8 @@ class OffPolicyAgent(Agent):
         if self.collector is not None:  # the statistics are on the device, where an update can read them
             state |= {name: self.collector.state[name] for name in self._statistics()}
             self.updater.extra_inputs = dict
+            if self.buffer.is_plain:
+                self.updater.preprocess = self._completed
         for phase in learner.phases:
             self.updater.prepare(phase, self.buffer, self.buffer.blank_draws(self.rows_per_update))
         if self._pretraining is not None:
@@ -181,6 +185,36 @@ class OffPolicyAgent(Agent):
             self.buffer.add_steps(rows, n)
         if self._refresh.due(self.progress.steps):
             self._refresher.run()
+
+    @property
+    def most_planned(self) -> int:
+        usual = type(self) is OffPolicyAgent and self.buffer.is_plain and not self._finishes_pieces
+        learns = self._gradient_steps and self.progress.steps >= self._refilled_at + self._learning_starts
+        rows = self.steps_per_rollout * self.context.n_envs
+        return self.buffer.room // rows if usual and learns and rows else 0
+
+    def plan(self, rollouts: int) -> Rollouts:
+        assert self.collector is not None
+        n, count, buffer = self.context.n_envs, rollouts * self.steps_per_rollout, self.buffer
+        each, calls = (
+            self.steps_per_rollout * n if self._gradient_steps < 0 else self._gradient_steps,
+            self.updater.calls,
+        )
+        times, steps = self._rollout_ends(rollouts)
+        index = buffer.draw_ahead(buffer.added + steps - self.progress.steps, each, self.rows_per_update)
+        phases = [*map(self.learner.phase, range(calls, calls + rollouts * each))]
+        columns = {name: buffer.columns[name] for name in ("obs", "action", "reward", "next_obs", "terminated")}
+
+        fresh = {name: x.reshape(count, n, *x.shape[1:]) for name, x in buffer.reserve(count * n).items()}
+        stepping, reports = self.collector.plan(count, fresh)
+        due = self._refresh.all_due(self.progress.steps + n, n, count)
+        refreshing = [Turns(self._refresher.scan(len(due), {}, {}), np.array(due))] if due else []
+        return Rollouts([stepping, *refreshing], self.updater.plan(phases, columns, index, times, steps), reports)
+
+    def _completed(self, columns: Tensors, inputs: Tensors) -> Tensors:
+        """A planned batch is only picked from the buffer, which has no column of discounts."""
+        gamma = self._layout.gamma
+        return self._normalised(columns | {"discount": gamma - gamma * columns["terminated"]}, inputs)
 
     def count_episodes(self, count: int) -> None:
         self._rollout_episodes += count

@@ -1,12 +1,13 @@
 """Collect a rollout with the present policy, learn from it, and throw it away."""
 
+import sys
 from collections.abc import Mapping
 from itertools import groupby
 from typing import Annotated
 
 import numpy as np
 
-from rlexp.agents.agent import Agent, Context
+from rlexp.agents.agent import Agent, Context, Rollouts
 from rlexp.agents.assessment import Assessment
 from rlexp.buffers import Rollout, Table
 from rlexp.buffers.rollout import explained_variance
@@ -43,7 +44,7 @@ class OnPolicyAgent(Agent):
         self._assessment = Assessment(self.rollout, learner.columns, context.engine.device)
         self._table = self._assessment.table
         self.rows_per_update = self._table.minibatch_sizes(batch_size)[0]
-        self._shuffle = self._layout.rng
+        self._shuffle, self.steps_per_rollout = self._layout.rng, n_steps
         self._fit_is_new = False
 
     def prepare(self) -> None:
@@ -93,6 +94,23 @@ class OnPolicyAgent(Agent):
         self.collector.collect(self.rollout.filled, count)
         self.rollout.filled += count
         return count
+
+    @property
+    def most_planned(self) -> int:
+        usual = type(self) is OnPolicyAgent and type(self.rollout) is Rollout and not self._finishes_pieces
+        return sys.maxsize if usual and not (self.updater.can_halt or self._table.size % self.rows_per_update) else 0
+
+    def plan(self, rollouts: int) -> Rollouts:
+        assert self.collector is not None
+        stepping, reports = self.collector.plan(rollouts * self.steps_per_rollout, self._collected_columns()[0])
+        table, epochs, (times, steps) = self._table, self._epochs(), self._rollout_ends(rollouts)
+        index = table.passes(rollouts * len(epochs), self._batch_size, self._shuffle)
+        phases = [phase for phase in epochs for _ in range(table.size // self.rows_per_update)] * rollouts
+        updates = self.updater.plan(
+            phases, table.columns, index.reshape(rollouts, -1, self.rows_per_update), times, steps
+        )
+        self._fit_is_new = True
+        return Rollouts([stepping], self._assessment.plan(times) + updates, reports)
 
     def learn(self) -> None:
         if self._finishes_pieces or type(self.rollout).flatten is not Rollout.flatten:

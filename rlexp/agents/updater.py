@@ -17,11 +17,13 @@ from rlexp.buffers.table import Draws, samples_row_by_row
 from rlexp.core.arrays import namespace
 from rlexp.core.errors import RequestError, RunError
 from rlexp.core.progress import Progress
+from rlexp.core.schedules import Constant
 from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import Noise
 from rlexp.core.transitions import Batch
 from rlexp.engines import Engine, Program, Tensors
-from rlexp.engines.program import EagerProgram
+from rlexp.engines.interleaving import Turns
+from rlexp.engines.program import EagerProgram, Picked
 from rlexp.learners import Learner, Network, State, Update
 from rlexp.learners.weights import load_parts, save_parts
 
@@ -154,13 +156,46 @@ class Updater(Stateful):
         for name, values in self._fed(source, joined).items():
             one = inputs[_BATCH + name]
             rows[_BATCH + name] = np.ascontiguousarray(values, one.dtype).reshape(count, *one.shape)
-        rows |= {name: np.empty((count, *kind.shape), np.float32) for name, kind in prepared.noise}
-        for row in range(count):  # in the order in which single runs draw
+        self._fill_shared(inputs)
+        prepared.program.scan(count, rows | self._noise(prepared, count), {})(0, count)
+        self.calls += count
+
+    def plan(
+        self,
+        phases: list[str],
+        columns: Mapping[str, np.ndarray],
+        index: np.ndarray,
+        times: np.ndarray,
+        steps: np.ndarray,
+    ) -> list[Turns]:
+        """The updates after several rollouts, which end at `times` with `steps` taken.
+
+        `index` is (rollouts, updates of each, rows of `columns`), and `phases` has the phase of every update.
+        """
+        rollouts, each, size = index.shape
+        rows = self._noise(self._programs[phases[0], size], len(phases))
+        shared = {"environment_steps": steps.astype(float)}
+        for name, schedule in self.learner.schedules.items():
+            counts = steps[: 1 if isinstance(schedule, Constant) else None].tolist()
+            shared[name] = np.resize(np.float32([schedule(self._progress.remaining_at(n)) for n in counts]), rollouts)
+        rows |= {name: values.repeat(each) for name, values in shared.items()}
+        index, times = index.reshape(-1, size), (times[:, None] + np.linspace(0.5, 0.9, each)).ravel()
+        turns, kinds = [], dict.fromkeys(phases)
+        for phase in kinds:
+            own: Any = slice(None) if len(kinds) == 1 else np.array(phases) == phase
+            program, picks = self._programs[phase, size].program, index[own]
+            batch = {_BATCH + name: Picked(column, picks) for name, column in columns.items()}
+            scan = program.scan(len(picks), batch | {name: values[own] for name, values in rows.items()}, {})
+            turns.append(Turns(scan, times[own]))
+        self.calls += len(phases)
+        return turns
+
+    def _noise(self, prepared: _Prepared, count: int) -> dict[str, np.ndarray]:
+        rows = {name: np.empty((count, *kind.shape), np.float32) for name, kind in prepared.noise}
+        for row in range(count if rows else 0):  # in the order in which single runs draw
             for name, kind in prepared.noise:
                 kind.draw(self._rng, rows[name][row, ...])
-        self._fill_shared(inputs)
-        prepared.program.scan(count, rows, {})(0, count)
-        self.calls += count
+        return rows
 
     def _fill_shared(self, inputs: dict[str, np.ndarray]) -> None:
         """The inputs that are the same for all the updates between two environment steps."""

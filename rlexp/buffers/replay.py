@@ -102,6 +102,27 @@ class Replay(Stateful):
             link = partial(self._link_steps, first, self.added, n_envs)
             link() if self.device is None else DEVICE_QUEUE.add(self.device, link)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a batch is no more than rows of `columns` on the host, drawn with no regard to what they hold."""
+        usual = type(self) is Replay and type(self._table) is Table and self.device is None
+        return usual and self.sampler == "uniform" and not (self._linked or self._extras)
+
+    @property
+    def room(self) -> int:
+        """Rows until the ring comes round."""
+        return self.capacity - self.added % self.capacity
+
+    def reserve(self, count: int) -> dict[str, np.ndarray]:
+        """For a plain buffer: count rows as added that the caller will write, which must fit in its `room`."""
+        start, self.added = self.added % self.capacity, self.added + count
+        return {name: column[start : start + count] for name, column in self._stored.items()}
+
+    def draw_ahead(self, added: np.ndarray, batches: int, batch_size: int) -> np.ndarray:
+        """For a plain buffer: the row numbers of so many batches, for each value that `added` will have."""
+        sizes = np.minimum(added, self.capacity)[:, None, None]
+        return (self._rng.random((len(added), batches, batch_size)) * sizes).astype(np.int64)
+
     def _link_steps(self, first: int, end: int, n_envs: int) -> None:
         """A row's successor is `n_envs` further on, if that is of its episode. The bounds count as `added` does."""
         xp, oldest, episode = namespace(self._successor), max(0, end - self.capacity), self._stored["episode_id"]

@@ -95,10 +95,14 @@ class Table:
 
     def minibatches(self, batch_size: int | None, rng: np.random.Generator) -> Iterator[Draws]:
         """Each row once, shuffled. The last minibatch may be short; with no size there is one, in order."""
-        order = np.arange(self.size) if batch_size is None else rng.permutation(self.size)
-        order = order if self.order is None else self.order[order]
+        order = self.passes(1, batch_size, rng)[0]
         for start in range(0, self.size, batch_size or self.size):
             yield {"index": order[start : start + (batch_size or self.size)]}
+
+    def passes(self, count: int, batch_size: int | None, rng: np.random.Generator) -> np.ndarray:
+        """(count, size): the order of the rows in so many calls of `minibatches`."""
+        orders = np.tile(np.arange(self.size) if self.order is None else self.order, (count, 1))
+        return orders if batch_size is None else rng.permuted(orders, axis=1, out=orders)
 
     def minibatch_sizes(self, batch_size: int | None) -> list[int]:
         full = min(batch_size or self.size, self.size)

@@ -56,3 +56,13 @@ class Every(Stateful):
             self._fired_at = count
             return True
         return False
+
+    def all_due(self, first: int, stride: int, calls: int) -> list[int]:
+        """As so many calls of `due`, with counts that rise by `stride`: the numbers of those that would fire."""
+        fired: list[int] = []
+        last = first + stride * (calls - 1)
+        while self.next_mark <= last:
+            fired.append(max(0, math.ceil((self.next_mark - first) / stride)))
+            self.due(first + stride * fired[-1])
+        self.due(last)
+        return fired

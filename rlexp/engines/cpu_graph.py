@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ import torch
 from rlexp.core.errors import RunError
 from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.capture.tracer import FAULT, trace
-from rlexp.engines.native.machine import COPY, MachineCode
+from rlexp.engines.native.machine import MachineCode, repeat
+from rlexp.engines.native.repeating import copy_of
 from rlexp.engines.native.schedule import UnsupportedError
-from rlexp.engines.program import CaptureError, Function, Replay, Rows, Scan, Tensors, scan_in_python
+from rlexp.engines.program import CaptureError, Function, Handover, Replay, Rows, Scan, Tensors, scan_in_python
 
 _MOST_NATIVE_WORK = 1_500_000_000
 """Multiply-adds beyond which ONNX Runtime is faster, since the factors of products then outgrow the caches."""
@@ -42,23 +42,25 @@ class CpuGraph:
         return self._outputs
 
     def scan(self, length: int, rows: Rows, into: Rows) -> Scan:
-        if (loop := getattr(self.replayer, "loop", None)) is None:
-            return partial(scan_in_python, self, rows, into)
-        copies, named = b"", [*rows.items(), *into.items()]
-        for number, (name, values) in enumerate(named):
-            own, address = (self._input_places if number < len(rows) else self._output_places)[name]
-            assert values.dtype == own.dtype and values.size == length * own.size and values.flags.c_contiguous, name
-            sides = (address, 0), (values.ctypes.data, own.nbytes)
-            target, source = sides if number < len(rows) else sides[::-1]
-            copies += COPY.pack(*target, *source, own.nbytes)
+        if not isinstance(self.replayer, MachineCode):
+            return Scan(scan_in_python, self, rows, into)
+        listed = [copy_of(*self._input_places[name], values) for name, values in rows.items()]
+        table = np.array(listed + [copy_of(*self._output_places[name], x) for name, x in into.items()], np.int64)
+        threads, copies = self.replayer.threads, (table.ctypes.data, len(rows), len(table))
 
-        def runs(start: int, count: int) -> None:
+        def runs(kept_alive: object, start: int, count: int) -> None:
             assert 0 <= start < start + count <= length
-            loop(start, start + count, copies, len(rows), len(named))  # `named` keeps the arrays alive
+            repeat(threads, copies, start, count)
             if self._checks:
                 self._raise_any_fault()
 
-        return runs
+        def end() -> None:
+            threads.end()
+            self._raise_any_fault()
+
+        scan = Scan(runs, (table, *rows.values(), *into.values()))
+        scan.handover = Handover(lambda start, count: (*threads.begin(count), *copies), end)
+        return scan
 
     def _raise_any_fault(self) -> None:
         if number := self._fault.item():

@@ -85,7 +85,7 @@ class CudaGraph:
         return self._outputs.arrays
 
     def scan(self, length: int, rows: Rows, into: Rows) -> Scan:
-        return partial(self._runs, rows, into)
+        return Scan(self._runs, rows, into)
 
     def _runs(self, rows: Rows, into: Rows, start: int, count: int) -> None:
         blocks, part, resident = np.tile(self._inputs.on_host, (count, 1)), slice(start, start + count), {}

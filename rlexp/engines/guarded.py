@@ -69,7 +69,7 @@ class GuardedProgram:
         graph, fast = self.program, self.program.scan(length, rows, into)
 
         def runs(start: int, count: int) -> None:
-            while count and self._runs >= self._due:
+            while count and self._runs >= self._due and self._takes_its_turn():
                 scan_in_python(self, rows, into, start, 1)
                 start, count = start + 1, count - 1
             if self._watched:
@@ -80,7 +80,17 @@ class GuardedProgram:
             elif count:
                 fast(start, count)
 
-        return runs
+        def needs_python() -> bool:
+            if self._watched:
+                self._look_for_changes()
+            return self.program is not graph or (self._runs >= self._due and self._takes_its_turn())
+
+        def count_runs(start: int, count: int) -> None:
+            self._runs += count
+
+        scan = Scan(runs)
+        scan.handover = fast.handover and fast.handover.after(count_runs)._replace(needs_python=needs_python)
+        return scan
 
     def _look_for_changes(self) -> None:
         if (change := self._recorded.python.quick_change()) is not None:
@@ -90,12 +100,13 @@ class GuardedProgram:
 
     def _takes_its_turn(self) -> bool:
         early = self._runs < _FIRST_AUDITS and self._cost <= _QUICK_AUDIT
-        affordable = early or self._clock.can_afford(self._cost)
-        self._due = 0 if self._runs + 1 < _FIRST_AUDITS else self._runs * (_SPACING if affordable else 1.1) + 1
+        if not (affordable := early or self._clock.can_afford(self._cost)):
+            self._due = self._runs * 1.1 + 1
         return affordable
 
     def _audited_run(self) -> Mapping[str, np.ndarray]:
         began, users = perf_counter(), self._recorded.python.involves_user
+        self._due = 0 if self._runs + 1 < _FIRST_AUDITS else self._runs * _SPACING + 1
         outputs, fault = None, self._recorded_anew() if users and not self._runs else None
         if fault is None:
             outputs, wrong = self._audit.run(self._quietly if self._runs else self._aloud)

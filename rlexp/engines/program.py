@@ -1,8 +1,9 @@
 """What every engine returns, and the engine that does nothing but call the function."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -14,9 +15,47 @@ from rlexp.core.device_queue import DEVICE_QUEUE
 Tensors = dict[str, Tensor]
 Function = Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
 """`(state, inputs) -> (new values for entries of the state, outputs)`, with fixed shapes."""
+
+
+@dataclass(frozen=True)
+class Picked:
+    """Rows for a scan, of which number k is `column[index[k]]` as the column stands when that run comes."""
+
+    column: np.ndarray
+    index: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, where: Any) -> np.ndarray:
+        return self.column.take(self.index[where], axis=0)
+
+
 Rows = Mapping[str, Array]
-Scan = Callable[[int, int], None]
-"""Given `start` and `count`, it makes that many runs, numbered from `start`."""
+Task = tuple[int, int, int, int, int]
+"""A run as machine code: its function and argument, its copies, how many come before it, and how many in all."""
+
+
+class Handover(NamedTuple):
+    """How a loop in machine code can make a scan's runs in its stead."""
+
+    begin: Callable[[int, int], Task]  # given `start` and `count`
+    end: Callable[[], None]
+    needs_python: Callable[[], bool] = bool  # for its next run
+    draws: bool = False  # whether `begin` draws from PyTorch's generator
+
+    def after(self, first: Callable[[int, int], None]) -> "Handover":
+        def begin(start: int, count: int) -> Task:
+            first(start, count)
+            return self.begin(start, count)
+
+        return self._replace(begin=begin)
+
+
+class Scan(partial[None]):
+    """Given `start` and `count`, it makes that many runs, numbered from `start`."""
+
+    handover: Handover | None = None
 
 
 class CaptureError(Exception):
@@ -45,16 +84,18 @@ class Program(Protocol):
 
         Run k takes row k of each of `rows` for the input of that name, whose own array may be overwritten. The other
         inputs are as they stand in `inputs`. It writes its outputs to row k of each of `into`.
+
+        On a CPU, one of `rows` may be `Picked`, and a shorter array is gone through again and again.
         """
 
 
 def scan_in_python(program: Program, rows: Rows, into: Rows, start: int, count: int) -> None:
     for row in range(start, start + count):
         for name, values in rows.items():
-            program.inputs[name][...] = to_host(values[row, ...])
+            program.inputs[name][...] = to_host(values[row % len(values), ...])
         outputs = program.run()
         for name, target in into.items():
-            write(target, row, outputs[name])
+            write(target, row % len(target), outputs[name])
 
 
 def store(state: Tensors, changed: Tensors) -> None:
@@ -95,4 +136,4 @@ class EagerProgram:
         return results
 
     def scan(self, length: int, rows: Rows, into: Rows) -> Scan:
-        return partial(scan_in_python, self, rows, into)
+        return Scan(scan_in_python, self, rows, into)

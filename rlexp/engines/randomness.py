@@ -73,11 +73,16 @@ class KeyedProgram:
         keys = torch.zeros((length, 2), dtype=torch.int32)
         inner = self._program.scan(length, {**rows, KEY: keys.numpy()}, into)
 
-        def runs(start: int, count: int) -> None:
+        def draw(start: int, count: int) -> None:
             keys[start : start + count].random_()
+
+        def runs(start: int, count: int) -> None:
+            draw(start, count)
             inner(start, count)
 
-        return runs
+        scan = Scan(runs)
+        scan.handover = inner.handover and inner.handover.after(draw)._replace(draws=True)
+        return scan
 
 
 class _Draws(Watcher):

@@ -32,11 +32,11 @@ class Clock:
         finally:
             self._spent[kind] += perf_counter() - began
 
-    def note_updates(self, seconds: float, any_happened: bool) -> None:
-        self._rollouts += 1
+    def note_updates(self, seconds: float, any_happened: bool, rollouts: int = 1) -> None:
+        self._rollouts += rollouts
         if any_happened:
             self._spent["update"] += seconds
-            self._rollouts_with_updates += 1
+            self._rollouts_with_updates += rollouts
 
     def note_late_updates(self, seconds: float) -> None:
         """A GPU works on a rollout's updates after the call that asked for them has returned."""

@@ -18,6 +18,9 @@ def train(trainer: AgentTrainer, run: Run) -> None:
     _train_offline(trainer, run, stepping)
     while stepping.owes_a_report or run.goes_on:
         if agent.rollout_steps == 0:
+            if stepping.plans and stepping.run_planned_rollouts():
+                stepping.report()
+                continue
             run.begin_rollout()
         stepping.collect()
         if agent.rollout_complete:

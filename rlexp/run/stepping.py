@@ -1,9 +1,14 @@
 """How the loop takes its steps: one at a time, or as many as will fit before something falls due."""
 
+import math
 from time import perf_counter
+
+import numpy as np
 
 from rlexp.core.device_queue import DEVICE_QUEUE, Stopwatch
 from rlexp.core.errors import RunError
+from rlexp.core.transitions import Episode
+from rlexp.engines.interleaving import interleave
 from rlexp.envs.tally import Fault
 from rlexp.run.run import Run
 from rlexp.run.trainer import AgentTrainer
@@ -12,7 +17,7 @@ _SECONDS_BETWEEN_REPORTS = 0.05  # for signals, the progress bar and whatever go
 
 
 class OneStep:
-    owes_a_report = False
+    owes_a_report = plans = False
 
     def __init__(self, trainer: AgentTrainer, run: Run) -> None:
         self._trainer, self._envs, self._agent, self._run = trainer, trainer.envs, trainer.agent, run
@@ -25,6 +30,10 @@ class OneStep:
         self._agent.observe(step)
         if self._on_gpu:
             self.settle_for_callbacks()
+
+    def run_planned_rollouts(self) -> bool:
+        """Whole rollouts with their updates, if it `plans`. False if none fits."""
+        return False
 
     def begin_updates(self) -> None:
         self._began, self._calls = perf_counter(), self._agent.updater.calls
@@ -55,12 +64,36 @@ class ManySteps(OneStep):
         self._makes_steps = trainer.agent.context.shows_steps
         self._stopwatch = Stopwatch(trainer.engine.device) if self._on_gpu else None
         self._steps_left, self._report_at = 0, 0.0
+        self.plans = not (self._on_gpu or run.callbacks) and trainer.engine.name != "eager"
+        self._affordable = 1  # rollouts between two reports
+
+    def _look_ahead(self) -> None:
+        if not self.owes_a_report:
+            self._steps_left = 1 if self._makes_steps else self._run.vector_steps_until_due(self._envs.n_envs)
+            self.owes_a_report, self._report_at = True, perf_counter() + _SECONDS_BETWEEN_REPORTS
+
+    def run_planned_rollouts(self) -> bool:
+        agent, run, length, began = self._agent, self._run, self._agent.steps_per_rollout, perf_counter()
+        self._look_ahead()
+        if not length or not (rollouts := min(self._steps_left // length, self._affordable, agent.most_planned)):
+            return False
+        if self._collector.unread:
+            self._count_episodes()
+        plan = agent.plan(rollouts)
+        seconds = interleave(plan.collecting + plan.learning)
+        run.clock.note_updates(float(seconds[len(plan.collecting) :].sum()), True, rollouts)
+        run.progress.steps += (rollouts - 1) * length * self._envs.n_envs
+        run.begin_rollout()  # the last one, which is all that the run remembers
+        run.progress.steps += length * self._envs.n_envs
+        run.count_episodes(self._episodes_in(plan.reports)[1], rollouts * length)
+        run.rows.episodes.close_rollout()
+        self._steps_left -= rollouts * length
+        self._affordable = math.ceil(rollouts * _SECONDS_BETWEEN_REPORTS / (perf_counter() - began))
+        return True
 
     def collect(self) -> None:
         agent, run, collector = self._agent, self._run, self._collector
-        if not self.owes_a_report:
-            self._steps_left = 1 if self._makes_steps else run.vector_steps_until_due(self._envs.n_envs)
-            self.owes_a_report, self._report_at = True, perf_counter() + _SECONDS_BETWEEN_REPORTS
+        self._look_ahead()
         count = agent.collect(self._steps_left)
         self._steps_left -= count
         run.progress.steps += count * self._envs.n_envs
@@ -68,15 +101,19 @@ class ManySteps(OneStep):
         if collector.unread.stop == collector.length or agent.waits_for_episodes or run.callbacks:
             self._count_episodes()
 
-    def _count_episodes(self) -> None:
-        agent, run, rows, n_envs = self._agent, self._run, self._collector.unread, self._envs.n_envs
+    def _episodes_in(self, reports: np.ndarray) -> tuple[list[int], list[Episode]]:
+        """`reports` are those of the latest steps."""
         try:
-            times, episodes = self._tally.episodes(self._collector.take_reports())
+            return self._tally.episodes(reports)
         except Fault as fault:
             if fault.by_policy:  # a NaN action is the symptom of an earlier NaN loss
                 self._trainer.require_finite()
-            step = run.progress.steps - (len(rows) - 1 - fault.step) * n_envs
+            step = self._run.progress.steps - (len(reports) - 1 - fault.step) * self._envs.n_envs
             raise RunError(f"At step {step:,}, {fault}. Mend the environment.") from None
+
+    def _count_episodes(self) -> None:
+        agent, run, rows, n_envs = self._agent, self._run, self._collector.unread, self._envs.n_envs
+        times, episodes = self._episodes_in(self._collector.take_reports())
         if run.callbacks:
             self._collector.update_host()
             self._trainer.engine.settle()

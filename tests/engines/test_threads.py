@@ -1,8 +1,11 @@
 """Machine code on several threads gives the bits that it gives on one."""
 
+import ctypes
 import gc
 import threading
 import time
+import weakref
+from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -19,13 +22,18 @@ from tests.support.variants import VARIANTS
 pytestmark = pytest.mark.skipif(not thread_pool.AVAILABLE, reason="machine code has one thread on this system")
 
 
+@pytest.fixture(autouse=True)
+def _own_helpers(monkeypatch):
+    monkeypatch.setattr(thread_pool, "_HELPERS", weakref.WeakValueDictionary())
+
+
 @pytest.fixture
 def _cut_everything(monkeypatch):
     monkeypatch.setattr(splitting, "_LEAST_ELEMENTS", 1)
 
 
 def has_a_team(program):
-    return isinstance(getattr(program.replayer.run, "__self__", None), thread_pool.ThreadPool)
+    return isinstance(program.replayer.threads, thread_pool.ThreadPool)
 
 
 def rounds_of(function, state, threads, rounds=4):
@@ -67,16 +75,18 @@ def test_training(name):
 
 @pytest.mark.usefixtures("_cut_everything")
 def test_the_caller_does_it_all_if_no_helper_comes_and_a_late_helper_does_nothing(monkeypatch):
-    late = []
-    monkeypatch.setattr(thread_pool, "_help", lambda calls, work, kept_alive: late.append(work))
+    monkeypatch.setattr(thread_pool, "_help", lambda *arguments: None)
     state = {"x": torch.zeros(64, 64)}
     program = CpuGraph(lambda state, inputs: ({"x": state["x"] + 1}, {}), state, {}, threads=2)
-    for _ in range(3):
-        program.run()
-    while not late:
-        time.sleep(0.01)
-    for number in range(3):
-        late[0](number)
+    program.scan(3, {}, {})(0, 3)
+    monkeypatch.undo()
+    pool, calls = program.replayer.threads, SimpleQueue()
+    slot = ctypes.c_void_p(pool._entry[1])
+    (late := threading.Thread(target=thread_pool._help, args=(calls, slot, 1))).start()
+    calls.put("come"), calls.put(None)
+    time.sleep(0.05)
+    slot.value = None
+    late.join()
     assert state["x"].unique().tolist() == [3]
 
 
@@ -107,9 +117,9 @@ def test_during_a_pause_no_helper_is_woken_and_no_bit_changes(monkeypatch):
     monkeypatch.setattr(thread_pool, "_help", lambda *arguments: None)  # so what they are sent stays in their queues
     function, first_state = random_program(3, [70, 128])
     program = CpuGraph(function, first_state(), {}, threads=2)
-    (crew := program.replayer.run.__self__).cores.shared_until = np.inf
+    (pool := program.replayer.threads).cores.shared_until = np.inf
     assert [program.run()["y"].tobytes() for _ in range(4)] == [y for y, *_ in rounds_of(function, first_state(), 1)]
-    assert [calls.empty() for calls in crew._calls] == [True]
+    assert [helper.calls.empty() for helper in pool._helpers] == [True]
 
 
 def test_a_kernel_waits_for_whatever_writes_its_memory_or_reads_what_it_overwrites():
