@@ -73,14 +73,21 @@ class NativeBatch:
             log.info(f"env={self._id} declares no autoreset mode, and is taken as env.autoreset={self.mode}.")
         elif self._own_mode not in (None, self.mode):
             log.warning(f"env={self._id} declares {self._own_mode}, and is taken as env.autoreset={self.mode}.")
+        if doubt := self.doubt_about_final_obs():
+            log.warning(doubt)
+
+    def doubt_about_final_obs(self) -> str | None:
+        """For the caller to say. A step then says no more about it."""
+        isaac_lab, doubt = getattr(self._settings, "compute_final_obs", None), None
         if self.mode != "same_step":
-            return
-        isaac_lab = getattr(self._settings, "compute_final_obs", None)
+            return None
         if isaac_lab is False or (isaac_lab is None and hasattr(self._settings, "auto_reset")):  # or mjlab
-            self._warned, remedy = True, " Set its cfg.compute_final_obs." * (isaac_lab is False)
-            log.warning(f"env={self._id} loses final observations. {_APPROXIMATED}.{remedy}")
+            remedy = " Set its cfg.compute_final_obs." * (isaac_lab is False)
+            doubt = f"env={self._id} loses final observations. {_APPROXIMATED}.{remedy}"
         elif not (isaac_lab or self._own_mode == "same_step" or _attribute(self.env, "auto_reset")):  # or ManiSkill
-            log.warning(f'env={self._id} may lose final observations, if info has no "final_obs". {_APPROXIMATED}.')
+            doubt = f'env={self._id} may lose final observations, if info has no "final_obs". {_APPROXIMATED}.'
+        self._warned = self._warned or doubt is not None
+        return doubt
 
     def step(self, action: Any, keys: tuple[str, ...] | None = None) -> NativeStep:
         """`action` is arrays that the environment may keep. With `keys`, the infos hold only those entries.
@@ -211,7 +218,7 @@ class OneOfBatch(gymnasium.Env[Any, Any]):
     """A batch of one as an ordinary environment, for a task that comes in no other form."""
 
     def __init__(self, batch: NativeBatch) -> None:
-        self._batch = batch
+        self._batch, self.doubt_about_final_obs = batch, batch.doubt_about_final_obs()
         self.observation_space, self.action_space = batch.spaces.observation.space, batch.spaces.action.space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

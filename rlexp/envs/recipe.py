@@ -129,7 +129,8 @@ class EnvRecipe:
 
     def pitfalls(self, env: Env) -> list[Pitfall]:
         """Of an environment that this recipe made."""
-        return pitfalls(env, bool(self.wrappers))
+        doubt = getattr(env.unwrapped, "doubt_about_final_obs", None)  # of a batch of one
+        return pitfalls(env, bool(self.wrappers)) + ([Pitfall(doubt, only_scores=False)] if doubt else [])
 
     def _make_bare(self, render_mode: str | None) -> Env:
         spec, atari = self.spec(), self.atari_settings
@@ -170,7 +171,11 @@ class EnvRecipe:
                 "or name a function that makes one, as env=module:function."
             )
         creator = find_creator(spec, self.id, batched=True)
-        check_arguments(creator, f"the batched {spec.id}, which gets env.kwargs, num_envs and any time limit", kwargs)
+        try:
+            check_arguments(creator, f"the batched {spec.id}", kwargs)
+        except RequestError as error:
+            single = " A single environment needs a registered id." * (spec.entry_point is None)
+            raise RequestError(f"{error} A batch gets num_envs, env.kwargs and any time limit.{single}") from None
         with ExitStack() as on_failure:
             try:
                 env = creator(**kwargs)

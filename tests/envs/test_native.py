@@ -82,6 +82,9 @@ def test_lost_final_observations_are_said_before_the_first_step_and_never_come_f
     words = [*small("a2c"), *NATIVE, batched("Clocks"), "env.kwargs={mode:SameStep,keeps_final:false}"]
     doubted = train(*words, "env.kwargs.declares=false", "env.autoreset=same_step", "steps=3")
     assert "may lose final observations" in said(doubted.folder)
+    for way in ("native", "sync"):
+        doubts = ["env.kwargs.declares=false", "env.autoreset=same_step", f"env.vector={way}", "test.episodes=1"]
+        assert said(train(*words, *doubts, "steps=12").folder).count("bootstraps from") == 1
     assert said(train(*words, "steps=60").folder).count('no "final_obs" in its info') == 1  # it broke its promise
     assert "final" not in said(train(*words, "env.kwargs.keeps_final=true", "steps=60").folder).partition("Finish")[0]
 
@@ -230,6 +233,7 @@ def test_stable_baselines3_trains_where_no_row_misses_a_step():
         (f"{batched('Clocks')} env.max_episode_steps=5", "Unknown key max_episode_steps"),
         (f"{batched('Clocks')} env.kwargs.mood=1", "Did you mean mode"),
         (batched("nothing"), "has no single_observation_space"),
+        ("env=os:getcwd", "Unknown key num_envs .* A single environment needs a registered id"),
         (batched("always_four"), "made 4 environments, not 3"),
     ],
 )
