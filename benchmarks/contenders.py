@@ -156,6 +156,10 @@ def measure(contender: str, workload: str, device: str, python: str = sys.execut
         return dict(json.loads(Path(folder, "figures.json").read_text()))
 
 
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
 def middle(runs: list[Figures], figure: str = "speed") -> float:
     return median(run[figure] for run in runs)
 
@@ -169,5 +173,4 @@ def speeds(runs: list[Figures]) -> str:
 
 if __name__ == "__main__":
     figures = CONTENDERS[sys.argv[1]](EVERY_WORKLOAD[sys.argv[2]], sys.argv[3])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    Path("figures.json").write_text(json.dumps(figures | {"memory": peak / 1e6}))
+    Path("figures.json").write_text(json.dumps(figures | {"memory": peak_megabytes()}))

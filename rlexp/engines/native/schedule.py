@@ -16,6 +16,7 @@ from rlexp.engines.operations import OPERATIONS
 
 _LONGEST_FORMULA = 40  # operations and views; more would spill out of the registers
 _LARGE_FACTOR = 2**18  # elements; more than a core's own cache holds
+_FEW_COLUMNS = 4
 _CHANNELS_LAST, _CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 _LONGEST_SORT = 2048  # each element is compared with every other
 _REDUCTIONS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
@@ -236,13 +237,15 @@ class Schedule:
 
     def _product(self, a: View, b: View, bias: Value | None) -> Value:
         shape = a.shape[0], b.shape[1]
-        # Too few rows would not pay for rearranging `b`.
-        if a.dtype.kind != "f" or (b.strides[1] != 1 and shape[1] > 1 and shape[0] <= 2):
+        few_rows = b.strides[1] != 1 and shape[1] > 1 and shape[0] <= 2  # which would not pay for rearranging `b`
+        few_columns = shape[1] <= _FEW_COLUMNS  # which would leave most of a tile's lanes idle
+        if a.dtype.kind != "f" or few_rows or (few_columns and a.strides[1] == b.strides[0] == 1 and a.shape[1] >= 32):
             total = self._sum_of_products(a, b)
             return total if bias is None else self._apply("Add", total, bias)
         start = literal(0, shape, a.dtype) if bias is None else broadcast(self._once(bias), shape)
-        if b.strides[1] != 1 and math.prod(b.shape) >= _LARGE_FACTOR and 4 * shape[0] <= shape[1]:
-            # (bᵀ·aᵀ)ᵀ has the same sums, and rearranges the small factor instead of the large one.
+        large = b.strides[1] != 1 and math.prod(b.shape) >= _LARGE_FACTOR and 4 * shape[0] <= shape[1]
+        if large or (few_columns and a.strides[0] == 1 and shape[0] >= 32):
+            # (bᵀ·aᵀ)ᵀ has the same sums. It rearranges the small factor instead of the large one, or has long rows.
             a_turned, b_turned, start = (values.transposed(x, [1, 0]) for x in (a, b, start))
             return self._copy(values.transposed(self._multiply(b_turned, cast(View, a_turned), start), [1, 0]))
         return self._multiply(a, b, start)
