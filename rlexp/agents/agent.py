@@ -128,7 +128,7 @@ class Agent(Stateful):
             self._selector = ActionSelector(
                 self.network, self.updater.state, context.engine, context.spaces, context.n_envs, explore=True
             )
-            self._held_noise = self._selector.noise
+            self._held_noise = self._selector.noise if self._selector.holds_noise else np.zeros(0, np.float32)
 
     @property
     def needs_each_step(self) -> str | None:

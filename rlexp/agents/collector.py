@@ -29,6 +29,7 @@ class Exploration(NamedTuple):
     """From the state, the observations and the inputs to action rows. It may draw, and replace entries of the state."""
     inputs: Mapping[str, Callable[[int], float]]  # each one's value at the step that is this far ahead
     kept: Mapping[str, tuple[object, str]]  # its entries of the state, as an object's attribute on the host
+    perturb: Callable[[Tensors, Tensor, Tensors], Tensor] = lambda state, chosen, inputs: chosen  # likewise, from those
     restarted: tuple[str, ...] = ()  # those of them whose row goes back to 0 when an episode ends
 
 
@@ -102,7 +103,8 @@ class Collector:
                 statistics = state["obs_shift"], state["obs_scale"], state["obs_limit"]
                 obs = standardise(obs, *statistics)
             with self._engine.own_stream(state, _STREAM):
-                action = self._exploration.choose(state, obs, inputs)
+                chosen = self._exploration.choose(state, obs, inputs)
+                action = self._exploration.perturb(state, chosen, inputs)
             in_env_units = self._middle + self._half_range * action if self._policy.network.module.squashed else action
             changed, columns = self._envs.advance(state, in_env_units)
             goes_on = (columns["terminated"] + columns["truncated"]) == 0
@@ -115,7 +117,8 @@ class Collector:
             if self._keeps_scaled:
                 columns |= {_RAW + name: columns[name] for name in scaled} | scaled
         action = action.float() if self._envs.spaces.action.continuous else action.long()
-        return {name: x for name, x in state.items() if x is not before[name]}, columns | {"action": action}
+        columns |= {"action": action, "the policy's action": chosen}  # or an audit in the warm-up would not see it
+        return {name: x for name, x in state.items() if x is not before[name]}, columns
 
     def _observed(self, state: Tensors, obs: Tensor) -> Tensors:
         count, mean, variance = with_rows(state["obs_count"], state["obs_mean"], state["obs_variance"], obs)

@@ -140,19 +140,18 @@ class OffPolicyAgent(Agent):
         own, noise, codec = super()._exploration(), self._noise, self.context.spaces.action
         choices = torch.tensor(codec.choices).to(self.context.engine.device)
 
-        def choose(state: Tensors, obs: Tensor, inputs: Tensors) -> Tensor:
-            chosen = own.choose(state, obs, inputs)
+        def perturb(state: Tensors, chosen: Tensor, inputs: Tensors) -> Tensor:
             if noise is not None:
                 moved = noise.moved(state["noise_offset"], torch.randn_like(chosen))
                 state["noise_offset"] = torch.where(inputs["random_share"] < 1, moved, 0.0)  # it waits out the warm-up
                 chosen = (chosen + state["noise_offset"]).clamp(-1, 1)
-            toss, draws = torch.rand(len(obs), 1 + codec.width, device=obs.device).split([1, codec.width], 1)
+            toss, draws = torch.rand(len(chosen), 1 + codec.width, device=chosen.device).split([1, codec.width], 1)
             random = 2 * draws - 1 if codec.continuous else (draws * choices).long()
             return torch.where(toss < inputs["random_share"], random, chosen)
 
         noise_kept = {} if noise is None else {"noise_offset": (noise, "offset")}
         inputs = {**own.inputs, "random_share": self._random_share}
-        return Exploration(choose, inputs, {**own.kept, **noise_kept}, restarted=tuple(noise_kept))
+        return Exploration(own.choose, inputs, {**own.kept, **noise_kept}, perturb, restarted=tuple(noise_kept))
 
     def _random_share(self, steps_ahead: int) -> float:
         steps = self.progress.steps + steps_ahead * self.context.n_envs

@@ -177,7 +177,8 @@ class Updater(Stateful):
         shared = {"environment_steps": steps.astype(float)}
         for name, schedule in self.learner.schedules.items():
             counts = steps[: 1 if isinstance(schedule, Constant) else None].tolist()
-            shared[name] = np.resize(np.float32([schedule(self._progress.remaining_at(n)) for n in counts]), rollouts)
+            values = np.array([schedule(self._progress.remaining_at(n)) for n in counts], np.float32)
+            shared[name] = np.broadcast_to(values, rollouts)
         rows |= {name: values.repeat(each) for name, values in shared.items()}
         index, times = index.reshape(-1, size), (times[:, None] + np.linspace(0.5, 0.9, each)).ravel()
         turns, kinds = [], dict.fromkeys(phases)

@@ -31,6 +31,8 @@ _MAY_CHANGE = ("search.trials=", "search.confirm_seeds=", "search.prune=")
 _NOT_COMPARED = ("device", "threads", "logger", "seed")
 _USERS_OWN = ("kwargs", "optimizer_kwargs", "encoder", "info_keys")
 """Mappings to which no release adds a key."""
+_NOW_AUTO = (("env", "vector"), ("eval", "n_envs"))
+"""Keys that had a fixed default in an earlier release."""
 
 
 def search(request: Request) -> tuple[Path, Config]:
@@ -83,12 +85,12 @@ def _run(root: Path, record: Config, origin: Origin) -> tuple[Path, Config]:
     }
 
     def config_with(words: list[str]) -> Config:
-        return resolve(origin.request([*record["overrides"], *words]).compose().config)
+        return resolve(origin.request([*record["overrides"], *_as_it_began(record), *words]).compose().config)
 
     def make_task(name: str, words: list[str]) -> Task:
         config = start | values_of(words)
         group = wandb_group(start, files.slug(name.rpartition("/")[0]))
-        return origin.task(root, name, [*record["overrides"], *words, *group], config, [])
+        return origin.task(root, name, [*record["overrides"], *_as_it_began(record), *words, *group], config, [])
 
     study = Search(settings, space, root, record["owner"], make_task, f"{start['eval']['prefix']}/mean_reward")
     opening = (settings.name or pair_name(start), start["seed"], _fingerprint(record))
@@ -126,7 +128,8 @@ def _overrides_of_its_start(root: Path, record: Config, origin: Origin) -> list[
     typed = list(record["overrides"])
     replacing = [word.lstrip("+") if word.lstrip("+").startswith("experiment=") else word for word in typed]
     for words in (typed, replacing):
-        present = resolve(origin.request(words).compose().config) | {"out": None, "resume": "never"}
+        present = resolve(origin.request([*words, *_as_it_began(record)]).compose().config)
+        present |= {"out": None, "resume": "never"}
         if _fingerprint(record | {"start": _keys_of(record["start"], present)}) == _fingerprint(record):
             if words != typed:
                 print(
@@ -136,6 +139,11 @@ def _overrides_of_its_start(root: Path, record: Config, origin: Origin) -> list[
                 )
             return words
     raise RequestError(f"The config files have changed since {root} began, so it cannot go on. Put them back.")
+
+
+def _as_it_began(record: Config) -> list[str]:
+    start = record["start"]
+    return [f"{group}.{key}={start[group][key]}" for group, key in _NOW_AUTO if start[group][key] != "auto"]
 
 
 def _keys_of(saved: Any, present: Any) -> Any:

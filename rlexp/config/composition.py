@@ -23,6 +23,7 @@ from rlexp.config.overrides import parse, written
 from rlexp.config.presets import find_preset
 from rlexp.core.errors import RequestError, suggest
 
+_MAY_NEED_GYMNASIUM = re.compile(r"env(\.(?!n_envs|normalize|vector).*)?|algo|algo\.agent|backend|render|experiment")
 _PRIMARY = "rlexp"
 _GROUPS = ("algo", "env", "buffer", "logger", "preset", "experiment")
 SEVERAL_AT_ONCE = ("experiment", "logger")
@@ -111,8 +112,9 @@ def _from_saved(library: Library, values: Config, overrides: list[Override], fil
     """A saved config is complete, so no group or preset is consulted unless the command line names it."""
     config: Config = library.load(_PRIMARY) | {"hydra": {}}
     merge(config, values, "add")
-    if isinstance(config["env"], dict) and config["env"]["vector"] == "tensor":
-        config["env"]["vector"] = "auto"  # which chooses the same, unless an override needs Gymnasium's environment
+    may_need_gymnasium = any(_MAY_NEED_GYMNASIUM.fullmatch(override.key_or_group) for override in overrides)
+    if may_need_gymnasium and isinstance(config["env"], dict) and config["env"]["vector"] == "tensor":
+        config["env"]["vector"] = "auto"
     for override in sorted(overrides, key=lambda override: not _is_group(library, override)):
         if not _is_group(library, override):
             apply_override(config, override)

@@ -80,16 +80,17 @@ class GuardedProgram:
             elif count:
                 fast(start, count)
 
-        def needs_python() -> bool:
+        def free_runs() -> float:
             if self._watched:
                 self._look_for_changes()
-            return self.program is not graph or (self._runs >= self._due and self._takes_its_turn())
+            needs_python = self.program is not graph or (self._runs >= self._due and self._takes_its_turn())
+            return 0 if needs_python else self._due - self._runs
 
         def count_runs(start: int, count: int) -> None:
             self._runs += count
 
         scan = Scan(runs)
-        scan.handover = fast.handover and fast.handover.after(count_runs)._replace(needs_python=needs_python)
+        scan.handover = fast.handover and fast.handover.after(count_runs)._replace(free_runs=free_runs)
         return scan
 
     def _look_for_changes(self) -> None:

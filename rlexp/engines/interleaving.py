@@ -27,18 +27,25 @@ def interleave(turns: Sequence[Turns]) -> np.ndarray:
     # A scan takes all its keys at once from PyTorch's generator, so two would get them in another order.
     native = repeating.CAN_INTERLEAVE and len(handovers) == len(scans) and sum(each.draws for each in handovers) < 2
     while done < len(order):
-        waits = np.array([each.needs_python() for each in handovers])[order[done:, 0]] if native else np.ones(1, bool)
-        if count := int(waits.argmax()) if waits.any() else len(waits):
+        if count := _free(handovers, order, done) if native else 0:
             with ExitStack() as stack:
                 part = order[done : done + count]
                 tasks = [_begun(each, part[part[:, 0] == number, 1], stack) for number, each in enumerate(handovers)]
                 seconds[done : done + count] = repeating.interleave(tasks, part)
             done += count
+            continue
         for number, run in order[done : done + 1 if native else None].tolist():
             began = perf_counter()
             scans[number](run, 1)
             seconds[done], done = perf_counter() - began, done + 1
     return np.bincount(order[:, 0], seconds, len(turns))
+
+
+def _free(handovers: Sequence[Handover], order: np.ndarray, done: int) -> int:
+    """How many of the next runs need no Python."""
+    ends = np.bincount(order[:done, 0], minlength=len(handovers)) + [each.free_runs() for each in handovers]
+    waits = order[done:, 1] >= ends[order[done:, 0]]
+    return int(waits.argmax()) if waits.any() else len(waits)
 
 
 def _begun(handover: Handover, runs: np.ndarray, stack: ExitStack) -> Task:

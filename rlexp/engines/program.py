@@ -41,7 +41,7 @@ class Handover(NamedTuple):
 
     begin: Callable[[int, int], Task]  # given `start` and `count`
     end: Callable[[], None]
-    needs_python: Callable[[], bool] = bool  # for its next run
+    free_runs: Callable[[], float] = lambda: np.inf  # how many may be made so, before one needs Python
     draws: bool = False  # whether `begin` draws from PyTorch's generator
 
     def after(self, first: Callable[[int, int], None]) -> "Handover":

@@ -32,6 +32,8 @@ from rlexp.run.vector_choice import open_envs
 
 log = logging.getLogger(__name__)
 
+_IGNORES_STEPS = Callback.on_step
+
 
 class Backend(NamedTuple):
     build: Callable[[Plan, Progress, torch.device, ExitStack, bool], Trainer]
@@ -61,7 +63,7 @@ def build_trainer(
         normalize_reward=plan.env.normalize_reward,
         frame_stack=plan.env.frames,
         tensor_envs=envs if isinstance(envs, TensorEnvs) else None,
-        shows_steps=any(type(c).on_step is not Callback.on_step or "on_step" in vars(c) for c in plan.callbacks),
+        shows_steps=any(getattr(c.on_step, "__func__", None) is not _IGNORES_STEPS for c in plan.callbacks),
         skips_rows=envs.skips_rows,
     )
     agent = plan.make_agent(learner, context)

@@ -90,7 +90,7 @@ class Clock:
             values["collect_mean"] = (self._training_now() - self._offline - updating) / self._rollouts
         if self._rollouts_with_updates:
             values["update_mean"] = updating / self._rollouts_with_updates
-            values["collect_to_update_ratio"] = values["collect_mean"] / values["update_mean"]
+            values["collect_to_update_ratio"] = values["collect_mean"] / max(values["update_mean"], 1e-9)
         return {f"time/{name}": value for name, value in values.items()}
 
     def state_dict(self) -> Tree:

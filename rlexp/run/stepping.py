@@ -88,7 +88,7 @@ class ManySteps(OneStep):
         run.count_episodes(self._episodes_in(plan.reports)[1], rollouts * length)
         run.rows.episodes.close_rollout()
         self._steps_left -= rollouts * length
-        self._affordable = math.ceil(rollouts * _SECONDS_BETWEEN_REPORTS / (perf_counter() - began))
+        self._affordable = math.ceil(rollouts * _SECONDS_BETWEEN_REPORTS / max(perf_counter() - began, 1e-6))
         return True
 
     def collect(self) -> None:

@@ -40,7 +40,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_is_caught_before_it_touches_a_weight(name, monkeypatch, capsys):
-    words = [*small("sac"), "steps=60"]
+    words = [*small("sac"), "steps=60", "env.vector=sync"]
     FAULTS[name](monkeypatch)
     with pytest.raises(RequestError, match=r"cannot capture the update: an audit at its run 1 found .* differs"):
         train(*words, "engine=cpu_graph")
@@ -78,9 +78,10 @@ def test_a_fault_that_shows_late_is_caught_and_a_resume_stays_with_eager(monkeyp
     assert_same_run("unbroken", "stopped")
 
 
-def test_a_wrong_policy_is_caught(monkeypatch):
+@pytest.mark.parametrize(("vector", "label"), [("sync", "the policy"), ("tensor", "the collection")])
+def test_a_wrong_policy_is_caught(vector, label, monkeypatch):
     plant_in_machine_code(monkeypatch, "Max", lambda f, a, b: a)
-    assert "the output action" in train(*small("td3"), "steps=30").graphs["the policy"]["reason"]
+    assert "an audit at its run" in train(*small("td3"), "steps=30", f"env.vector={vector}").graphs[label]["reason"]
 
 
 @pytest.mark.parametrize("words", ["", "algo.encoder._target_=tests.support.encoders.Everything"])

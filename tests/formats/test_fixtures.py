@@ -88,7 +88,7 @@ def test_a_search_goes_on_even_where_a_later_release_has_more_keys():
     assert main(["resume", "search"]) == 0
     after = json.loads(Path("search/search.json").read_text())
     assert (after["space"], after["trials"]["complete"]) == (before["space"], 1)
-    assert Path("search/best.yaml").exists()
+    assert "vector: sync" in Path("search/best.yaml").read_text()  # as its earlier trials, and not the twin
 
 
 def test_a_report_reads_them(monkeypatch):

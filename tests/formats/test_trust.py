@@ -82,13 +82,15 @@ def test_an_environment_with_the_users_code_needs_trust_or_the_runs_config(key, 
 def test_code_named_in_any_other_place_of_the_file_is_not_imported_either(capsys):
     saved, named = PolicyFile.read(trained_with()), {"_target_": "users_code.Activation"}
     env, blueprint = saved.about["env"], saved.blueprint
-    files = [replace(saved, about=saved.about | {"env": env | {key: named}}) for key in env]
+    files = [replace(saved, about=saved.about | {"env": env | {key: named}}) for key in env if key != "vector"]
     files += [replace(saved, about=saved.about | {key: named}) for key in ("env", "max_episode_steps")]
     files += [replace(saved, blueprint=blueprint | change) for change in (named, {"extra": named})]
     for file in files:
         file.write(Path("run/other.safetensors"))
         assert main(["eval", "run/other.safetensors"]) == 2
         assert "users_code" not in sys.modules
+    replace(saved, about=saved.about | {"env": env | {"vector": named}}).write(Path("run/other.safetensors"))
+    assert main(["eval", "run/other.safetensors"]) == 0 and "users_code" not in sys.modules  # that key is not read
 
 
 def test_a_description_that_cannot_be_built_gets_a_plain_message():

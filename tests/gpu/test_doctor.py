@@ -35,7 +35,7 @@ def test_it_checks_and_times_each_device_and_leaves_no_file(capsys, monkeypatch)
 
 def test_a_wrong_replay_and_forgotten_state_fail(capsys, monkeypatch):
     replay = CudaGraph._replay
-    monkeypatch.setattr(CudaGraph, "_replay", lambda self, blocks: [replay(self, blocks) for _ in range(2)])
+    monkeypatch.setattr(CudaGraph, "_replay", lambda *arguments: [replay(*arguments) for _ in range(2)])
     monkeypatch.setattr(updater.Updater, "saved", ("calls", "_metric_sums"))
     monkeypatch.setattr(doctor, "devices", lambda: {"cuda:0": "a faulty GPU"})
     assert main(["doctor"]) == 1

@@ -27,7 +27,7 @@ def _without_audits(monkeypatch):
 
 
 def transfers_in_each_step(algo, words, steps):
-    trainer, counts = trainer_of(*small(algo), *words.split(), device="cuda"), []
+    trainer, counts = trainer_of(*small(algo), *words.split(), device=GPU), []
     advance(trainer, 11)
     before = trainer.agent.updater.calls
     with Transfers() as transfers:  # the first step begins with nothing waiting, unlike those that follow
@@ -54,8 +54,8 @@ def test_a_step_with_its_updates_makes_one_upload_and_one_download(algo, words):
 @pytest.mark.parametrize(
     ("algo", "words", "last_step"),
     [
-        ("ppo", "", ONE_EACH_WAY * 2),  # the second is for the value estimates
-        ("ppo", "algo.target_kl=10 algo.n_epochs=3", ONE_EACH_WAY * 4),  # and a look at the flag between passes
+        ("ppo", "", ONE_EACH_WAY),  # values, advantages and updates go with the next step's upload
+        ("ppo", "algo.target_kl=10 algo.n_epochs=3", [*ONE_EACH_WAY, "up", *ONE_EACH_WAY * 2]),  # looks at the flag
         ("dqn", f"{GREEDY} buffer=prioritized buffer.device=cpu algo.train_freq=12", ONE_EACH_WAY * 2),
     ],
 )
@@ -67,7 +67,7 @@ def test_a_whole_run_adds_no_transfer_to_a_step():
     counts = []
     for steps in (40, 60):
         with Transfers() as transfers:
-            train(*small("sac"), "device=cuda", f"steps={steps}", "log.every_steps=0")
+            train(*small("sac"), "device=cuda", f"steps={steps}", "log.every_steps=0", "env.vector=sync")
         counts.append(np.array([transfers.seen.count(way) for way in ONE_EACH_WAY]))
     assert (counts[1] - counts[0]).tolist() == [10, 10]  # for 20 steps of two environments
 
@@ -133,14 +133,15 @@ def test_a_run_that_waits_draws_from_the_generator_of_its_own_time():
     ("algo", "words", "each_rollout"),
     [("dqn", ["algo.gradient_steps=3"], 3), ("ppo", [], 4), ("sac", ["steps=0"], None)],
 )
-def test_the_time_of_updates_is_the_time_that_the_gpu_takes(algo, words, each_rollout, simulated, monkeypatch):
+@pytest.mark.parametrize("vector", ["sync", "tensor"])
+def test_the_time_of_updates_is_the_time_that_the_gpu_takes(algo, words, each_rollout, vector, simulated, monkeypatch):
     """The simulation's clock moves by a second for each replay, when the host waits for it."""
     looks = itertools.count()  # no clock stands quite still
-    for module in ("core.device_queue", "run.loop", "run.clock"):
+    for module in ("core.device_queue", "run.loop", "run.stepping", "run.clock"):
         monkeypatch.setattr(f"rlexp.{module}.perf_counter", lambda: simulated.seconds + 1e-6 * next(looks))
     data = [] if each_rollout else pretrained("Pendulum")
-    result = train(*small(algo), *data, "device=cuda", "steps=48", "log.every_steps=0", *words)
-    value_estimates = 2 * (algo == "ppo")
-    assert result.updates > 0 and result.seconds["update"] == pytest.approx(result.updates + value_estimates, abs=0.01)
+    result = train(*small(algo), *data, "device=cuda", "steps=48", "log.every_steps=0", f"env.vector={vector}", *words)
+    assessing = 2 * (algo == "ppo")  # the values and the advantages, in each of two rollouts
+    assert result.updates > 0 and result.seconds["update"] == pytest.approx(result.updates + 2 * assessing, abs=0.01)
     if each_rollout:
-        assert rows(result.folder)[-1]["time/update_mean"] == pytest.approx(each_rollout + (algo == "ppo"), abs=0.01)
+        assert rows(result.folder)[-1]["time/update_mean"] == pytest.approx(each_rollout + assessing, abs=0.01)

@@ -170,7 +170,7 @@ def test_a_callback_that_changes_a_built_in_learner_is_heard_and_the_run_resumes
     words = [*small("sac"), *LOGGED]
     result = train(*words, callbacks(part(Freeze)), "out=unbroken")
     assert "SAC.tau was changed" in result.graphs["the update"]["reason"] in capsys.readouterr().err
-    assert result.graphs["the policy"]["way"] == "machine code"
+    assert result.graphs["the collection"]["way"] == "machine code"
     assert not same_weights("unbroken", train(*words).folder)
     with pytest.raises(Interrupted):  # before the change, and again after it
         rlexp.resume(stop_at([50, 150], *words, also=[part(Freeze)]))

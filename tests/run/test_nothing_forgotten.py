@@ -14,11 +14,13 @@ import torch
 
 import rlexp
 from rlexp.agents import Agent, CloningAgent, OffPolicyAgent, OnPolicyAgent, PhasicAgent
+from rlexp.agents.collector import Collector
 from rlexp.agents.policy import Policy
 from rlexp.agents.subgoals import HierarchicalPolicy
 from rlexp.agents.updater import Updater
 from rlexp.buffers import Rollout
 from rlexp.core.errors import Interrupted
+from rlexp.envs.tensor_batch import TensorEnvs
 from rlexp.learners import Network
 from rlexp.run.callbacks import Callback
 from rlexp.run.timetable import Timetable
@@ -32,13 +34,18 @@ SCRATCH = {
     (Agent, "_selector"): "noise that is held is in the agent's state_dict; the rest is drawn before each call",
     (OffPolicyAgent, "_greedy"): "written by each act before it is read",
     (OnPolicyAgent, "_table"): "filled from the rollout before each use",
+    (OnPolicyAgent, "_assessment"): "filled from the rollout before each use",
+    (OffPolicyAgent, "_fresh"): "steps on their way to the buffer",
+    (Collector, "_columns"): "where steps land",
+    (Collector, "_inputs"): "written before each call",
     (PhasicAgent, "_store_table"): "filled before each auxiliary phase",
     (Updater, "_programs"): "their noise is drawn before each update",
     (Policy, "_selectors"): "captured on demand",
     (HierarchicalPolicy, "_programs"): "captured on demand",
     (HierarchicalPolicy, "_playing"): "its subgoals in evaluation, which begins its episodes anew",
     (Network, "_last_split"): "views of the weights that it was last called with",
-    (Rollout, "_columns"): "its rows beyond `filled` are stale",
+    (Rollout, "columns"): "its rows beyond `filled` are stale",
+    (TensorEnvs, "_obs"): "a copy of what its state holds",
     (CloningAgent, "_order"): "derived from the seed and the epoch",
     (AgentTrainer, "has_begun"): "says which of the two this is",
     (Timetable, "_save_at"): "by the clock",
@@ -110,6 +117,11 @@ def forgotten(*overrides):
 @pytest.mark.parametrize("algo", ALGOS)
 def test_every_algorithm(algo):
     assert forgotten(*small(algo)) == []
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sac", "rainbow"])
+def test_on_gymnasiums_own_environments(algo):
+    assert forgotten(*small(algo), "env.vector=sync") == []
 
 
 def test_with_noise_and_normalisation():

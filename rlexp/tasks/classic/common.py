@@ -20,4 +20,4 @@ def uniform(limit: float, *shape: int) -> Tensor:
 
 def wrapped(angle: Tensor) -> Tensor:
     """The same angle, within ±π."""
-    return angle - math.tau * (angle / math.tau).round()
+    return angle - 2 * math.pi * (angle / (2 * math.pi)).round()
