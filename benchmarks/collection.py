@@ -3,7 +3,7 @@
     python benchmarks/collection.py [--repeats 3]
 
 Each measurement is a new process that trains PPO, and the two sides take turns. The speed is steps per second of the
-run's `collect` time, which is all of its loop but the updates.
+run's `collect` time, which is all of its loop but the updates. It writes no log rows.
 """
 
 import argparse
@@ -46,13 +46,12 @@ gymnasium.register("Reach-v0", Reach, max_episode_steps=50)
 _RACES = [  # the task, its environments, the steps of each, and the way that races `sync`
     ("Reach-v0", 64, 1024, "tensor"),
     ("CartPole-v1", 64, 4096, "tensor"),
-    ("Hopper-v5", 32, 1024, "async"),
-    ("ALE/Pong-v5", 8, 512, "async"),
-    ("ALE/Pong-v5", 8, 512, "native"),
+    ("Hopper-v5", 32, 2048, "async"),
+    ("ALE/Pong-v5", 8, 1536, "native"),
 ]
 _STEPS_OF_EACH = 512
 _PPO = ["algo=ppo", "preset=none", "algo.n_steps=32", "algo.n_epochs=1", "algo.batch_size=256"]
-_QUIET = ["eval.every_steps=0", "test.episodes=0", "log.verbose=0", "device=cpu"]
+_QUIET = ["eval.every_steps=0", "test.episodes=0", "log.every_steps=0", "log.verbose=0", "device=cpu"]
 
 
 def measure(env: str, n_envs: int, steps_of_each: int, vector: str) -> Figures:

@@ -1,5 +1,6 @@
 """The standard Atari preprocessing (Mnih et al., 2015), with games that are always played and scored whole."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +51,9 @@ class AtariSettings:
             arguments["max_num_frames_per_episode"] = min(most, limit * self.frame_skip)
         arguments |= {"img_height": self.screen_size, "img_width": self.screen_size, "stack_num": frames}
         arguments |= {"frameskip": self.frame_skip, "noop_max": self.noop_max, "use_fire_reset": False}
-        arguments |= {"num_threads": min(arguments["num_envs"], usable_cores())}
+        arguments |= {"num_threads": (threads := min(arguments["num_envs"], usable_cores()))}
+        if threads == os.cpu_count():  # woken together, they would otherwise often queue for one core
+            arguments["thread_affinity_offset"] = 0
         return arguments | {"reward_clipping": False, "episodic_life": False, "autoreset_mode": "SameStep"}
 
     def wrap(self, env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
