@@ -14,7 +14,11 @@ defaults:
   - optional preset: tuned
   - experiment: null
 
-algo: {}
+algo:
+  memory: none           # gru or lstm
+  memory_size: 64
+  sequence_length: null  # steps that a memory is trained through; null is up to 128 in a rollout, and 16 in replay
+  burn_in: null          # steps before a replayed sequence that only fill the memory; null is 8
 buffer: {}
 logger: {}
 preset: null
@@ -43,6 +47,7 @@ env:
   vector: auto             # how they are stepped: sync, async, native or tensor
   workers: auto            # processes under async; auto is one for each core
   autoreset: null          # under native: next_step, same_step or disabled; null asks the environment
+  action_masks: false      # true keeps to the actions that the environment allows
   kwargs: {}
   wrappers: []
   max_episode_steps: null  # null keeps the environment's own limit

@@ -1,7 +1,7 @@
 """What the loop asks of every agent."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from rlexp.agents.collector import Collector, Exploration
-from rlexp.agents.policy import ActionSelector, Policy, in_env_units
+from rlexp.agents.policy import ActionSelector, Policy, blank_memory, choose, in_env_units
+from rlexp.agents.sequences import MEMORY, MemorySettings
 from rlexp.agents.updater import Updater
 from rlexp.buffers import Layout
 from rlexp.core.arrays import Array, storage_device
 from rlexp.core.env_spaces import Spaces
+from rlexp.core.errors import RequestError
 from rlexp.core.normalizer import ObservationNormalizer, RewardNormalizer
 from rlexp.core.progress import Progress
 from rlexp.core.state import Saved, Stateful, Tree
@@ -41,6 +43,7 @@ class Context:
     tensor_envs: TensorEnvs | None = None  # the environments, if their steps can be captured
     shows_steps: bool = False  # whether a callback wants each `Step`
     skips_rows: bool = False  # whether a step may lack the rows of some environments
+    memory: MemorySettings = field(default_factory=MemorySettings)
 
 
 class Stage(NamedTuple):
@@ -100,6 +103,13 @@ class Agent(Stateful):
         self.obs_normalizer = ObservationNormalizer(spaces.observation) if context.normalize_obs else None
         self.reward_normalizer = RewardNormalizer(context.n_envs, gamma) if context.normalize_reward else None
         self.policy = Policy(self.network, self.updater.state, engine, spaces, self.obs_normalizer)
+        self._memory = blank_memory(self.network, context.n_envs)
+        self.remembers = self._memory.size > 0
+        if self.remembers and context.skips_rows:
+            raise RequestError(
+                "algo.memory needs every environment in every step, and with autoreset next_step a finished one misses "
+                "a step. Make the batch with autoreset_mode=SameStep, or use env.vector=sync or async."
+            )
         self.rollout_steps = 0  # vector steps since the last `learn`
         rng, extras = stream(seed, "buffer"), learner.columns
         self._layout = Layout(
@@ -148,17 +158,19 @@ class Agent(Stateful):
         """What `act` does on the host, as a tensor function."""
         noise, holds = self.network.module.exploration_noise(self.context.n_envs), self.network.module.holds_noise
 
-        def choose(state: Tensors, obs: Tensor, inputs: Tensors) -> Tensor:
-            if noise is None:
-                return self.network.eval(state, obs)
-            drawn = noise.tensor(obs.device)
-            if holds:
-                drawn = state["held_noise"] = torch.where(inputs["redraw"] > 0, drawn, state["held_noise"])
-            return self.network.eval.explore(state, obs, drawn)
+        holds = holds and noise is not None
 
-        if noise is None or not holds:
-            return Exploration(choose, {}, {})
-        return Exploration(choose, {"redraw": self._redraws}, {"held_noise": (self, "_held_noise")})
+        def act(state: Tensors, obs: Tensor, inputs: Tensors) -> Tensor:
+            drawn = None if noise is None else noise.tensor(obs.device)
+            if holds and drawn is not None:
+                drawn = state["held_noise"] = torch.where(inputs["redraw"] > 0, drawn, state["held_noise"])
+            chosen = choose(self.network, state, obs, drawn, state.get(MEMORY))
+            state |= {MEMORY: chosen["memory"]} if self.remembers else {}
+            return chosen["action"]
+
+        memory = {MEMORY: (self, "_memory")} if self.remembers else {}
+        kept = memory | ({"held_noise": (self, "_held_noise")} if holds else {})
+        return Exploration(act, {"redraw": self._redraws} if holds else {}, kept, restarted=tuple(memory))
 
     def _redraws(self, steps_ahead: int = 0) -> bool:
         steps, every = self.rollout_steps + steps_ahead, self._sde_sample_freq
@@ -212,7 +224,7 @@ class Agent(Stateful):
     def _choose(self, obs: np.ndarray) -> np.ndarray:
         if not self._selector.holds_noise:
             self._selector.redraw(self._rng)
-        return self._selector(obs)
+        return self._selector(obs, self._memory)
 
     def observe(self, step: Step) -> None:
         if self.reward_normalizer is not None:
@@ -224,6 +236,8 @@ class Agent(Stateful):
             rows.update(self.learner.annotate(step, rows["action"]))
         if step.finished:
             self.count_episodes(len(step.finished))
+            if self.remembers:
+                self._memory[[episode.env_index for episode in step.finished]] = 0.0
         self.rollout_steps += 1
         self._store(rows, step)
 
@@ -235,6 +249,7 @@ class Agent(Stateful):
 
     def abandon_episodes(self, env_indices: list[int]) -> None:
         """These environments begin a new episode, though their last one never ended."""
+        self._memory[env_indices] = 0.0
         if self.reward_normalizer is not None:
             self.reward_normalizer.restart(env_indices)
 
@@ -243,11 +258,14 @@ class Agent(Stateful):
 
     def state_dict(self) -> Tree:
         state = super().state_dict() | ({"held_noise": self._held_noise} if self.network.module.holds_noise else {})
+        state |= {MEMORY: self._memory} if self.remembers else {}
         return state | ({} if self.collector is None else {"collector": self.collector.state_dict()})
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)
         if self.network.module.holds_noise:
             self._held_noise[...] = state["held_noise"]
+        if self.remembers:
+            self._memory[...] = state[MEMORY]
         if self.collector is not None:
             self.collector.load_state_dict(state.get("collector"))

@@ -117,6 +117,7 @@ class Collector:
             if self._keeps_scaled:
                 columns |= {_RAW + name: columns[name] for name in scaled} | scaled
         action = action.float() if self._envs.spaces.action.continuous else action.long()
+        columns |= {name: before[name] for name in self._exploration.restarted if name in self._columns}
         columns |= {"action": action, "the policy's action": chosen}  # or an audit in the warm-up would not see it
         return {name: x for name, x in state.items() if x is not before[name]}, columns
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import Annotated, Any
 
@@ -14,8 +15,11 @@ from rlexp.agents.agent import Agent, Context, Rollouts
 from rlexp.agents.collector import Exploration, steps_in_memory
 from rlexp.agents.exploration import ActionNoise, EpsilonGreedy, NoiseSettings
 from rlexp.agents.offline import Pretraining, PretrainingBudget
+from rlexp.agents.sequences import MEMORY, from_replay
 from rlexp.buffers import Replay, Table
+from rlexp.buffers.hindsight import HindsightReplay
 from rlexp.buffers.replay import vector_steps
+from rlexp.buffers.table import Windows
 from rlexp.core.arrays import Array
 from rlexp.core.checks import Count, Fraction, PositiveCount, whole
 from rlexp.core.errors import RequestError
@@ -25,7 +29,9 @@ from rlexp.core.state import Saved, Tree
 from rlexp.core.transitions import ReplayBatch, Step, Transitions
 from rlexp.engines import Program, Tensors
 from rlexp.engines.interleaving import Turns
+from rlexp.envs.tensor_batch import OBS
 from rlexp.learners import Learner
+from rlexp.nets.masking import best_of_each
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +68,13 @@ class OffPolicyAgent(Agent):
         pretrain: PretrainingBudget | None = None,
     ) -> None:
         super().__init__(learner, context, ReplayBatch, gamma, sde_sample_freq)
+        if self.remembers:
+            windows = Windows(*context.memory.in_replay(batch_size), *self._memory.shape)
+            self._layout, self.updater.rows_per_draw = replace(self._layout, windows=windows), windows.length
         self.buffer: Replay = context.make_buffer(self._layout)
+        self._draws_per_update = batch_size // self.updater.rows_per_draw
+        if self.remembers:
+            self._require_whole_sequences()
         if self.buffer.n_step > 1 and learner.one_step_only:
             raise RequestError(f"buffer.n_step must be 1 here: {learner.one_step_only}.")
         if learner.needs_next_action and self.buffer.capacity <= context.n_envs:
@@ -85,12 +97,28 @@ class OffPolicyAgent(Agent):
         self._greedy = np.zeros(context.n_envs, bool)
         if context.normalize_obs or context.normalize_reward:  # rows are stored raw, and scaled when drawn
             self.updater.extra_inputs, self.updater.preprocess = self._statistics, self._normalised
+        if self.remembers:
+            self.updater.preprocess = self._as_sequences
         self._pretraining = None
         if context.load_dataset is not None:
             self._pretraining = Pretraining(self, self._layout, self.buffer, pretrain or PretrainingBudget())
             self.stages = self._pretraining.stages
             if self.stages and warmup_steps is None:
                 self._warmup_steps = 0
+
+    def _require_whole_sequences(self) -> None:
+        learner = type(self.learner).__name__
+        obstacles = {
+            "buffer=her, which changes goals in the middle of an episode": isinstance(self.buffer, HindsightReplay),
+            f"{learner}.finish_piece, which stores steps out of their order": self._finishes_pieces,
+            f"{learner}.track, which algo/average_reward uses on single steps": self.learner.tracks_steps,
+        }
+        for obstacle in (name for name, applies in obstacles.items() if applies):
+            raise RequestError(f"algo.memory does not work with {obstacle}. Leave one out, or try env.frame_stack.")
+
+    def _as_sequences(self, columns: Tensors, inputs: Tensors) -> Tensors:
+        assert self._layout.windows is not None
+        return from_replay(self._layout.windows.burn_in, self._normalised(columns, inputs))
 
     def _rollout_length(self, steps: int | None, episodes: int | None) -> tuple[int, int]:
         if steps is None and episodes is None:
@@ -111,7 +139,7 @@ class OffPolicyAgent(Agent):
             if self.buffer.is_plain:
                 self.updater.preprocess = self._completed
         for phase in learner.phases:
-            self.updater.prepare(phase, self.buffer, self.buffer.blank_draws(self.rows_per_update))
+            self.updater.prepare(phase, self.buffer, self.buffer.blank_draws(self._draws_per_update))
         if self._pretraining is not None:
             self._pretraining.prepare()
         if learner.refresh_interval:
@@ -147,11 +175,15 @@ class OffPolicyAgent(Agent):
                 chosen = (chosen + state["noise_offset"]).clamp(-1, 1)
             toss, draws = torch.rand(len(chosen), 1 + codec.width, device=chosen.device).split([1, codec.width], 1)
             random = 2 * draws - 1 if codec.continuous else (draws * choices).long()
+            if (forbidden := self.context.spaces.observation.forbidden(state[OBS])) is not None:
+                random = best_of_each(
+                    torch.rand(forbidden.shape, device=chosen.device) - forbidden.float(), codec.choices
+                )
             return torch.where(toss < inputs["random_share"], random, chosen)
 
         noise_kept = {} if noise is None else {"noise_offset": (noise, "offset")}
         inputs = {**own.inputs, "random_share": self._random_share}
-        return Exploration(own.choose, inputs, {**own.kept, **noise_kept}, perturb, restarted=tuple(noise_kept))
+        return Exploration(own.choose, inputs, {**own.kept, **noise_kept}, perturb, (*own.restarted, *noise_kept))
 
     def _random_share(self, steps_ahead: int) -> float:
         steps = self.progress.steps + steps_ahead * self.context.n_envs
@@ -233,22 +265,30 @@ class OffPolicyAgent(Agent):
         return self.rollout_steps >= self._train_freq and self._rollout_episodes >= self._episodes_per_rollout
 
     def _choose(self, obs: np.ndarray) -> np.ndarray:
-        codec, n = self.context.spaces.action, len(obs)
+        codec, n, forbidden = self.context.spaces.action, len(obs), self.context.spaces.observation.forbidden(obs)
+        remembered = None
+        if self.remembers:  # so it must see every observation, also where its choice is not taken
+            self._memory_before, remembered = self._memory.copy(), super()._choose(obs)
+
+        def policy() -> np.ndarray:
+            return Agent._choose(self, obs) if remembered is None else remembered
+
         if self.warming_up and not self._policy_at_warmup:
             self._greedy[:] = False
-            return codec.random_rows(n, self._rng)
+            return codec.random_rows(n, self._rng, forbidden)
         if self._epsilon is None:
             self._greedy[:] = True
-            chosen = super()._choose(obs)
-            return chosen if self._noise is None else self._noise.perturb(chosen, self._rng)
+            return policy() if self._noise is None else self._noise.perturb(policy(), self._rng)
         self._greedy = self._rng.random(n) >= self._epsilon(self.progress.remaining)
         n_greedy = np.count_nonzero(self._greedy)
         if n_greedy == n:
-            return super()._choose(obs)
-        random = codec.random_rows(n, self._rng)
-        return np.where(self._greedy[:, None], super()._choose(obs), random) if n_greedy else random
+            return policy()
+        random = codec.random_rows(n, self._rng, forbidden)
+        return np.where(self._greedy[:, None], policy(), random) if n_greedy else random
 
     def _store(self, rows: Transitions, step: Step) -> None:
+        if self.remembers:
+            rows[MEMORY] = self._memory_before
         if self._finishes_pieces:
             self._unstored.append(rows)
         else:
@@ -281,10 +321,10 @@ class OffPolicyAgent(Agent):
         updater, buffer, remaining = self.updater, self.buffer, self.progress.remaining
         count = collected if self._gradient_steps < 0 else self._gradient_steps
         if count == 1:  # grouping would cost a small update a few percent
-            updater.run(self.learner.phase(updater.calls), buffer, buffer.draw(self.rows_per_update, remaining))
+            updater.run(self.learner.phase(updater.calls), buffer, buffer.draw(self._draws_per_update, remaining))
             return
         for phase, alike in groupby(map(self.learner.phase, range(updater.calls, updater.calls + count))):
-            updater.run_many(phase, buffer, (buffer.draw(self.rows_per_update, remaining) for _ in alike))
+            updater.run_many(phase, buffer, (buffer.draw(self._draws_per_update, remaining) for _ in alike))
 
     def _refresh_function(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
         return _changes(state, self.learner.refresh(dict(state))), {}
@@ -340,7 +380,7 @@ class TabularAgent(OffPolicyAgent):
     def _rollout_length(self, steps: int | None, episodes: int | None) -> tuple[int, int]:
         if steps is None and episodes is None:
             steps = math.ceil(self.rows_per_update / self.context.n_envs)
-            self.rows_per_update = steps * self.context.n_envs
+            self.rows_per_update = self._draws_per_update = steps * self.context.n_envs
         return super()._rollout_length(steps, episodes)
 
 

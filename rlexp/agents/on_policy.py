@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from functools import partial
 from itertools import groupby
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from rlexp.agents.agent import Agent, Context, Rollouts
 from rlexp.agents.assessment import Assessment
+from rlexp.agents.sequences import from_a_rollout
 from rlexp.buffers import Rollout, Table
 from rlexp.buffers.rollout import explained_variance
 from rlexp.core.arrays import Array, to_host
@@ -17,12 +19,14 @@ from rlexp.core.errors import RunError
 from rlexp.core.state import Saved
 from rlexp.core.transitions import RolloutBatch, Step, Transitions
 from rlexp.learners import OnPolicyLearner
+from rlexp.nets.memory import memory_widths
 
 
 class OnPolicyAgent(Agent):
     """Acting only samples. Values and log-probabilities are worked out together when the rollout is full."""
 
-    saved = Saved(rollout="rollout", shuffle="_shuffle", fit="_fit")
+    saved = Saved(rollout="rollout", shuffle="_shuffle", fit="_fit", memories="_assessment")
+    newer = ("memories",)
     buffer_type, steps_in_batches = Rollout, True
     learner: OnPolicyLearner
 
@@ -41,8 +45,12 @@ class OnPolicyAgent(Agent):
         super().__init__(learner, context, RolloutBatch, gamma, sde_sample_freq)
         self.rollout: Rollout = context.make_buffer(self._layout, n_steps, context.n_envs)
         self._gae_lambda, self._batch_size, self._n_epochs = gae_lambda, batch_size, n_epochs
-        self._assessment = Assessment(self.rollout, learner.columns, context.engine.device)
+        memories = {key: n for each in learner.networks.values() for key, n in memory_widths(each.module).items()}
+        self._assessment = Assessment(self.rollout, learner.columns, context.engine.device, memories)
         self._table = self._assessment.table
+        if self.remembers:
+            self._table.run_length = context.memory.in_a_rollout(n_steps, batch_size)
+            self.updater.preprocess = partial(from_a_rollout, self._table.run_length)
         self.rows_per_update = self._table.minibatch_sizes(batch_size)[0]
         self._shuffle, self.steps_per_rollout = self._layout.rng, n_steps
         self._fit_is_new = False

@@ -57,6 +57,7 @@ class Updater(Stateful):
         self._programs: dict[tuple[str, int], _Prepared] = {}
         self.calls = 0
         self._warned: set[str] = set()
+        self.rows_per_draw = 1  # more if a draw picks a sequence
         self.extra_inputs: Callable[[], Mapping[str, Any]] = dict
         self.preprocess: Callable[[Tensors, Tensors], Tensors] = lambda columns, inputs: columns
 
@@ -68,7 +69,7 @@ class Updater(Stateful):
 
     def prepare(self, phase: str, source: Source, draws: Draws) -> None:
         """Capture `phase` for batches like the one that `draws` picks from `source`."""
-        size, noise = _size(draws), self.learner.noise(_size(draws))
+        size, noise = _size(draws), self.learner.noise(_size(draws) * self.rows_per_draw)
         inputs = {_BATCH + name: np.array(value) for name, value in self._fed(source, draws).items()}
         inputs |= {name: np.zeros((), np.float32) for name in self.learner.schedules}
         inputs |= {name: kind.zeros() for name, kind in noise.items()}
@@ -234,9 +235,13 @@ class Updater(Stateful):
             changed[_HALTED] = halted
         changed |= self._metric_sums.enter(state, phase, update.metrics, inputs["environment_steps"], skipped, halted)
         if isinstance(source, PrioritizedReplay) and update.errors is not None:
+            errors = update.errors.detach()
+            if self.rows_per_draw > 1:  # a sequence's priority, as in R2D2 (Kapturowski et al., 2019)
+                sizes = errors.abs().view(-1, self.rows_per_draw)
+                errors = 0.9 * sizes.amax(1) + 0.1 * sizes.mean(1)
             if source.device is None:
-                return changed, {"errors": update.errors.detach()}
-            source.reprioritise(index, update.errors.detach())
+                return changed, {"errors": errors}
+            source.reprioritise(index, errors)
         return changed, {}
 
     @property

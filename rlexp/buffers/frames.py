@@ -30,7 +30,9 @@ class FrameTable(Table):
         self._count = count
         # Each part of an observation is stacked by itself, so a frame is one piece of each part.
         self._parts = [(f.columns, slice(f.columns.start // count, f.columns.stop // count)) for f in codec.fields]
-        self._pool = np.zeros((_frames_for(capacity, count), codec.width // count), np.uint8)
+        self._pool = np.zeros((_frames_for(capacity, count), codec.seen_width // count), np.uint8)
+        self._mask = codec.mask  # which is no part of a frame
+        self._masks = np.zeros((capacity, 2, codec.width - codec.seen_width), np.uint8)
         self._uses = np.zeros(len(self._pool), np.int32)
         self._places = np.full((capacity, 2, count), -1, np.int32)  # of `obs` and of `next_obs`; −1 in a new row
         self._free: list[int] = []
@@ -40,13 +42,15 @@ class FrameTable(Table):
 
     @staticmethod
     def bytes_for(capacity: int, layout: Layout) -> int:
-        width, count = layout.spaces.observation.width, layout.frame_stack
+        width, count = layout.spaces.observation.seen_width, layout.frame_stack
         return capacity * (layout.row_bytes - 2 * width + 8 * count) + _frames_for(capacity, count) * (
             width // count + 4
         )
 
     def put(self, start: int, values: Mapping[str, np.ndarray]) -> None:
         super().put(start, {name: rows for name, rows in values.items() if name not in _STACKED})
+        for side, name in enumerate(_STACKED if self._mask else ()):
+            self._masks[start : start + len(values[name]), side] = values[name][:, self._mask]
         stacks = zip(self._split(values["obs"]), self._split(values["next_obs"]), strict=True)
         for row, (episode, (obs, next_obs)) in enumerate(
             zip(values["episode_id"].tolist(), stacks, strict=True), start
@@ -67,6 +71,7 @@ class FrameTable(Table):
     def stacks(self, index: Any, side: int) -> np.ndarray:
         frames = self._pool.take(self._places[index, side], axis=0)
         parts = [frames[:, :, piece].reshape(len(frames), whole.stop - whole.start) for whole, piece in self._parts]
+        parts += [self._masks[index, side]] if self._mask else []
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def _keep(self, frames: np.ndarray, likely: list[int]) -> list[int]:
@@ -103,13 +108,14 @@ class FrameTable(Table):
 
     def first_rows(self, count: int) -> Tree:
         plain = {name: column[:count] for name, column in self.columns.items() if name not in _STACKED}
+        plain |= {"masks": self._masks[:count]} if self._mask else {}
         newest = np.array(list(self._newest_rows.items()), np.int64).reshape(-1, 2)
         return plain | {"frames": self._pool[: self._touched], "places": self._places[:count], "newest_rows": newest}
 
     def restore(self, saved: Tree) -> None:
         frames, places = saved["frames"], saved["places"]
         Table.put(self, 0, {name: rows for name, rows in saved.items() if name in self.columns})
-        self._touched = 0
+        self._touched, self._masks[: len(places)] = 0, saved.get("masks", 0)
         if len(frames) > len(self._pool):
             self._enlarge(len(frames))
         self._touched = len(frames)

@@ -71,19 +71,21 @@ class PrioritizedReplay(Replay):
         self._tree.set(index, self._largest * drawable)
 
     def blank_draws(self, batch_size: int) -> Draws:
-        return {"uniform": np.zeros(batch_size), "beta": np.zeros(())}
+        return {"uniform": np.zeros(batch_size), "beta": np.zeros(())} | self._bounds(batch_size)
 
     def draw(self, batch_size: int, remaining: float = 1.0) -> Draws:
         self._require_rows()
         self._admit_waiting()
-        return {"uniform": self._rng.random(batch_size), "beta": np.array(self._beta(remaining))}
+        return {"uniform": self._rng.random(batch_size), "beta": np.array(self._beta(remaining))} | self._bounds(
+            batch_size
+        )
 
     def sample(self, draws: Draws) -> dict[str, Array]:
         self._settle()
         index = self._tree.find(draws["uniform"])
         priority = take(self._tree.leaves, index).clip(1e-300)  # an update is captured on an empty buffer
         weight = to_float32((priority.min() / priority) ** draws["beta"])
-        return super().sample({"index": index}) | {"weight": weight, "index": index}
+        return super().sample({**draws, "index": index}) | {"weight": weight, "index": index}
 
     def reprioritise(self, index: Array, errors: Array) -> None:
         """Set each drawn row's priority to |error| + ε."""

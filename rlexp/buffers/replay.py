@@ -9,7 +9,7 @@ import numpy as np
 
 from rlexp.buffers.frames import FrameTable
 from rlexp.buffers.placement import place, require_host_memory
-from rlexp.buffers.table import Draws, Layout, Table, row_by_row
+from rlexp.buffers.table import Draws, Layout, Table, Windows, row_by_row
 from rlexp.core.arrays import Array, namespace, take, to_float32, to_host, write, write_later, zeros
 from rlexp.core.checks import PositiveCount
 from rlexp.core.device_queue import DEVICE_QUEUE
@@ -43,7 +43,9 @@ class Replay(Stateful):
         self.device, self._stored = self._table.device, self._table.columns
         self.added = 0  # rows ever added; the next goes to `added % capacity`
         self._gamma, self._rng, self._extras = layout.gamma, layout.rng, list(layout.extras)
-        self._next_action = layout.next_action
+        self._next_action, self._windows = layout.next_action, layout.windows
+        if (windows := layout.windows) and capacity < (least := 2 * windows.n_envs * (sum(windows[:2]) + n_step)):
+            raise RequestError(f"Sequences for a memory need a buffer.capacity of at least {least:,} here.")
         self._linked = n_step > 1 or layout.next_action
         self._successor = zeros((capacity if self._linked else 0,), np.int64, self.device)  # itself if none
         self._drawable = np.zeros(capacity if layout.next_action else 0, bool)
@@ -106,7 +108,7 @@ class Replay(Stateful):
     def is_plain(self) -> bool:
         """Whether a batch is no more than rows of `columns` on the host, drawn with no regard to what they hold."""
         usual = type(self) is Replay and type(self._table) is Table and self.device is None
-        return usual and self.sampler == "uniform" and not (self._linked or self._extras)
+        return usual and self.sampler == "uniform" and not (self._linked or self._extras or self._windows)
 
     @property
     def room(self) -> int:
@@ -159,7 +161,11 @@ class Replay(Stateful):
         """For subclasses: rows were written, and the rows `linked` got a successor."""
 
     def blank_draws(self, batch_size: int) -> Draws:
-        return {"index": np.zeros(batch_size, np.int64)}
+        return {"index": np.zeros(batch_size, np.int64)} | self._bounds(batch_size)
+
+    def _bounds(self, batch_size: int) -> dict[str, np.ndarray]:
+        """A sequence must know where the rows begin."""
+        return {} if self._windows is None else {"added": np.full(batch_size, self.added)}
 
     def draw(self, batch_size: int, remaining: float = 1.0) -> Draws:
         """Choose a batch. `remaining` is the fraction of training left, for schedules."""
@@ -167,7 +173,7 @@ class Replay(Stateful):
         index = self._choose(batch_size)
         while self._next_action and (missed := np.flatnonzero(~self._drawable[index])).size:
             index[missed] = self._choose(missed.size, "uniform" if self.sampler == "latest" else self.sampler)
-        return {"index": index}
+        return {"index": index} | self._bounds(batch_size)
 
     def _require_rows(self) -> None:
         if not self.can_draw:
@@ -184,7 +190,43 @@ class Replay(Stateful):
 
     @row_by_row
     def sample(self, draws: Draws) -> dict[str, Array]:
-        columns, first = self.columns, draws["index"]
+        if self._windows is not None:
+            return self._sequences(draws["index"], draws["added"], self._windows)
+        first = draws["index"]
+        return {"obs": take(self.columns["obs"], first)} | self._outcomes(first)[0]
+
+    def _sequences(self, ends: Array, added: Array, windows: Windows) -> dict[str, Array]:
+        """For each of `ends`, the steps of its environment that lead up to it, across the ends of episodes.
+
+        `obs` and `begins` also cover the burn-in, and the steps that n-step returns look ahead to. Where there are too
+        few earlier rows the oldest is repeated, and `is_real` is 0.
+        """
+        xp, columns, (length, burn_in, n_envs, _) = namespace(ends), self.columns, windows
+        age = (added - 1 - ends) % self.capacity
+        earliest = -((added.clip(0, self.capacity) - 1 - age) // n_envs)
+        wanted = xp.arange(1 - length - burn_in, self.n_step, device=self.device)
+        steps = xp.maximum(wanted, earliest[:, None])
+        rows, learned = (ends[:, None] + steps * n_envs) % self.capacity, slice(burn_in, burn_in + length)
+        first = rows[:, learned].reshape(-1)
+        batch, last = self._outcomes(first)
+        is_real = (steps == wanted)[:, learned].reshape(-1)
+        if self._next_action:
+            is_real = is_real & ((take(self._successor, first) != first) | (take(columns["terminated"], first) > 0))
+        batch |= {"is_real": to_float32(is_real)}
+        batch |= {"spans": (last - first) % self.capacity // n_envs} if self.n_step > 1 else {}
+        batch = {name: x.reshape(len(ends), length, *x.shape[1:]) for name, x in batch.items()}
+
+        episodes = take(columns["episode_id"], rows.reshape(-1)).reshape(rows.shape)
+        begins = (episodes[:, 1:] != episodes[:, :-1]) | (rows[:, 1:] == rows[:, :-1])
+        return batch | {
+            "obs": take(columns["obs"], rows.reshape(-1)).reshape(*rows.shape, -1),
+            "begins": to_float32(xp.concatenate([xp.zeros_like(begins[:, :1]), begins], 1)),
+            "memory": take(columns["memory"], rows[:, 0]),
+        }
+
+    def _outcomes(self, first: Array) -> tuple[dict[str, Array], Array]:
+        """All of a batch but its observations, and the last row of each span."""
+        columns = self.columns
         reward, last, discount = take(columns["reward"], first), first, self._gamma
         for _ in range(self.n_step - 1):
             following = take(self._successor, last)
@@ -198,7 +240,6 @@ class Replay(Stateful):
             last = namespace(first).where(goes_on, following, last)
         terminated = take(columns["terminated"], last)
         batch = {
-            "obs": take(columns["obs"], first),
             "action": take(columns["action"], first),
             "reward": reward,
             "next_obs": take(columns["next_obs"], last),
@@ -209,7 +250,7 @@ class Replay(Stateful):
             batch["next_action"] = take(columns["action"], take(self._successor, last))
         for name in self._extras:
             batch[name] = take(columns[name], first)
-        return batch
+        return batch, last
 
     def state_dict(self) -> Tree:
         links = {"successor": to_host(self._successor[: self.size]), "drawable": self._drawable[: self.size]}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -40,6 +40,15 @@ def samples_row_by_row(source: Source) -> bool:
     return hasattr(source.sample, "row_by_row")
 
 
+class Windows(NamedTuple):
+    """For a memory: batches are runs of consecutive steps, and the buffer gets whole vector steps in order."""
+
+    length: int
+    burn_in: int
+    n_envs: int
+    memory_width: int
+
+
 @dataclass(frozen=True)
 class Layout:
     """What an agent tells the buffer that it builds."""
@@ -53,6 +62,7 @@ class Layout:
     make_env: Callable[[], Any] | None = None
     frame_stack: int = 1  # each part of an observation is this many frames, one after another
     collected_on: torch.device | None = None  # the GPU that steps are made on, if they are
+    windows: Windows | None = None
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -65,6 +75,7 @@ class Layout:
             "terminated": Column(),
             "truncated": Column(),
             "episode_id": Column(dtype=np.int64),
+            **({} if self.windows is None else {"memory": Column((self.windows.memory_width,))}),
             **self.extras,
         }
 
@@ -76,6 +87,8 @@ class Layout:
 class Table:
     order: np.ndarray | None = None
     """The rows in the order that `minibatches` starts from, if that is not the one in which they lie."""
+    run_length = 1
+    """So many rows of that order stay together when it is shuffled."""
 
     def __init__(self, size: int, columns: Mapping[str, Column], device: torch.device | None) -> None:
         self.size = size
@@ -101,8 +114,10 @@ class Table:
 
     def passes(self, count: int, batch_size: int | None, rng: np.random.Generator) -> np.ndarray:
         """(count, size): the order of the rows in so many calls of `minibatches`."""
-        orders = np.tile(np.arange(self.size) if self.order is None else self.order, (count, 1))
-        return orders if batch_size is None else rng.permuted(orders, axis=1, out=orders)
+        runs = (np.arange(self.size) if self.order is None else self.order).reshape(-1, self.run_length)
+        turns = np.tile(np.arange(len(runs)), (count, 1))
+        turns = turns if batch_size is None else rng.permuted(turns, axis=1, out=turns)
+        return runs.take(turns, axis=0).reshape(count, -1)
 
     def minibatch_sizes(self, batch_size: int | None) -> list[int]:
         full = min(batch_size or self.size, self.size)

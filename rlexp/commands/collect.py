@@ -13,13 +13,13 @@ import numpy as np
 from rlexp.agents.policy import Policy
 from rlexp.config.playing import playing_options
 from rlexp.core.checks import Count, PositiveCount
-from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import BadEnvValueError, RequestError, RunError
 from rlexp.core.files import replacing
 from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed, stream
 from rlexp.datasets.minari_files import Recording, require_minari, write_minari
 from rlexp.datasets.origin import ORIGIN, describe
 from rlexp.envs import EnvRecipe
+from rlexp.envs.masks import ActionMasks
 from rlexp.envs.runner import Env, EnvRunner, episode_seed
 from rlexp.envs.wrappers import time_limit
 from rlexp.loggers.terminal import Terminal
@@ -49,7 +49,7 @@ class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, **arguments: Any) -> Any:
         outcome = self.env.reset(**arguments)
-        self.episode = Recording(arguments["seed"], [copy.deepcopy(outcome[0])], [], [], terminated=False)
+        self.episode = Recording(arguments["seed"], [copy.deepcopy(outcome[0])], [], [], False, [])
         return outcome
 
     def step(self, action: Any) -> Any:
@@ -71,7 +71,7 @@ def collect(location: str, words: Sequence[str], config_dirs: Sequence[str]) -> 
     out, terminal = Path(options.out).expanduser(), Terminal(0, verbose=1)
     returns: list[float] = []
     with Messages(terminal), GLOBAL_GENERATORS.seeded(derive_seed(options.seed, "collect")), options.env.make() as env:
-        policy, found = saved.build(options.trust), Spaces(env.observation_space, env.action_space)
+        policy, found = saved.build(options.trust), options.env.spaces_of(env)
         if not found.matches(policy.spaces):
             raise RequestError(
                 f"The policy is for {policy.spaces}, and {options.env.id} has {found}. Name another env."
@@ -104,10 +104,16 @@ def _episodes(
     seeds, rng = stream(options.seed, "collect", "episodes"), stream(options.seed, "collect", "actions")
     cut = options.max_episode_steps or default_cut(options.env, time_limit(env))
 
+    def note_mask() -> np.ndarray | None:
+        if (forbidden := policy.spaces.observation.forbidden(obs)) is not None:
+            recorder.episode.masks.append(~forbidden[0])
+        return forbidden
+
     def choose(number: int) -> np.ndarray:
+        forbidden = note_mask()
         if number < options.episodes - options.random_episodes:
             return policy.act(obs, None if options.deterministic else rng)
-        return codec.stretch(codec.random_rows(1, rng)) if codec.continuous else codec.random_rows(1, rng)
+        return codec.stretch(codec.random_rows(1, rng)) if codec.continuous else codec.random_rows(1, rng, forbidden)
 
     for number in range(options.episodes):
         terminal.stage = "episode", number, options.episodes
@@ -118,6 +124,7 @@ def _episodes(
         while not (terminated or truncated or runner.length == cut):
             reward, terminated, truncated, _ = runner.step(choose(number)[0], obs[0])
             recorder.episode.rewards.append(reward)
+        note_mask()
         returns.append(runner.total_reward)
         yield recorder.episode._replace(terminated=terminated)
 
@@ -125,6 +132,9 @@ def _episodes(
 def _plain_spec(env: Env, recipe: EnvRecipe) -> Any:
     """Minari rebuilds an environment from this, which must be plain data and cannot describe our own wrappers."""
     if recipe.wrappers or recipe.frames > 1 or recipe.is_atari or recipe.curriculum or env.spec is None:
+        return None
+    env = env.env if isinstance(env, ActionMasks) and env.observation_space == env.env.observation_space else env
+    if isinstance(env, ActionMasks) or env.spec is None:
         return None
     try:
         env.spec.to_json()

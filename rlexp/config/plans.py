@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlexp.agents import Agent
+from rlexp.agents import Agent, OffPolicyAgent, OnPolicyAgent
+from rlexp.agents.sequences import MemorySettings
 from rlexp.buffers import Replay, Rollout
 from rlexp.config.construct import Keys
 from rlexp.config.hydra_keys import in_folder
@@ -36,13 +37,16 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
 
     algo = Keys(config, "algo", {key: value for key, value in config["algo"].items() if key not in ("name", "parents")})
     learner_type, agent_type = algo.target(base=Learner), algo.target("agent", Agent)
+    memory = MemorySettings(**algo.arguments(MemorySettings))
     make_learner = partial(learner_type, **algo.arguments(learner_type, given=1))
     make_agent = partial(agent_type, **algo.arguments(agent_type, given=2))
     algo.finish()
 
     env = Keys(config, "env", config["env"]).build(EnvRecipe)
+    _require_offered(config, memory, env, learner_type, agent_type)
     return Plan(
         settings=settings,
+        memory=memory,
         env=env,
         eval_env=eval_recipe(config),
         make_learner=make_learner,
@@ -80,6 +84,26 @@ def backend_of(plan: Plan) -> Backend:
     return Backend(build_trainer, loop.train)
 
 
+def _require_offered(
+    config: Config, memory: MemorySettings, env: EnvRecipe, learner_type: type[Learner], agent_type: type[Agent]
+) -> None:
+    algo = f"algo={config['algo']['name']}"
+    if env.action_masks and not learner_type.declares("takes_masks"):
+        raise RequestError(
+            f"{algo} does not take env.action_masks. Use ppo, a2c, reinforce, ppg, dqn or a variant, q_table or bc. "
+            "A learner of your own sets takes_masks."
+        )
+    if memory.memory == "none":
+        return
+    if not (learner_type.declares("takes_memory") and issubclass(agent_type, OnPolicyAgent | OffPolicyAgent)):
+        raise RequestError(
+            f"{algo} does not take algo.memory. Use ppo, a2c, dqn or a variant, sac, td3 or ddpg, or try "
+            "env.frame_stack. A learner of your own sets takes_memory."
+        )
+    if config["dataset"] is not None:
+        raise RequestError("algo.memory cannot learn from dataset=, which does not hold a memory. Leave one out.")
+
+
 def _evaluates(settings: Settings) -> bool:
     others = (settings.eval.every_episodes, settings.eval.every_seconds, settings.eval.every_updates)
     return settings.eval.every_steps != 0 or any(others)
@@ -114,6 +138,8 @@ def eval_recipe(config: Config) -> EnvRecipe:
         raise RequestError(f"eval.env.{key} has no effect. {'Use eval.n_envs.' if key == 'n_envs' else unscaled}")
     if "clip_reward" in changes:
         raise RequestError("eval.env.clip_reward has no effect. Evaluation always reports whole rewards.")
+    if "action_masks" in changes:
+        raise RequestError("eval.env.action_masks has no effect. A policy keeps to masks if it was trained with them.")
     values["vector"] = "sync"
     merge(values, changes, "add")
     return Keys({"eval": {"env": config["env"]}}, "eval.env", values).build(EnvRecipe)

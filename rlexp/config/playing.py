@@ -35,7 +35,7 @@ def playing_options(
     config["env"]["vector"] = "sync"  # a policy file may hold training's
     named = next((str(o.value()) for o in reversed(overrides) if o.key_or_group == "env"), None)
     if named is not None:  # another task takes the policy's frame stack, and not its arguments and wrappers
-        stack = {key: config["env"][key] for key in ("frame_stack", "frame_style")}
+        stack = {key: config["env"][key] for key in ("frame_stack", "frame_style", "action_masks")}
         config["env"], from_file["env"] = asdict(EnvRecipe(named, **stack)), {}
         swap_group(Library.of(config_dirs), config, "env", [named])
     for override in overrides:

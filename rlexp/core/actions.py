@@ -51,8 +51,11 @@ class ActionCodec:
         """From [−1, 1] to the environment's bounds."""
         return self.middle + self.half_range * rows
 
-    def random_rows(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Uniform over the choices, or over [−1, 1]."""
+    def random_rows(self, count: int, rng: np.random.Generator, forbidden: np.ndarray | None = None) -> np.ndarray:
+        """Uniform over the choices that are not `forbidden`, or over [−1, 1]."""
+        if forbidden is not None:
+            scores = np.split(rng.random(forbidden.shape) - forbidden, np.cumsum(self.choices[:-1], dtype=int), axis=1)
+            return np.stack([part.argmax(1) for part in scores], axis=1)
         if self.continuous:
             return rng.uniform(-1.0, 1.0, (count, self.width)).astype(np.float32)
         return (rng.random((count, self.width)) * self.choices).astype(np.int64)

@@ -18,23 +18,30 @@ class UnfitSpaceError(RequestError):
 class Spaces:
     """The observation and action spaces, with their encodings as rows."""
 
-    def __init__(self, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
-        self.observation = ObservationCodec(observation_space)
-        self.action = ActionCodec(action_space)
+    def __init__(self, observation_space: gym.Space[Any], action_space: gym.Space[Any], masked: bool = False) -> None:
+        """If `masked`, each row of observations ends with its action mask."""
+        self.action, self.masked = ActionCodec(action_space), masked
+        if masked and self.action.continuous:
+            raise RequestError(f"env.action_masks needs discrete actions, and these are {action_space}. Leave it out.")
+        self.observation = ObservationCodec(observation_space, sum(self.action.choices) * masked)
 
     def __str__(self) -> str:
-        return f"observations {self.observation.space} and actions {self.action.space}"
+        masks = " with env.action_masks=true" * self.masked
+        return f"observations {self.observation.space} and actions {self.action.space}{masks}"
 
     def matches(self, other: "Spaces") -> bool:
         mine, theirs = self.describe(), other.describe()
-        return all(build_space(mine[role]) == build_space(theirs[role]) for role in mine)
+        same = all(build_space(mine[role]) == build_space(theirs[role]) for role in ("observation", "action"))
+        return same and self.masked == other.masked
 
     def describe(self) -> Tree:
-        return {"observation": describe_space(self.observation.space), "action": describe_space(self.action.space)}
+        spaces = {"observation": describe_space(self.observation.space), "action": describe_space(self.action.space)}
+        return spaces | ({"masked": True} if self.masked else {})
 
     @classmethod
     def from_description(cls, description: Tree) -> "Spaces":
-        return cls(build_space(description["observation"]), build_space(description["action"]))
+        masked = bool(description.get("masked"))
+        return cls(build_space(description["observation"]), build_space(description["action"]), masked)
 
     def require_bounded_actions(self) -> None:
         if not self.action.continuous:

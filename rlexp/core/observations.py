@@ -82,9 +82,10 @@ class ObservationCodec:
     """Rows are float32, or int64 if every leaf is discrete.
 
     If any leaf is an image, rows are bytes: pixels stay uint8, and other leaves take four bytes a value.
+    After the fields come the columns of the `mask`, if there is one: 1 for each choice of action that is forbidden.
     """
 
-    def __init__(self, space: gym.Space[Any]) -> None:
+    def __init__(self, space: gym.Space[Any], mask_width: int = 0) -> None:
         self.space = space
         parts = [(path, leaf, _kind(leaf)) for path, leaf in leaves(space, "observation")]
         if not sum(math.prod(leaf.shape or ()) for _, leaf, _ in parts):
@@ -99,15 +100,20 @@ class ObservationCodec:
             lowest = choices_and_starts(leaf)[1] if kind == "discrete" else None
             self.fields.append(Field(path, leaf, kind, slice(self.width, self.width + size), lowest))
             self.width += size
+        self.mask = slice(self.width, self.width + mask_width) if mask_width else None
+        self.seen_width, self.width = self.width, self.width + mask_width
         self._plain_shape = space.shape if isinstance(space, gym.Box) and len(space.shape) == 1 else None
 
     def rows(self, count: int) -> np.ndarray:
         return np.zeros((count, self.width), self.dtype)
 
+    def forbidden(self, rows: Any) -> Any:
+        return None if self.mask is None else rows[..., self.mask] != 0
+
     def encode(self, observation: Any, row: np.ndarray) -> None:
-        """Copy `observation` into `row`. Raises `ValueError` if it does not fit the space."""
+        """Copy `observation` into `row`, all but the mask. Raises `ValueError` if it does not fit the space."""
         if type(observation) is np.ndarray and observation.shape == self._plain_shape:
-            row[:] = observation
+            row[: self.seen_width] = observation
             return
         for field in self.fields:
             row[field.columns] = self._flatten(field, observation)

@@ -13,9 +13,10 @@ from rlexp.buffers.placement import host_memory
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RlexpError
 from rlexp.core.imports import import_extra
+from rlexp.core.masks import MASK, without_mask
 from rlexp.core.spaces import assemble, choices_and_starts, leaves
 from rlexp.core.transitions import Transitions
-from rlexp.datasets.rows import OTHER_ENV, UnfitDataError, action_rows, flags, numbers, observation_rows
+from rlexp.datasets.rows import OTHER_ENV, UnfitDataError, action_rows, flags, numbers, observation_rows, write_masks
 
 METADATA = "metadata.json"
 
@@ -28,6 +29,7 @@ class Recording(NamedTuple):
     actions: list[Any]
     rewards: list[float]
     terminated: bool
+    masks: list[np.ndarray]  # one for each observation, or none
 
 
 def require_minari() -> Any:
@@ -49,7 +51,8 @@ def read_minari(folder: Path, spaces: Spaces) -> Transitions:
         if (size := 3 * row_bytes * metadata["total_steps"]) > host_memory():
             raise UnfitDataError(f"it needs {size / 1e9:,.1f} GB, more than the memory here. Use part of it.")
         storage = MinariStorage.read(folder)
-        _require_same(storage.observation_space, spaces.observation.space, "observation")
+        seen = without_mask(storage.observation_space) if spaces.masked else storage.observation_space
+        _require_same(seen, spaces.observation.space, "observation")
         _require_same(storage.action_space, spaces.action.space, "action")
         episodes = [_rows(episode, spaces) for episode in storage.get_episodes(range(metadata["total_episodes"]))]
         return Transitions.join(episodes)
@@ -89,6 +92,9 @@ def _rows(episode: dict[str, Any], spaces: Spaces) -> Transitions:
             truncated=flags(episode["truncations"], "truncations", count),
             episode_id=np.full(count, -1 - episode["id"], np.int64),  # below 0, so as not to meet an environment's own
         )
+        holders = (part for part in (episode["observations"], episode.get("infos")) if isinstance(part, dict))
+        masks = next((part[MASK][:count] for part in holders if MASK in part), None)
+        write_masks(masks, rows["obs"], rows["action"], spaces)
     except UnfitDataError as error:
         raise UnfitDataError(f"in episode {episode['id']}, {error}") from error
     rows["truncated"][-1:] = 1 - rows["terminated"][-1:]
@@ -118,7 +124,7 @@ def write_minari(
             rewards=episode.rewards,
             terminations=(last & episode.terminated).tolist(),
             truncations=(last & (not episode.terminated)).tolist(),
-            infos={},
+            infos={MASK: np.array(episode.masks, np.int8)} if episode.masks else {},
         )
 
     storage.update_episodes(map(buffer, episodes))

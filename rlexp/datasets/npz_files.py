@@ -11,11 +11,12 @@ from gymnasium import spaces as gym
 
 from rlexp.buffers.placement import host_memory
 from rlexp.core.env_spaces import Spaces
+from rlexp.core.masks import MASK
 from rlexp.core.transitions import Transitions
-from rlexp.datasets.rows import UnfitDataError, action_rows, flags, numbers, observation_rows
+from rlexp.datasets.rows import UnfitDataError, action_rows, flags, numbers, observation_rows, write_masks
 
-_OTHER_SPELLINGS = {"terminations": "terminals", "truncations": "timeouts"}
-_KEYS = ("observations", "actions", "rewards", "terminals", "timeouts", "next_observations")
+_OTHER_SPELLINGS = {"terminations": "terminals", "truncations": "timeouts", MASK: "action_masks"}
+_KEYS = ("observations", "actions", "rewards", "terminals", "timeouts", "next_observations", "action_masks")
 
 
 def read_npz(path: Path, spaces: Spaces, actions_only: bool) -> Transitions:
@@ -39,6 +40,7 @@ def read_npz(path: Path, spaces: Spaces, actions_only: bool) -> Transitions:
         terminated=flags(arrays.get("terminals", zeros), "terminals", count),
         truncated=flags(arrays.get("timeouts", zeros), "timeouts", count),
     )
+    write_masks(arrays.get("action_masks", arrays.get(f"observations/{MASK}")), rows["obs"], rows["action"], spaces)
     rows["truncated"][-1] = 1
     if actions_only:
         rows["next_obs"] = rows["obs"]

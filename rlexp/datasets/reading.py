@@ -30,9 +30,15 @@ def read_dataset(
             "Set those keys as recorded, unless you mean to transfer."
         )
     try:
-        return read_minari(path, spaces) if path.is_dir() else read_npz(path, spaces, actions_only)
+        rows = read_minari(path, spaces) if path.is_dir() else read_npz(path, spaces, actions_only)
     except UnfitDataError as error:
         raise RequestError(f"Cannot use dataset={location}: {error}") from error
+    if spaces.masked and not spaces.observation.forbidden(rows["obs"]).any():
+        log.warning(
+            f"dataset={location} holds no action masks, or none that forbids anything, so every action counts as "
+            "allowed in it. The policy still keeps to the environment's masks when it acts."
+        )
+    return rows
 
 
 def _find(location: str) -> Path:

@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import spaces as gym
 
 from rlexp.core.actions import ActionCodec
+from rlexp.core.env_spaces import Spaces
+from rlexp.core.masks import as_flags
 from rlexp.core.observations import ObservationCodec
 from rlexp.core.spaces import Leaf, Path, choices_and_starts, leaves
 
@@ -84,3 +86,16 @@ def action_rows(tree: Any, codec: ActionCodec, count: int) -> np.ndarray:
         inside = (rows >= codec.low - slack) & (rows <= codec.high + slack)
         _require(inside, f"its actions lie outside {codec.space}", "Clip them, or name the environment they are for.")
     return rows
+
+
+def write_masks(masks: Any, obs: np.ndarray, actions: np.ndarray, spaces: Spaces) -> None:
+    """Into the rows `obs` that the `actions` were taken at, if the run has masks."""
+    if (columns := spaces.observation.mask) is None or masks is None:
+        return
+    try:
+        allowed = as_flags(masks, spaces.action.choices, (len(actions),))
+    except ValueError as error:
+        raise UnfitDataError(f"it has {error}. Save one mask for each step.") from None
+    taken = np.take_along_axis(allowed, actions + np.cumsum([0, *spaces.action.choices[:-1]]), axis=1)
+    _require(taken, "it has an action that its mask forbids", "Save the mask that the action was chosen under.")
+    obs[:, columns] = ~allowed

@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces as gym
 
 from rlexp.core.errors import BadEnvValueError, RunError
+from rlexp.core.masks import forbidden_by
 from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import derive_seed
 from rlexp.core.transitions import Episode, Step
@@ -69,7 +70,16 @@ class NativeEnvs(Stateful):
         for i in envs.tolist():
             self._figures[i] = {}
 
-    def _rows(self, parts: list[np.ndarray]) -> np.ndarray:
+    def _rows(self, parts: list[np.ndarray], terminated: np.ndarray | bool = False) -> np.ndarray:
+        if not self.spaces.masked:
+            return self._seen_rows(parts)
+        try:
+            forbidden = forbidden_by(parts[-1], self.spaces.action.choices, terminated, (self.n_envs,))
+        except ValueError as error:
+            raise BadEnvValueError(f"the environment gave {error}") from None
+        return np.concatenate([self._seen_rows(parts), forbidden], axis=1)
+
+    def _seen_rows(self, parts: list[np.ndarray]) -> np.ndarray:
         codec, part = self.spaces.observation, parts[0]
         if isinstance(codec.space, gym.Box) and part.shape[1:] == codec.space.shape:  # the usual case, without PyTorch
             if part.dtype == np.uint8 and codec.has_image:
@@ -102,7 +112,7 @@ class NativeEnvs(Stateful):
                 infos[i] = {}
         if not (usable := np.abs(reward) < 3e38).all():
             raise BadEnvValueError(f"environment {usable.argmin()} gave the reward {reward[usable.argmin()]}")
-        next_obs, ended = self._rows(native.next_obs), terminated | native.truncated
+        next_obs, ended = self._rows(native.next_obs, terminated), terminated | native.truncated
         self._returns += reward
         self._lengths += real
         if self._reductions or (any(infos) and any(VIOLATION in info for info in infos)):
@@ -121,7 +131,7 @@ class NativeEnvs(Stateful):
             self._begin_episodes(np.flatnonzero(ended))
             if batch.resetting.all():  # no row would make a transition, so no agent need hear of it
                 batch.step(action, ())
-        self.obs = next_obs if batch.obs is native.next_obs else self._rows(batch.obs)
+        self.obs = next_obs if batch.obs is native.next_obs else self._rows(batch.obs, batch.resetting)
         return step
 
     def _episode(self, i: int, info: dict[str, Any]) -> Episode:

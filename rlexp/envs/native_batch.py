@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 import torch
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import BadEnvValueError, RequestError
+from rlexp.core.masks import MASK, MASK_METHOD, NOT_OFFERED, UNUSED, as_flags, has_mask, without_mask
 from rlexp.core.spaces import assemble, leaves
 from rlexp.envs.batches import batch_of_one, described, map_leaves
 from rlexp.envs.contract import first_observation
@@ -23,7 +25,7 @@ _APPROXIMATED = "A truncated episode then bootstraps from the observation before
 
 
 class NativeStep(NamedTuple):
-    """An observation here is a list of fresh arrays, one for each leaf of the space."""
+    """An observation here is a list of fresh arrays, one for each leaf of the space and then any action mask."""
 
     next_obs: list[np.ndarray]  # the true successor
     reward: np.ndarray
@@ -35,7 +37,7 @@ class NativeStep(NamedTuple):
 
 
 class NativeBatch:
-    def __init__(self, env: Any, env_id: str, n: int, autoreset: str | None) -> None:
+    def __init__(self, env: Any, env_id: str, n: int, autoreset: str | None, masked: bool = False) -> None:
         self.env, self._id, self._n = env, env_id, n
         spaces = [_attribute(env, name) for name in _SPACES]
         for name, space in zip(_SPACES, spaces, strict=True):
@@ -44,8 +46,9 @@ class NativeBatch:
         if _attribute(env, "num_envs") not in (None, n):
             made = _attribute(env, "num_envs")
             raise RequestError(f"env={env_id} made {made:,} environments, not {n:,}. Let it follow num_envs.")
-        self.spaces = Spaces(*spaces)
-        self._paths = [path for path, _ in leaves(spaces[0], "observation")]
+        self.spaces = Spaces(without_mask(spaces[0]) if masked else spaces[0], spaces[1], masked)
+        self._paths = [path for path, _ in leaves(self.spaces.observation.space, "observation")]
+        self._mask_method, self._mask_in_observation = _attribute(env, MASK_METHOD), has_mask(spaces[0])
         self._settings = _attribute(env, "cfg")  # Isaac Lab's and mjlab's
         # The metadata may be shared with other batches of the same class, which write their own mode there.
         declared = _attribute(env, "autoreset_mode") or (getattr(env, "metadata", None) or {}).get("autoreset_mode")
@@ -61,8 +64,9 @@ class NativeBatch:
         return f"the environment {type(self.env).__name__}"
 
     def reset(self, seed: int) -> None:
-        observation = first_observation(self.env.reset(seed=seed))
-        self.obs, self.resetting = self._arrays(observation), np.zeros(self._n, bool)
+        observation = first_observation(result := self.env.reset(seed=seed))
+        self._offers_masks = self._mask_method or self._mask_in_observation or MASK in result[1]
+        self.obs, self.resetting = self._with_mask(observation, result[1]), np.zeros(self._n, bool)
         first = _part(observation, self._paths[0])
         self._device = first.device if torch.is_tensor(first) else None
         # No simulator on a GPU has a dummy step, and Gymnasium's default is to have one.
@@ -75,6 +79,8 @@ class NativeBatch:
             log.warning(f"env={self._id} declares {self._own_mode}, and is taken as env.autoreset={self.mode}.")
         if doubt := self.doubt_about_final_obs():
             log.warning(doubt)
+        if self._offers_masks and not self.spaces.masked:
+            log.warning(UNUSED)
 
     def doubt_about_final_obs(self) -> str | None:
         """For the caller to say. A step then says no more about it."""
@@ -103,7 +109,7 @@ class NativeBatch:
                 "the environment's step did not return (observations, rewards, terminated, truncated, info), with one "
                 "dictionary as the info"
             )
-        self.obs = next_obs = self._arrays(result[0])
+        self.obs = next_obs = self._with_mask(result[0], result[4] or {})
         reward, info = self._column(result[1], "reward", np.float64), result[4] or {}
         terminated, truncated = self._column(result[2], "terminated", bool), self._column(result[3], "truncated", bool)
         ended = terminated | truncated
@@ -112,7 +118,8 @@ class NativeBatch:
             self._require_dummy(resetting, ended, reward, info)
             self.resetting = ended
         elif self.mode == "disabled" and ended.any():
-            fresh = self._arrays(first_observation(self.env.reset(options={"reset_mask": ended.copy()})))
+            result = self.env.reset(options={"reset_mask": ended.copy()})
+            fresh = self._with_mask(first_observation(result), result[1])
             self.obs = _with_rows(next_obs, ended, [part[ended] for part in fresh])
         elif ended.any():
             next_obs = _with_rows(next_obs, ended, self._final_rows(info, ended, before, truncated & ~terminated))
@@ -135,8 +142,47 @@ class NativeBatch:
                 log.warning(f'env={self._id} ended an episode with no "final_obs" in its info. {_APPROXIMATED}.')
             return [part[ended] for part in before]
         if isinstance(final, np.ndarray) and final.dtype == object:  # an observation for each row
-            return [np.stack([on_host(_part(row, path)) for row in final[ended]]) for path in self._paths]
-        return [part[ended] for part in self._arrays(final)]
+            parts = [np.stack([on_host(_part(row, path)) for row in final[ended]]) for path in self._paths]
+        else:
+            parts = [part[ended] for part in self._arrays(final)]
+        return parts + ([self._final_masks(final, info, ended, cut)] if self.spaces.masked else [])
+
+    def _final_masks(self, final: Any, info: Any, ended: np.ndarray, cut: np.ndarray) -> np.ndarray:
+        if self._mask_in_observation and isinstance(final, np.ndarray):
+            return self._flags(np.stack([on_host(row[MASK]) for row in final[ended]]), int(ended.sum()))
+        holder = final if self._mask_in_observation else info.get("final_info")
+        if isinstance(holder, Mapping) and MASK in holder:
+            return self._flags(on_host(holder[MASK])[ended], int(ended.sum()))
+        if cut.any() and not self._warned:
+            self._warned = True
+            log.warning(
+                f"env={self._id} resets a row before its last action mask can be read. A truncated episode then "
+                f'bootstraps as if all actions were allowed. Put it in info["final_info"]["{MASK}"].'
+            )
+        return np.ones((ended.sum(), sum(self.spaces.action.choices)), bool)
+
+    def _with_mask(self, observation: Any, info: Mapping[str, Any]) -> list[np.ndarray]:
+        parts = self._arrays(observation)
+        if not self.spaces.masked:
+            return parts
+        if self._mask_method is not None:
+            mask = self._mask_method()
+        elif self._mask_in_observation or MASK in info:
+            mask = _part(observation if self._mask_in_observation else info, (MASK,))
+        elif isinstance(getattr(self.env, "unwrapped", None), SyncVectorEnv | AsyncVectorEnv):
+            mask = _from_single_environments(self.env.unwrapped)
+        else:
+            raise BadEnvValueError(NOT_OFFERED)
+        return [*parts, self._flags(on_host(mask), self._n)]
+
+    def _flags(self, mask: np.ndarray, rows: int) -> np.ndarray:
+        choices = self.spaces.action.choices
+        try:
+            if mask.dtype == object:  # Gymnasium batches lists and tuples so, with None where a row gave nothing
+                return np.stack([as_flags([True] * sum(choices) if row is None else row, choices) for row in mask])
+            return as_flags(mask, choices, (rows,))
+        except ValueError as error:
+            raise BadEnvValueError(f"the environment gave {error}") from None
 
     def _arrays(self, observation: Any) -> list[np.ndarray]:
         parts = [on_host(_part(observation, path)) for path in self._paths]
@@ -164,6 +210,12 @@ class NativeBatch:
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
+
+
+def _from_single_environments(batch: Any) -> Any:
+    if not all(batch.call("has_wrapper_attr", MASK_METHOD)):
+        raise BadEnvValueError(NOT_OFFERED)
+    return batch.call(MASK_METHOD)
 
 
 def _attribute(env: Any, name: str) -> Any:
@@ -224,12 +276,16 @@ class OneOfBatch(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._batch.reset(int(self.np_random.integers(2**31)) if seed is None else seed)
-        return self._batch.nested(part[0].copy() for part in self._batch.obs), {}
+        return self._batch.nested(part[0].copy() for part in self._batch.obs), self._mask(self._batch.obs)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         step = self._batch.step(map_leaves(torch.Tensor.numpy, batch_of_one(self.action_space, action)))
         observation = self._batch.nested(part[0].copy() for part in step.next_obs)
-        return observation, step.reward.item(), step.terminated.item(), step.truncated.item(), step.infos[0]
+        info = step.infos[0] | self._mask(step.next_obs)
+        return observation, step.reward.item(), step.terminated.item(), step.truncated.item(), info
+
+    def _mask(self, parts: list[np.ndarray]) -> dict[str, Any]:
+        return {MASK: parts[-1][0].copy()} if self._batch.spaces.masked else {}
 
     def close(self) -> None:
         self._batch.close()

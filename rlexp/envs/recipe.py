@@ -11,11 +11,13 @@ from rlexp.core.checks import PositiveCount, whole
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import Blueprint, check_arguments, with_tuples
+from rlexp.core.masks import UNUSED, has_mask
 from rlexp.envs.atari import AtariBatch, AtariSettings
 from rlexp.envs.box2d import replayable
 from rlexp.envs.contract import check_contract
 from rlexp.envs.curriculum import CurriculumSettings, Staged
 from rlexp.envs.frames import FrameStack, FrameStyle
+from rlexp.envs.masks import ActionMasks, mask_method
 from rlexp.envs.registry import LIBRARIES, explain, find_creator, find_spec, import_registrar
 from rlexp.envs.runner import REDUCTIONS, EnvRunner
 from rlexp.envs.runner import Env as Env
@@ -39,7 +41,7 @@ class EnvRecipe:
     """A Gymnasium id, with `module:` in front if a module must be imported to register it.
 
     From the inside out: the environment, Atari's preprocessing, the time limit, `wrappers`, the curriculum's
-    stages and the frame stack.
+    stages, the action mask and the frame stack.
     """
 
     id: str
@@ -58,6 +60,7 @@ class EnvRecipe:
     curriculum: CurriculumSettings | bool | None = None
     workers: PositiveCount | Literal["auto"] = "auto"
     autoreset: Literal["next_step", "same_step", "disabled"] | None = None
+    action_masks: bool = False
 
     def __post_init__(self) -> None:
         for key, count, most in (("n_envs", self.n_envs, _MOST_ENVS), ("workers", self.workers, _MOST_WORKERS)):
@@ -123,6 +126,7 @@ class EnvRecipe:
                 env = wrap(env, wrapper)
             if (settings := self.curriculum_settings) is not None:
                 env = Staged(env, settings)
+            env = ActionMasks(env) if self.action_masks else env
             env = FrameStack(env, self.frames, self.frame_style) if self.frames > 1 else env
             on_failure.pop_all()
         return env
@@ -130,7 +134,12 @@ class EnvRecipe:
     def pitfalls(self, env: Env) -> list[Pitfall]:
         """Of an environment that this recipe made."""
         doubt = getattr(env.unwrapped, "doubt_about_final_obs", None)  # of a batch of one
-        return pitfalls(env, bool(self.wrappers)) + ([Pitfall(doubt, only_scores=False)] if doubt else [])
+        offers_masks = mask_method(env) or has_mask(env.observation_space)
+        messages = [doubt, UNUSED if offers_masks and not self.action_masks else None]
+        return pitfalls(env, bool(self.wrappers)) + [Pitfall(text, only_scores=False) for text in messages if text]
+
+    def spaces_of(self, env: Env) -> Spaces:
+        return Spaces(env.observation_space, env.action_space, self.action_masks)
 
     def _make_bare(self, render_mode: str | None) -> Env:
         spec, atari = self.spec(), self.atari_settings
@@ -183,7 +192,7 @@ class EnvRecipe:
                 raise explain(self.id, error) from error
             on_failure.callback(getattr(env, "close", lambda: None))
             env = env if atari is None else AtariBatch(env, atari, self.frame_style == "repeat")
-            batch = NativeBatch(env, self.id, n, self.autoreset)
+            batch = NativeBatch(env, self.id, n, self.autoreset, self.action_masks)
             on_failure.pop_all()
         return batch
 
@@ -198,7 +207,7 @@ class EnvRecipe:
     def runner(self, render_mode: str | None = None, record: bool = False) -> EnvRunner:
         with ExitStack() as on_failure:
             env = on_failure.enter_context(self.make(render_mode))
-            runner = EnvRunner(env, Spaces(env.observation_space, env.action_space), record, self.info_reductions)
+            runner = EnvRunner(env, self.spaces_of(env), record, self.info_reductions)
             if render_mode:
                 self.check_rendering(env)
             on_failure.pop_all()

@@ -21,6 +21,7 @@ _EXTRA_FOR_PACKAGE = {
     "ale_py": "atari",
     "opencv": "atari",
     "pygame": "classic-control",
+    "popgym": "popgym",
 }
 
 

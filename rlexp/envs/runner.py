@@ -9,6 +9,7 @@ import numpy as np
 
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import BadEnvValueError
+from rlexp.core.masks import MASK, forbidden_by
 from rlexp.core.tree import Tree
 from rlexp.envs.contract import first_observation, refuse_old_step
 from rlexp.envs.curriculum import Staged
@@ -120,7 +121,8 @@ class EnvRunner:
         for name, layer in self._listeners:
             if name in self._pre_reset_calls:
                 getattr(layer, name)(self._pre_reset_calls[name])
-        self._encode(first_observation(self.env.reset(seed=seed)), obs)
+        result = self.env.reset(seed=seed)
+        self._encode(first_observation(result), result[1], False, obs)
 
     def step(self, action: np.ndarray, next_obs: np.ndarray) -> tuple[float, bool, bool, dict[str, Any]]:
         """Return the reward, both end flags and the info, and write the successor into `next_obs`."""
@@ -132,7 +134,7 @@ class EnvRunner:
         except ValueError as error:
             refuse_old_step(error)
             raise
-        self._encode(observation, next_obs)
+        self._encode(observation, info, terminated, next_obs)
         try:
             reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         except (TypeError, ValueError):
@@ -148,8 +150,13 @@ class EnvRunner:
         self.length += 1
         return reward, bool(terminated), bool(truncated), info
 
-    def _encode(self, observation: Any, row: np.ndarray) -> None:
+    def _encode(self, observation: Any, info: dict[str, Any], terminated: bool, row: np.ndarray) -> None:
         codec = self.spaces.observation
+        if codec.mask is not None:
+            try:
+                row[codec.mask] = forbidden_by(info[MASK], self.spaces.action.choices, terminated)
+            except ValueError as error:
+                raise BadEnvValueError(f"the environment gave {error}") from None
         try:
             codec.encode(observation, row)
         except ValueError as error:

@@ -9,16 +9,19 @@ import torch
 from torch import Tensor
 
 from rlexp.core.errors import BadEnvValueError
+from rlexp.core.masks import EMPTY
 from rlexp.core.transitions import Episode
 from rlexp.envs.batches import UNUSABLE, described
 from rlexp.envs.runner import VIOLATION
 
 SUCCESS = "is_success"
+BAD_MASK = f"{EMPTY}, or that has values other than 0 and 1"
 _FAULTS = (
     "the policy chose an action with NaN or infinity in it for environment {}",
     "environment {} gave a reward that is NaN or infinite",
     f"environment {{}} gave {UNUSABLE}",
     "environment {} has NaN or infinity in its info, under a key that is logged",
+    f"environment {{}} gave {BAD_MASK}",
 )
 _JOINS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     "sum": lambda so_far, value, length: so_far + value,
@@ -58,11 +61,14 @@ class Tally:
             columns.append(torch.where(length == 1, value, _JOINS[how](so_far, value, length)))
         return torch.stack(columns, 1)
 
-    def report(self, tally: Tensor, ended: Tensor, action: Tensor, reward: Tensor, bad_obs: Tensor) -> Tensor:
+    def report(
+        self, tally: Tensor, ended: Tensor, action: Tensor, reward: Tensor, bad_obs: Tensor, bad_mask: Tensor | None
+    ) -> Tensor:
         ending, fine = tally[:, 0] * ended, torch.zeros_like(ended)
         bad_action = ~(action.abs() < math.inf).all(1) if action.is_floating_point() else fine
         bad_info = ~(tally[:, 2:].abs() < math.inf).all(1) if self._columns else fine
-        for number, wrong in reversed(list(enumerate((bad_action, ~(reward.abs() < math.inf), bad_obs, bad_info), 1))):
+        faults = bad_action, ~(reward.abs() < math.inf), bad_obs, bad_info, fine if bad_mask is None else bad_mask
+        for number, wrong in reversed(list(enumerate(faults, 1))):
             ending = torch.where(wrong, -number, ending)
         return torch.cat([ending[:, None], tally[:, 1:]], 1)
 

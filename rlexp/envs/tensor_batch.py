@@ -13,14 +13,15 @@ from torch import Tensor
 
 from rlexp.core.arrays import to_host, write
 from rlexp.core.env_spaces import Spaces
-from rlexp.core.errors import BadEnvValueError, RunError
+from rlexp.core.errors import BadEnvValueError, RequestError, RunError
+from rlexp.core.masks import MASK, MASK_METHOD, UNUSED, as_flags, has_mask, without_mask
 from rlexp.core.streams import derive_seed, stream
 from rlexp.core.transitions import RESTART_EXPLORATION, Episode, Step
 from rlexp.core.tree import Tree
 from rlexp.envs.batches import UNUSABLE, BatchCodec
 from rlexp.envs.recipe import EnvRecipe
-from rlexp.envs.tally import Tally
-from rlexp.envs.tensor_env import State, TensorEnv, initial_state_of, observation_of, transition_of
+from rlexp.envs.tally import BAD_MASK, Tally
+from rlexp.envs.tensor_env import State, TensorEnv, initial_state_of, mask_of, observation_of, transition_of
 from rlexp.envs.wrappers import Pitfall
 
 OBS, INFO = "env.obs", "info."
@@ -47,8 +48,14 @@ class TensorEnvs:
 
     def __init__(self, env: TensorEnv, recipe: EnvRecipe, seed: int, engine: Engine) -> None:
         self.env, self.n_envs, self._engine = _moved(env, engine.device), recipe.n_envs, engine
-        self.spaces = Spaces(env.observation_space, env.action_space)
-        self.pitfalls: list[Pitfall] = []
+        masked, offers_masks = recipe.action_masks, hasattr(env, MASK_METHOD) or has_mask(env.observation_space)
+        if masked and not offers_masks:
+            raise RequestError(
+                f"env.action_masks=true needs a mask for an episode's first state too, which has no info. Give "
+                f'{type(env).__name__} the method {MASK_METHOD}(self, state), or "{MASK}" in its observation.'
+            )
+        seen = without_mask(env.observation_space) if masked else env.observation_space
+        self.spaces = Spaces(seen, env.action_space, masked)
         self.restarted: list[int] = []
         self._codec, self._clips = BatchCodec(self.spaces, self.n_envs, engine.device), recipe.clips_rewards
         self._time_limit = recipe.max_episode_steps or recipe.spec().max_episode_steps
@@ -61,10 +68,14 @@ class TensorEnvs:
         try:
             with self._calling_the_task(self.state):
                 own = initial_state_of(env, self.n_envs)
-                obs, unusable = self._codec.rows(observation_of(env, own))
+                obs, unusable, bad_mask = self._rows(own, torch.zeros(self.n_envs, dtype=torch.bool))
                 if to_host(unusable).any():
                     raise BadEnvValueError(f"observe gave {UNUSABLE}")
+                if to_host(bad_mask).any():
+                    raise BadEnvValueError(f"the environment gave {BAD_MASK}")
                 info = transition_of(env, own, self._codec.actions(action), self.n_envs)[3]
+            ignores_masks = not masked and (offers_masks or MASK in info)
+            self.pitfalls = [Pitfall(UNUSED, only_scores=False)] if ignores_masks else []
             self.restarts_exploration = RESTART_EXPLORATION in info
             self.tally = Tally(recipe.info_reductions, info, self.n_envs)
         except BadEnvValueError as error:
@@ -91,8 +102,8 @@ class TensorEnvs:
         with self._calling_the_task(changed):
             after, reward, terminated, info = transition_of(env, own, given, n)
             fresh = initial_state_of(env, n)
-            observations = [observation_of(env, each) for each in (after, fresh)]
-        (next_obs, bad_next), (first_obs, bad_first) = map(self._codec.rows, observations)
+            next_obs, bad_next, bad_next_mask = self._rows(after, terminated)
+            first_obs, bad_first, bad_first_mask = self._rows(fresh, torch.zeros_like(terminated))
         tally, reward = self.tally.after_step(state[_TALLY], reward, info), reward.float()
         truncated = tally[:, 0] >= self._time_limit if self._time_limit else torch.zeros_like(terminated)
         ended = terminated | truncated
@@ -101,6 +112,7 @@ class TensorEnvs:
         changed |= {_OWN + name: _where(ended, fresh[name], value) for name, value in after.items()}
         changed |= {OBS: _where(ended, first_obs, next_obs), _TALLY: _where(ended, 0.0, tally)}
         changed[_EPISODE_ID] = state[_EPISODE_ID] + n * ended
+        bad_mask = bad_next_mask | (ended & bad_first_mask) if self.spaces.masked else None
         columns = {
             "obs": state[OBS],
             "reward": learned.sign() if self._clips else learned,
@@ -108,9 +120,27 @@ class TensorEnvs:
             "terminated": terminated.float(),
             "truncated": truncated.float(),
             "episode_id": state[_EPISODE_ID],
-            "report": self.tally.report(tally, ended, action, reward, bad_next | (ended & bad_first)),
+            "report": self.tally.report(tally, ended, action, reward, bad_next | (ended & bad_first), bad_mask),
         }
         return changed, columns | {INFO + key: value for key, value in info.items()}
+
+    def _rows(self, own: State, terminated: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The observations as rows. Then a flag for each that is unusable, and one for each whose mask is."""
+        observation, choices = observation_of(self.env, own), self.spaces.action.choices
+        rows, unusable = self._codec.rows(observation)
+        if not self.spaces.masked:
+            return rows, unusable, unusable
+        mask = mask_of(self.env, own, self.n_envs)
+        mask = observation.get(MASK) if mask is None else mask
+        try:
+            as_flags(np.zeros(mask.shape if isinstance(mask, Tensor) else 0, bool), choices, (self.n_envs,))
+        except ValueError as error:
+            raise BadEnvValueError(f"the environment gave {error}") from None
+        allowed = (mask := mask.reshape(self.n_envs, -1)) != 0
+        empty = torch.stack([~part.any(1) for part in allowed.split(choices, 1)], 1).any(1)
+        forbidden = ~(allowed | empty[:, None])
+        wrong = (empty & ~terminated) | (mask != allowed).any(1)
+        return torch.cat([rows, forbidden.to(rows.dtype)], 1), unusable, wrong
 
     def as_step(self, columns: Mapping[str, np.ndarray], finished: list[Episode]) -> Step:
         """From the columns of one call of `advance`. It holds copies."""

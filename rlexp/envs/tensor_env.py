@@ -1,5 +1,6 @@
 """A task written as three functions of tensors."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rlexp.core.errors import BadEnvValueError
+from rlexp.core.masks import MASK, MASK_METHOD
 from rlexp.core.observations import ObservationCodec
 from rlexp.core.spaces import assemble
 from rlexp.envs.batches import batch_of_one, described, map_leaves, parts_of
@@ -24,6 +26,7 @@ class TensorEnv(gymnasium.Env[Any, Any]):
     """
 
     current_state: State
+    takes_states = True  # so an `action_masks` method does too, and returns (n, Σ choices)
 
     def initial_state(self, n: int) -> State:
         """The first states of `n` episodes."""
@@ -41,15 +44,19 @@ class TensorEnv(gymnasium.Env[Any, Any]):
         self.__fields = ObservationCodec(self.observation_space).fields
         with self.__drawing():
             self.current_state = initial_state_of(self, 1)
-            return self.__observation(), {}
+            return self.__observation(), self.__mask()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         batch = batch_of_one(self.action_space, action)
         with self.__drawing():
             self.current_state, reward, terminated, info = transition_of(self, self.current_state, batch, 1)
-            observation = self.__observation()
+            observation, mask = self.__observation(), self.__mask()
         numbers = {key: value.item() if value.ndim == 1 else value[0].numpy().copy() for key, value in info.items()}
-        return observation, float(reward), bool(terminated), False, numbers
+        return observation, float(reward), bool(terminated), False, numbers | mask
+
+    def __mask(self) -> dict[str, Any]:
+        mask = mask_of(self, self.current_state, 1)
+        return {} if mask is None else {MASK: mask[0].numpy().copy()}
 
     def __observation(self) -> Any:
         parts = zip(self.__fields, parts_of(self.__fields, self.observe(_copy(self.current_state)), 1), strict=True)
@@ -75,6 +82,15 @@ def _copy(state: State) -> State:
 
 def observation_of(env: TensorEnv, state: State) -> Any:
     return env.observe(_copy(state))
+
+
+def mask_of(env: TensorEnv, state: State, n: int) -> Tensor | None:
+    """From its method, if it has one."""
+    if (method := getattr(env, MASK_METHOD, None)) is None:
+        return None
+    if not inspect.signature(method).parameters:
+        raise BadEnvValueError(f"{MASK_METHOD} takes no state, as a TensorEnv's must: {MASK_METHOD}(self, state)")
+    return _rows_by_name({MASK: method(_copy(state))}, n, MASK_METHOD, "result")[MASK]
 
 
 def initial_state_of(env: TensorEnv, n: int) -> State:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from rlexp.core.env_spaces import Spaces
+from rlexp.core.masks import MASK, UNUSED
 from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import stream
 from rlexp.core.transitions import RESTART_EXPLORATION, Episode, Step
@@ -80,6 +81,7 @@ class Envs(Stateful):
                 self._runners = opened.enter_context(closing(Runners.of(recipe, self.n_envs, record, mode)))
             self._opened = opened.pop_all()
         self.spaces, stages, self.pitfalls, _ = self._runners.facts
+        self._looks_for_masks = not (recipe.action_masks or any(found.message == UNUSED for found in self.pitfalls))
         self._seed_streams = tuple(stream(seed, "env", i) for i in range(self.n_envs))
         self._episode_id = np.zeros(self.n_envs, np.int64)
         self._episodes_begun = 0
@@ -95,12 +97,12 @@ class Envs(Stateful):
         self._begin_episodes(range(self.n_envs))
 
     def step(self, actions: np.ndarray) -> Step:
-        obs, n = self.obs, self.n_envs
+        obs, n, looks = self.obs, self.n_envs, self._looks_for_masks
         next_obs = np.empty_like(obs)
         reward = np.empty(n, np.float32)
         terminated, truncated = np.zeros(n, np.float32), np.zeros(n, np.float32)
         infos, finished = [], []
-        for i, outcome in enumerate(self._runners.step(range(n), actions, next_obs, self.whole_infos)):
+        for i, outcome in enumerate(self._runners.step(range(n), actions, next_obs, self.whole_infos or looks)):
             reward[i], ended, cut, info = outcome
             if ended or cut:
                 terminated[i], truncated[i] = ended, cut
@@ -109,6 +111,10 @@ class Envs(Stateful):
                 success = bool(info["is_success"]) if "is_success" in info else None
                 finished.append(Episode(i, total, length, success, figures))
             infos.append(info)
+        if looks:
+            self._looks_for_masks = False
+            if MASK in infos[0]:
+                log.warning(UNUSED)
         step = Step(obs, reward, next_obs, terminated, truncated, self._episode_id, infos, finished)
         # These two change what is learned from, and never an episode's return or length.
         if self._clips:
@@ -151,6 +157,7 @@ class Envs(Stateful):
 
     def load_state_dict(self, state: Tree) -> None:
         self.obs, self._episode_id = state["obs"].copy(), state["episode_id"].copy()
+        self._looks_for_masks = False
         self._episodes_begun, self._pre_reset_calls = state["episodes_begun"], dict(state.get("news", {}))
         if self.curriculum is not None:
             self.curriculum.load_state_dict(state["curriculum"])

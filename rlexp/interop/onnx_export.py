@@ -15,14 +15,17 @@ from torch import Tensor, nn
 
 from rlexp.agents.policy import Policy
 from rlexp.core.errors import RequestError
+from rlexp.core.masks import MASK
 from rlexp.core.normalizer import LIMIT
 from rlexp.core.observations import Field
 from rlexp.core.spaces import Leaf, Path, assemble, choices_and_starts, leaves
 from rlexp.core.version import VERSION
 from rlexp.engines import Engine
+from rlexp.nets.history import ACTING, Recall
 from rlexp.run.policy_file import PolicyFile
 
 OPSET = 17
+STATE, NEXT_STATE = "state", "next_state"
 _TRACED_ROWS, _CHECKED_ROWS = 2, (1, 31)
 
 
@@ -31,6 +34,10 @@ def to_onnx(saved: PolicyFile, trust: bool) -> bytes:
     policy = saved.build(trust, Engine("eager", torch.device("cpu")))
     inputs = _names("observation", policy.spaces.observation.space)
     outputs = _names("action", policy.spaces.action.space)
+    if policy.spaces.masked:
+        inputs[MASK] = gym.Box(0, 1, (sum(policy.spaces.action.choices),), bool)  # type: ignore[arg-type]
+    if width := policy.memory(1).shape[1]:
+        inputs[STATE] = outputs[NEXT_STATE] = gym.Box(-1, 1, (width,))
     example, file = _observations(inputs, _TRACED_ROWS), io.BytesIO()
     try:
         # With gradients off, a transformer would take a fused path that ONNX lacks.
@@ -72,21 +79,25 @@ def signature(content: bytes) -> list[str]:
 
 
 class _WholePolicy(nn.Module):
-    """`Policy.__call__` in tensors, with an argument for each leaf of the observation."""
+    """`Policy.__call__` in tensors, with an argument for each leaf of the observation, then any mask and memory."""
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.network, self._spaces, self._normalizer = policy.network.module, policy.spaces, policy.normalizer
+        self._remembers = policy.memory(1).size > 0
         self.network.load_state_dict(policy.network.views(policy.state), strict=False)  # which names tied weights once
 
     def forward(self, *parts: Tensor) -> tuple[Tensor, ...]:
         fields, codec = self._spaces.observation.fields, self._spaces.action
-        rows = self.network([self._columns(field, part) for field, part in zip(fields, parts, strict=True)])
+        columns = [self._columns(field, part) for field, part in zip(fields, parts, strict=False)]
+        columns += [(~parts[len(fields)]).to(columns[0].dtype)] if self._spaces.masked else []
+        recall = Recall(columns, {ACTING: parts[-1]})
+        rows = self.network(recall if self._remembers else columns)
         if self.network.squashed:
             rows = torch.tensor(codec.middle) + torch.tensor(codec.half_range) * rows
         spaces = [leaf for _, leaf in leaves(codec.space, "action")]
         pieces = rows.split([math.prod(_shape(leaf)) for leaf in spaces], 1) if len(spaces) > 1 else [rows]
-        return tuple(_action(leaf, piece) for leaf, piece in zip(spaces, pieces, strict=True))
+        return (*(_action(leaf, piece) for leaf, piece in zip(spaces, pieces, strict=True)), *recall.after.values())
 
     def _columns(self, field: Field, part: Tensor) -> Tensor:
         values = part.reshape(-1, math.prod(_shape(field.space)))
@@ -128,6 +139,8 @@ def _observations(inputs: Mapping[str, Leaf], count: int) -> dict[str, np.ndarra
         if not isinstance(leaf, gym.Box):
             choices, starts = choices_and_starts(leaf)
             return (starts + rng.integers(choices, size=(count, len(choices)))).reshape(shape)
+        if leaf.dtype == bool:
+            return rng.random(shape) < 0.6
         values = rng.integers(0, 256, shape) if leaf.dtype == np.uint8 else rng.standard_normal(shape)
         return values.clip(leaf.low, leaf.high)
 
@@ -138,6 +151,10 @@ def _check(content: bytes, policy: Policy, inputs: Mapping[str, Leaf]) -> None:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     batches = [_observations(inputs, count) for count in _CHECKED_ROWS]
+    choices = policy.spaces.action.choices
+    for masks in (batch[MASK] for batch in batches if policy.spaces.masked):  # none may be empty
+        allowed = np.arange(len(masks))[:, None] % choices + np.cumsum([0, *choices[:-1]])
+        np.put_along_axis(masks, allowed, True, axis=1)
     try:
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         read = [item.name for item in session.get_inputs()]  # an encoder may ignore part of the observation
@@ -147,8 +164,10 @@ def _check(content: bytes, policy: Policy, inputs: Mapping[str, Leaf]) -> None:
     wrong = 0
     for count, batch, outputs in zip(_CHECKED_ROWS, batches, results, strict=True):
         for i in range(count):
-            action = policy(assemble(policy.spaces.observation.space, (part[i] for part in batch.values())))
-            expected = _parts(policy.spaces.action.space, action)
+            observation = assemble(policy.spaces.observation.space, (part[i] for part in batch.values()))
+            policy.memory(1)[:] = batch[STATE][i] if STATE in batch else 0.0
+            action = policy(observation, action_mask=batch[MASK][i] if MASK in batch else None)
+            expected = _parts(policy.spaces.action.space, action) + ([policy.memory(1)[0]] if STATE in batch else [])
             wrong += not all(
                 len(output) == count and np.allclose(output[i], part, rtol=1e-3, atol=1e-3)
                 for output, part in zip(outputs, expected, strict=True)

@@ -20,6 +20,8 @@ from rlexp.nets.stochastic import ActorCritic
 
 
 class A2C(OnPolicyLearner):
+    takes_masks = takes_memory = True
+
     def __init__(
         self,
         spaces: Spaces,

@@ -21,6 +21,7 @@ from rlexp.nets.stochastic import StochasticPolicy
 
 
 class BehaviourCloning(Learner):
+    takes_masks = True
     dataset_use = "actions"
 
     def __init__(

@@ -46,10 +46,22 @@ class Learner:
     dataset_use: ClassVar[Literal["none", "actions", "transitions"]] = "none"
     """What it can learn from a data set. With `transitions` its `update` must also take the phase `clone`."""
 
+    takes_masks: ClassVar[bool] = False
+    """Whether its losses and targets keep to the actions that each observation's mask allows."""
+
+    takes_memory: ClassVar[bool] = False
+    """Whether it only hands `batch.obs` and `batch.next_obs` to its networks, for they are then sequences."""
+
     needs_next_action = False
     one_step_only: str | None = None  # the reason why n-step returns would be wrong, if they would
     host_only = False  # whether `update` is ordinary Python that no engine can capture
     refresh_interval = 0  # environment steps between calls of `refresh`
+
+    @classmethod
+    def declares(cls, flag: str) -> bool:
+        """`takes_masks` and `takes_memory` speak of an `update`, so a subclass with its own must set them anew."""
+        own = next(vars(kind) for kind in cls.__mro__ if flag in vars(kind) or "update" in vars(kind))
+        return bool(own.get(flag))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, Part) and not value.name:

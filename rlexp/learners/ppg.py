@@ -25,6 +25,7 @@ from rlexp.nets.stochastic import PhasicPolicy
 
 
 class PPG(OnPolicyLearner):
+    takes_masks = True
     phases = ("policy_and_value", "policy", "value", "auxiliary")
 
     def __init__(

@@ -23,6 +23,8 @@ from rlexp.nets.stochastic import ActorCritic
 
 
 class PPO(OnPolicyLearner):
+    takes_masks = takes_memory = True
+
     def __init__(
         self,
         spaces: Spaces,

@@ -15,6 +15,7 @@ from rlexp.nets.q_network import QTable
 
 
 class QLearning(Learner):
+    takes_masks = True
     acts_with = "q"
     host_only = True
 
@@ -29,9 +30,11 @@ class QLearning(Learner):
         index = self.q.module.state_index
         rate = inputs["learning_rate"] * weight
         columns = (index(batch.obs), batch.action[:, 0], batch.reward, batch.discount, index(batch.next_obs), rate)
-        errors = []
-        for s, a, reward, discount, successor, step_size in zip(*(column.tolist() for column in columns), strict=True):
-            errors.append(reward + discount * max(table[successor].tolist()) - table.item(s, a))
+        forbidden, errors = self.q.module.codec.forbidden(batch.next_obs.numpy()), []
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        for row, (s, a, reward, discount, successor, step_size) in enumerate(rows):
+            following = table[successor] if forbidden is None else table[successor, ~forbidden[row]]
+            errors.append(reward + discount * max(following.tolist()) - table.item(s, a))
             table[s, a] += step_size * errors[-1]
         row_errors = torch.tensor(errors)
         return Update(state, {"td_error": row_errors.mean()}, row_errors)

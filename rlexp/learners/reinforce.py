@@ -25,6 +25,8 @@ from rlexp.nets.stochastic import StochasticPolicy
 
 
 class Reinforce(OnPolicyLearner):
+    takes_masks = True
+
     def __init__(
         self,
         spaces: Spaces,

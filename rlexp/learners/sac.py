@@ -48,6 +48,7 @@ class LogTemperature(nn.Module):
 
 
 class SAC(Learner):
+    takes_memory = True
     dataset_use = "transitions"
 
     def __init__(

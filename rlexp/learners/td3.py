@@ -24,6 +24,8 @@ from rlexp.nets.critics import Critics
 
 
 class TD3(Learner):
+    takes_memory = True
+
     def __init__(
         self,
         spaces: Spaces,

@@ -8,6 +8,8 @@ from rlexp.core.streams import Noise
 from rlexp.nets.architecture import Architecture
 from rlexp.nets.distributions import Gaussian, state_dependent_gaussian, state_dependent_noise
 from rlexp.nets.encoder import Encoder
+from rlexp.nets.history import ACTING, Observations
+from rlexp.nets.memory import Memory
 from rlexp.nets.policy import PolicyNetwork
 
 
@@ -18,11 +20,15 @@ class DeterministicActor(PolicyNetwork):
         super().__init__()
         spaces.require_bounded_actions()
         self.encoder = Encoder(spaces.observation, architecture.encoder)
-        self.body = architecture.body(self.encoder.width, "pi")
+        self.memory = Memory(architecture, self.encoder.width, ACTING, shortcut=True)
+        self.body = architecture.body(self.memory.width, "pi")
         self.mean = nn.Linear(self.body.width, spaces.action.width)
 
-    def forward(self, obs: Tensor) -> Tensor:
-        return self.mean(self.body(self.encoder(obs))).tanh()
+    def _hidden(self, obs: Observations) -> Tensor:
+        return self.body(self.memory(self.encoder, obs))
+
+    def forward(self, obs: Observations) -> Tensor:
+        return self.mean(self._hidden(obs)).tanh()
 
 
 class SquashedGaussianActor(DeterministicActor):
@@ -35,20 +41,20 @@ class SquashedGaussianActor(DeterministicActor):
     def exploration_noise(self, n_envs: int) -> Noise:
         return Noise((n_envs, self.mean.out_features))
 
-    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
+    def explore(self, obs: Observations, noise: Tensor) -> Tensor:
         return self.sample(obs, noise)[0]
 
-    def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def sample(self, obs: Observations, noise: Tensor) -> tuple[Tensor, Tensor]:
         """A reparameterised action and its log-probability."""
         gaussian = self._gaussian(obs)
         return _squash(gaussian.sample(noise), gaussian.log_prob_of_noise(noise))
 
-    def score(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    def score(self, obs: Observations, action: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of a given action, and the deterministic action."""
         return _score(self._gaussian(obs), action)
 
-    def _gaussian(self, obs: Tensor) -> Gaussian:
-        hidden = self.body(self.encoder(obs))
+    def _gaussian(self, obs: Observations) -> Gaussian:
+        hidden = self._hidden(obs)
         return Gaussian(self.mean(hidden), self.log_std(hidden).clamp(-20.0, 2.0))
 
 
@@ -61,23 +67,23 @@ class StateDependentActor(DeterministicActor):
         super().__init__(spaces, architecture)
         self.log_std = nn.Parameter(torch.full((self.body.width, spaces.action.width), log_std_init))
 
-    def forward(self, obs: Tensor) -> Tensor:
-        return self.mean(self.body(self.encoder(obs))).clamp(-2.0, 2.0).tanh()
+    def forward(self, obs: Observations) -> Tensor:
+        return self.mean(self._hidden(obs)).clamp(-2.0, 2.0).tanh()
 
     def exploration_noise(self, n_envs: int) -> Noise:
         return Noise((n_envs, *self.log_std.shape))
 
-    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
+    def explore(self, obs: Observations, noise: Tensor) -> Tensor:
         return self.sample(obs, noise)[0]
 
-    def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.body(self.encoder(obs))
+    def sample(self, obs: Observations, noise: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self._hidden(obs)
         mean = self.mean(hidden).clamp(-2.0, 2.0)
         unsquashed = mean + state_dependent_noise(hidden, self.log_std, noise)
         return _squash(unsquashed, state_dependent_gaussian(mean, hidden, self.log_std).log_prob(unsquashed))
 
-    def score(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.body(self.encoder(obs))
+    def score(self, obs: Observations, action: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self._hidden(obs)
         return _score(state_dependent_gaussian(self.mean(hidden).clamp(-2.0, 2.0), hidden, self.log_std), action)
 
 

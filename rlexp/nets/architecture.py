@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from torch import nn
 
-from rlexp.core.checks import KeyGroup, whole
+from rlexp.core.checks import KeyGroup, PositiveCount, whole
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import locate
 
@@ -53,6 +53,8 @@ class Architecture(KeyGroup):
     layer_norm: bool = False
     encoder: dict[str, Any] | None = None  # a blueprint, or one for each key of the observation
     share_encoder: bool = False
+    memory: Literal["none", "gru", "lstm"] = "none"
+    memory_size: PositiveCount = 64
 
     def widths(self, role: Role) -> list[int]:
         if isinstance(self.net_arch, list):

@@ -6,23 +6,26 @@ from torch import Tensor, nn
 from rlexp.core.env_spaces import Spaces
 from rlexp.nets.architecture import Architecture, initialise_orthogonally
 from rlexp.nets.encoder import Encoder
+from rlexp.nets.history import Observations
+from rlexp.nets.memory import Memory
 
 
 class Critics(nn.Module):
-    """`count` independent estimates of Q(s, a), over one encoder."""
+    """`count` independent estimates of Q(s, a), over one encoder and one memory."""
 
     def __init__(self, spaces: Spaces, architecture: Architecture, count: int) -> None:
         super().__init__()
         self.encoder = Encoder(spaces.observation, architecture.encoder)
-        bodies = [architecture.body(self.encoder.width + spaces.action.width, "qf") for _ in range(count)]
+        self.memory = Memory(architecture, self.encoder.width, "qf", shortcut=True)
+        bodies = [architecture.body(self.memory.width + spaces.action.width, "qf") for _ in range(count)]
         self.q = nn.ModuleList(nn.Sequential(*body, nn.Linear(body.width, 1)) for body in bodies)
 
-    def forward(self, obs: Tensor, action: Tensor) -> list[Tensor]:
-        joined = torch.cat([self.encoder(obs), action], dim=1)
+    def forward(self, obs: Observations, action: Tensor) -> list[Tensor]:
+        joined = torch.cat([self.memory(self.encoder, obs), action], dim=1)
         return [q(joined).squeeze(1) for q in self.q]
 
-    def first(self, obs: Tensor, action: Tensor) -> Tensor:
-        return self.q[0](torch.cat([self.encoder(obs), action], dim=1)).squeeze(1)
+    def first(self, obs: Observations, action: Tensor) -> Tensor:
+        return self.q[0](torch.cat([self.memory(self.encoder, obs), action], dim=1)).squeeze(1)
 
 
 class ValueNetwork(nn.Module):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rlexp.nets.encoder import one_hot
+from rlexp.nets.masking import best_of_each
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -50,14 +51,11 @@ class Categorical:
         self._logits, self._choices = logits, choices  # (B, Σ choices)
         self._log_probs = torch.cat([part.log_softmax(1) for part in logits.split(choices, 1)], dim=1)
 
-    def _best(self, scores: Tensor) -> Tensor:
-        return torch.cat([part.argmax(1, keepdim=True) for part in scores.split(self._choices, 1)], dim=1)
-
     def mode(self) -> Tensor:
-        return self._best(self._logits)
+        return best_of_each(self._logits, self._choices)
 
     def sample(self, gumbel: Tensor) -> Tensor:
-        return self._best(self._logits + gumbel)
+        return best_of_each(self._logits + gumbel, self._choices)
 
     def log_prob(self, action: Tensor) -> Tensor:
         taken = [one_hot(action[:, i : i + 1], count) for i, count in enumerate(self._choices)]

@@ -1,6 +1,5 @@
 """From observation rows to features."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
@@ -11,9 +10,7 @@ from rlexp.core.errors import RequestError, suggest
 from rlexp.core.imports import Blueprint, check_arguments, locate, with_tuples
 from rlexp.core.observations import Field, ImageLayout, ObservationCodec
 from rlexp.core.spaces import assemble, choices_and_starts
-
-Observations = Tensor | Sequence[Tensor]
-"""Rows, or each field's own columns of them."""
+from rlexp.nets.history import Rows
 
 
 def one_hot(index: Tensor, count: int) -> Tensor:
@@ -79,8 +76,8 @@ class Encoder(nn.Module):
             return NatureCNN(layout.channels, layout.height, layout.width)
         return nn.Identity()
 
-    def forward(self, obs: Observations) -> Tensor:
-        columns = list(zip(self._codec.fields, self._split(obs) if isinstance(obs, Tensor) else obs, strict=True))
+    def forward(self, obs: Rows) -> Tensor:
+        columns = list(zip(self._codec.fields, self._split(obs) if isinstance(obs, Tensor) else obs, strict=False))
         if self.whole is not None:
             return _checked(self.whole(assemble(self._codec.space, (_shaped(*column) for column in columns))))
         features = [self._features(*column, module) for column, module in zip(columns, self.fields, strict=True)]

@@ -22,6 +22,9 @@ class PolicyNetwork(nn.Module):
     holds_noise = False
     """Whether one draw of exploration noise lasts for several steps, as in gSDE."""
 
+    takes_masks = False
+    """Whether it never chooses an action that the observation's mask forbids."""
+
     value_layers: tuple[str, ...] = ("value_", "auxiliary_head.")
     """How the names of layers begin that play no part in acting, so that a saved policy need not have them."""
 

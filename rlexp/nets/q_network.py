@@ -13,6 +13,9 @@ from rlexp.core.spaces import choices_and_starts
 from rlexp.core.streams import Noise
 from rlexp.nets.architecture import Architecture
 from rlexp.nets.encoder import Encoder
+from rlexp.nets.history import ACTING, Observations
+from rlexp.nets.masking import masked
+from rlexp.nets.memory import Memory
 from rlexp.nets.policy import PolicyNetwork
 
 
@@ -34,6 +37,7 @@ class NoisyLinear(nn.Linear):
 class QNetwork(PolicyNetwork):
     """`atoms` outputs for each action: one value, quantiles, or logits over the range `support`."""
 
+    takes_masks = True
     grid: Tensor | None
 
     def __init__(
@@ -50,7 +54,8 @@ class QNetwork(PolicyNetwork):
         self.n_actions, self.atoms = spaces.require_one_discrete_action(), atoms
         linear = nn.Linear if noisy_std is None else partial(NoisyLinear, std=noisy_std)
         self.encoder = Encoder(spaces.observation, architecture.encoder)
-        self.body = architecture.body(self.encoder.width, "qf", linear)
+        self._codec, self.memory = spaces.observation, Memory(architecture, self.encoder.width, ACTING, shortcut=True)
+        self.body = architecture.body(self.memory.width, "qf", linear)
         self.head = linear(self.body.width, self.n_actions * atoms)
         self.value_head = linear(self.body.width, atoms) if dueling else None
         grid = None if support is None else torch.linspace(support[0], support[1], atoms)
@@ -61,14 +66,14 @@ class QNetwork(PolicyNetwork):
                 start, self._noise_size = self._noise_size, self._noise_size + sum(layer.weight.shape)
                 layer.noise_columns = slice(start, self._noise_size)
 
-    def outputs(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
+    def outputs(self, obs: Observations, noise: Tensor | None = None) -> Tensor:
         """(B, actions, atoms). Without `noise`, noisy layers use their means."""
         factors = None if noise is None else noise.sign() * noise.abs().sqrt()
 
         def through(layer: nn.Module, x: Tensor) -> Tensor:
             return layer.noisy(x, factors) if factors is not None and isinstance(layer, NoisyLinear) else layer(x)
 
-        hidden = self.encoder(obs)
+        hidden = self.memory(self.encoder, obs)
         for layer in self.body:
             hidden = through(layer, hidden)
         outputs = through(self.head, hidden).view(-1, self.n_actions, self.atoms)
@@ -80,20 +85,25 @@ class QNetwork(PolicyNetwork):
         """(B, actions): the expected return that the outputs stand for."""
         return outputs.mean(2) if self.grid is None else (outputs.softmax(2) * self.grid).sum(2)
 
-    def forward(self, obs: Tensor) -> Tensor:
-        return self.values(self.outputs(obs)).argmax(1, keepdim=True)
+    def allowed(self, values: Tensor, obs: Observations) -> Tensor:
+        """`values` of the actions at `obs`, with those that its mask forbids out of the running."""
+        return masked(values, obs, self._codec)
+
+    def forward(self, obs: Observations) -> Tensor:
+        return self.allowed(self.values(self.outputs(obs)), obs).argmax(1, keepdim=True)
 
     def exploration_noise(self, n_envs: int) -> Noise | None:
         return Noise((self._noise_size,)) if self._noise_size else None
 
-    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
-        return self.values(self.outputs(obs, noise)).argmax(1, keepdim=True)
+    def explore(self, obs: Observations, noise: Tensor) -> Tensor:
+        return self.allowed(self.values(self.outputs(obs, noise)), obs).argmax(1, keepdim=True)
 
 
 class QTable(PolicyNetwork):
     """One number for each state and action. Ties go to the lowest action, or at random while exploring."""
 
     MOST_ENTRIES = 10_000_000
+    takes_masks = True
     strides: Tensor
 
     def __init__(self, spaces: Spaces, architecture: Architecture, /, initial_value: float = 1.0) -> None:
@@ -104,19 +114,23 @@ class QTable(PolicyNetwork):
         counts = [n for field in observation.fields for n in choices_and_starts(field.space)[0].tolist()]
         if math.prod(counts) * n_actions > self.MOST_ENTRIES:
             raise UnfitSpaceError(f"A table for {spaces} would have more than {self.MOST_ENTRIES:,} entries.")
+        self.codec = observation
         self.table = nn.Parameter(torch.full((math.prod(counts), n_actions), initial_value))
         self.register_buffer("strides", torch.from_numpy(np.cumprod([1, *counts[:-1]])), persistent=False)
 
     def state_index(self, obs: Tensor) -> Tensor:
         rows = obs if isinstance(obs, Tensor) else torch.cat(obs, dim=1)
-        return (rows * self.strides).sum(1)
+        return (rows[:, : self.codec.seen_width] * self.strides).sum(1)
+
+    def _allowed(self, obs: Tensor) -> Tensor:
+        return masked(self.table[self.state_index(obs)], obs, self.codec)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return self.table[self.state_index(obs)].argmax(1, keepdim=True)
+        return self._allowed(obs).argmax(1, keepdim=True)
 
     def exploration_noise(self, n_envs: int) -> Noise:
         return Noise((n_envs, self.table.shape[1]), "uniform")
 
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
-        values = self.table[self.state_index(obs)]
+        values = self._allowed(obs)
         return ((values == values.amax(1, keepdim=True)) + noise / 2).argmax(1, keepdim=True)

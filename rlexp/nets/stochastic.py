@@ -1,5 +1,6 @@
 """Policies for on-policy methods: Gaussian for continuous actions, categorical for discrete ones."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,10 +17,15 @@ from rlexp.nets.distributions import (
     state_dependent_noise,
 )
 from rlexp.nets.encoder import Encoder
+from rlexp.nets.history import ACTING, Observations
+from rlexp.nets.masking import masked
+from rlexp.nets.memory import Memory
 from rlexp.nets.policy import PolicyNetwork
 
 
 class StochasticPolicy(PolicyNetwork):
+    takes_masks = True
+
     def __init__(
         self,
         spaces: Spaces,
@@ -37,9 +43,10 @@ class StochasticPolicy(PolicyNetwork):
         if squashed_actions:
             spaces.require_bounded_actions()
         self.squashed, self.holds_noise = squashed_actions, use_sde
-        self._choices, self._ortho_init = action.choices, ortho_init
+        self._codec, self._choices, self._ortho_init = spaces.observation, action.choices, ortho_init
         self.encoder = self._encoder(spaces, architecture)
-        self.body = self._initialised(architecture.body(self.encoder.width, "pi"), 2**0.5)
+        self.memory = Memory(architecture, self.encoder.width, ACTING)
+        self.body = self._initialised(architecture.body(self.memory.width, "pi"), 2**0.5)
         self.head = self._initialised(nn.Linear(self.body.width, sum(action.choices) or action.width), 0.01)
         if action.continuous:
             shape = (self.body.width, action.width) if use_sde else (action.width,)
@@ -55,17 +62,20 @@ class StochasticPolicy(PolicyNetwork):
         # A user's encoder may come with trained weights.
         return encoder if architecture.encoder else self._initialised(encoder, 2**0.5)
 
-    def _distribution(self, hidden: Tensor) -> Distribution:
+    def _hidden(self, obs: Observations) -> Tensor:
+        return self.body(self.memory(self.encoder, obs))
+
+    def _distribution(self, hidden: Tensor, obs: Observations) -> Distribution:
         if self._choices:
-            return Categorical(self.head(hidden), self._choices)
+            return Categorical(masked(self.head(hidden), obs, self._codec), self._choices)
         if self.holds_noise:  # the noise trains σ and not the features, as in Stable-Baselines3
             return state_dependent_gaussian(self.head(hidden), hidden.detach(), self.log_std)
         return Gaussian(self.head(hidden), self.log_std)
 
-    def distribution(self, obs: Tensor) -> Distribution:
-        return self._distribution(self.body(self.encoder(obs)))
+    def distribution(self, obs: Observations) -> Distribution:
+        return self._distribution(self._hidden(obs), obs)
 
-    def forward(self, obs: Tensor) -> Tensor:
+    def forward(self, obs: Observations) -> Tensor:
         return self.distribution(obs).mode()
 
     def exploration_noise(self, n_envs: int) -> Noise:
@@ -73,11 +83,11 @@ class StochasticPolicy(PolicyNetwork):
             return Noise((n_envs, sum(self._choices)), "gumbel")
         return Noise((n_envs, *self.log_std.shape))
 
-    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
-        hidden = self.body(self.encoder(obs))
+    def explore(self, obs: Observations, noise: Tensor) -> Tensor:
+        hidden = self._hidden(obs)
         if self.holds_noise:
             return self.head(hidden) + state_dependent_noise(hidden, self.log_std, noise)
-        return self._distribution(hidden).sample(noise)
+        return self._distribution(hidden, obs).sample(noise)
 
     def spread(self) -> dict[str, Tensor]:
         """The `std` metric, for a policy that has one."""
@@ -90,13 +100,15 @@ class ActorCritic(StochasticPolicy):
     def __init__(self, spaces: Spaces, architecture: Architecture, /, **options: Any) -> None:
         super().__init__(spaces, architecture, **options)
         self.value_encoder = None if architecture.share_encoder else self._encoder(spaces, architecture)
-        self.value_body = self._initialised(architecture.body(self.encoder.width, "vf"), 2**0.5)
+        self.value_memory = Memory(architecture, self.encoder.width, "vf")
+        self.value_body = self._initialised(architecture.body(self.value_memory.width, "vf"), 2**0.5)
         self.value_head = self._initialised(nn.Linear(self.value_body.width, 1), 1.0)
 
-    def distribution_and_value(self, obs: Tensor) -> tuple[Distribution, Tensor]:
-        features = self.encoder(obs)
-        value_features = features if self.value_encoder is None else self.value_encoder(obs)
-        return self._distribution(self.body(features)), self.value_head(self.value_body(value_features)).squeeze(1)
+    def distribution_and_value(self, obs: Observations) -> tuple[Distribution, Tensor]:
+        encoder = cache(self.encoder)  # a shared one runs once
+        hidden = self.body(self.memory(encoder, obs))
+        value_features = self.value_memory(encoder if self.value_encoder is None else self.value_encoder, obs)
+        return self._distribution(hidden, obs), self.value_head(self.value_body(value_features)).squeeze(1)
 
 
 class PhasicPolicy(StochasticPolicy):
@@ -106,6 +118,6 @@ class PhasicPolicy(StochasticPolicy):
         super().__init__(spaces, architecture, **options)
         self.auxiliary_head = self._initialised(nn.Linear(self.body.width, 1), 1.0)
 
-    def distribution_and_value(self, obs: Tensor) -> tuple[Distribution, Tensor]:
-        hidden = self.body(self.encoder(obs))
-        return self._distribution(hidden), self.auxiliary_head(hidden).squeeze(1)
+    def distribution_and_value(self, obs: Observations) -> tuple[Distribution, Tensor]:
+        hidden = self._hidden(obs)
+        return self._distribution(hidden, obs), self.auxiliary_head(hidden).squeeze(1)

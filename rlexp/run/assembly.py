@@ -20,6 +20,8 @@ from rlexp.envs.vector import TrainingEnvs
 from rlexp.learners import Learner
 from rlexp.learners.weights import start_from
 from rlexp.nets import PolicyNetwork
+from rlexp.nets.history import ACTING
+from rlexp.nets.memory import memory_widths
 from rlexp.run.callbacks import Callback
 from rlexp.run.evaluation import Evaluator
 from rlexp.run.hardware import choose_threads
@@ -65,6 +67,7 @@ def build_trainer(
         tensor_envs=envs if isinstance(envs, TensorEnvs) else None,
         shows_steps=any(getattr(c.on_step, "__func__", None) is not _IGNORES_STEPS for c in plan.callbacks),
         skips_rows=envs.skips_rows,
+        memory=plan.memory,
     )
     agent = plan.make_agent(learner, context)
     engine.watch_everything = bool(plan.callbacks) or not type(agent).__module__.startswith("rlexp.")
@@ -118,6 +121,14 @@ def build_learner(plan: Plan, spaces: Spaces) -> Learner:
     for name in (name for name, rate in learner.schedules.items() if not callable(rate)):
         raise learner.refusal(f"has a plain value as its schedule {name}", "Annotate that argument as Rate.")
     _require_savable_policy(learner)
+    network = learner.networks[learner.acts_with].module
+    if spaces.masked and not network.takes_masks:
+        raise RequestError(
+            f"{type(network).__name__} does not take env.action_masks. Pass its scores through rlexp.nets.masked, "
+            "and set its takes_masks."
+        )
+    if plan.memory.memory != "none" and ACTING not in memory_widths(network):
+        raise RequestError(f"{type(network).__name__} has no rlexp.nets.Memory, which algo.memory needs. Leave it out.")
     return learner
 
 
@@ -150,8 +161,9 @@ def take_saved_weights(location: str, learner: Learner, policy: Policy, recipe: 
     if not saved.spaces.matches(policy.spaces):
         raise RequestError(f"init_from={location} is for {saved.spaces}, and this run has {policy.spaces}.")
     theirs, ours = saved.blueprint["architecture"], policy.network.module.blueprint["architecture"]
-    if theirs["activation"] != ours["activation"]:
-        raise RequestError(f"init_from={location} was trained with algo.activation={theirs['activation']}. Set it so.")
+    for key in ("activation", "memory"):
+        if (value := theirs.get(key, "none")) != ours[key]:
+            raise RequestError(f"init_from={location} was trained with algo.{key}={value}. Set it so.")
     if (saved.normalization is None) != (policy.normalizer is None):
         needed = str(saved.normalization is not None).lower()
         raise RequestError(f"init_from={location} was trained with env.normalize_obs={needed}. Set it so.")

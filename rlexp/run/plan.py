@@ -1,10 +1,11 @@
 """Everything that a run is asked to do, as checked and typed values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from rlexp.agents import Agent, Context
+from rlexp.agents.sequences import MemorySettings
 from rlexp.core.checks import Count, KeyGroup, Positive, PositiveCount, whole
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.transitions import Transitions
@@ -114,6 +115,7 @@ class Plan:
     preset_note: str
     command: str
     vector_note: str = ""
+    memory: MemorySettings = field(default_factory=MemorySettings)
 
     @property
     def algo_name(self) -> str:

@@ -68,6 +68,7 @@ def _needing_gymnasium(plan: Plan) -> Iterator[str]:
         "env.atari": recipe.atari is False if stacks_itself else recipe.atari,
         "render": plan.settings.render,
         "env.kwargs": _twin(recipe) and (recipe.kwargs or spec.kwargs),
+        "env.action_masks": _twin(recipe) and recipe.action_masks,
         "env.info_keys": _twin(recipe) and recipe.info_keys,
     }
     yield from (name for name, given in wanted.items() if given)

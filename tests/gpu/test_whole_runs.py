@@ -33,7 +33,7 @@ def test_cuda_graph_matches_eager(name):
     assert_same_updates(VARIANTS[name](), "cuda_graph", "cuda")
 
 
-@every_variant("ppo", "rainbow", "sac-host-buffer")
+@every_variant("ppo", "rainbow", "sac-host-buffer", "rainbow-gru-masked")
 def test_a_gpu_matches_a_cpu(name):
     on_cpu, on_gpu = trainer_of(*VARIANTS[name](), "engine=eager"), trainer_of(*VARIANTS[name](), device="cuda")
     advance(on_cpu, 20), advance(on_gpu, 20)
@@ -44,7 +44,7 @@ def test_a_gpu_matches_a_cpu(name):
             np.testing.assert_allclose(state_of(on_gpu)[key], expected, rtol=1e-2, atol=1e-4, err_msg=key)
 
 
-@every_variant("rainbow", "dqn-host-prioritized")
+@every_variant("rainbow", "dqn-host-prioritized", "ppo-gru-masked")
 def test_resume_is_exact(name):
     words = [*VARIANTS[name](), *LOGGED, "device=cuda"]
     result = train(*words, "out=unbroken")

@@ -14,6 +14,7 @@ import torch
 
 import rlexp
 from rlexp.agents import Agent, CloningAgent, OffPolicyAgent, OnPolicyAgent, PhasicAgent
+from rlexp.agents.assessment import Assessment
 from rlexp.agents.collector import Collector
 from rlexp.agents.policy import Policy
 from rlexp.agents.subgoals import HierarchicalPolicy
@@ -34,7 +35,8 @@ SCRATCH = {
     (Agent, "_selector"): "noise that is held is in the agent's state_dict; the rest is drawn before each call",
     (OffPolicyAgent, "_greedy"): "written by each act before it is read",
     (OnPolicyAgent, "_table"): "filled from the rollout before each use",
-    (OnPolicyAgent, "_assessment"): "filled from the rollout before each use",
+    (OffPolicyAgent, "_memory_before"): "written by each act before it is read",
+    **{(Assessment, name): "filled from the rollout" for name in ("table", "_columns", "_by_chunk", "_to_upload")},
     (OffPolicyAgent, "_fresh"): "steps on their way to the buffer",
     (Collector, "_columns"): "where steps land",
     (Collector, "_inputs"): "written before each call",
@@ -127,6 +129,11 @@ def test_on_gymnasiums_own_environments(algo):
 def test_with_noise_and_normalisation():
     normalised = ["env.normalize_obs=true", "env.normalize_reward=true"]
     assert forgotten(*small("td3"), *normalised, "algo.noise.type=ornstein_uhlenbeck") == []
+
+
+@pytest.mark.parametrize("vector", ["sync", "tensor"])
+def test_with_a_memory_in_replay(vector):
+    assert forgotten(*small("dqn"), "algo.memory=lstm", "algo.sequence_length=4", f"env.vector={vector}") == []
 
 
 def test_with_hindsight():

@@ -42,6 +42,7 @@ def small(algo):
     keys = algo_config(algo)
     env = "Pendulum" if needs_continuous_actions(algo) else "CartPole" if "net_arch" in keys else "Taxi"
     sizes = {"net_arch": "[16,16]", "batch_size": 16, "learning_starts": 20, "n_steps": 12, "n_epochs": 2}
+    sizes |= {"memory_size": 8} if keys["memory"] != "none" else {}
     sizes |= {"n_quantiles": 8, "n_atoms": 11, "n_policy_iterations": 3, "aux_batch_size": 32, "n_aux_epochs": 2}
     sizes |= {"target_update_interval": 30} if "exploration_fraction" in keys else {}
     sizes |= {"goal": "[1,0]", "projection": "[0,1]", "tolerance": 0.1, "attempts": 3} if "goal" in keys else {}

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from tests.support.masked_envs import masked
 from tests.support.probes import probe
 from tests.support.running import ALGOS, algo_config, pretrained, small
 
@@ -10,6 +11,7 @@ def _with(algo, words):
     return lambda: [*small(algo), *words.split()]
 
 
+_SHORT_MEMORY = ["algo.memory=gru", "algo.memory_size=8", "algo.sequence_length=4", "algo.burn_in=2"]
 VARIANTS = {algo: partial(small, algo) for algo in ALGOS} | {
     "sac-gsde": _with("sac", "algo.use_sde=true algo.sde_sample_freq=3 algo.train_freq=5 algo.use_sde_at_warmup=true"),
     "sac-prioritized-3-step": _with("sac", "buffer=prioritized buffer.n_step=3 algo.ent_coef=0.1 algo.n_critics=3"),
@@ -26,6 +28,9 @@ VARIANTS = {algo: partial(small, algo) for algo in ALGOS} | {
     "dqn-pixels": _with("dqn", "env=Catch"),
     "a2c-pixels": _with("a2c", "env=Catch"),
     "sac-image-and-vector": lambda: [*small("sac"), *probe("Spaces", case="image_and_vector")],
+    "ppo-gru-masked": lambda: [*small("ppo"), *masked(multi="true"), "algo.memory=gru", "algo.memory_size=8"],
+    "sac-lstm": _with("sac", "algo.memory=lstm algo.memory_size=8 algo.sequence_length=4 algo.burn_in=2"),
+    "rainbow-gru-masked": lambda: [*small("rainbow"), *masked(), *_SHORT_MEMORY],
     "sarsa-prioritized-2-step": _with("sarsa", "buffer=prioritized buffer.n_step=2"),
 }
 NEURAL_VARIANTS = {name: words for name, words in VARIANTS.items() if "net_arch" in algo_config(name.split("-")[0])}

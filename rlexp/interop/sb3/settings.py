@@ -52,6 +52,7 @@ _COUNTS = {"batch_size", "gradient_steps", "learning_starts", "n_steps", "n_epoc
 _COUNTS |= {"sde_sample_freq", "target_update_interval", "policy_delay"}
 _TRANSLATED = {"_target_", "name", "parents", "net_arch", "activation", "optimizer", "optimizer_kwargs"}
 _TRANSLATED |= {"train_freq", "episodes_per_rollout", "noisy_std", *SCHEDULE_KEYS}  # `noisy_std` needs `noisy`
+_TRANSLATED |= {"memory_size"}  # it needs a memory
 _TRANSLATED |= {"pretrain"}  # it needs a data set
 _SAME_AS = {"warmup_steps": "learning_starts", "critic_learning_rate": "learning_rate", "value_tau": "tau"}
 _PARTS = {"head": ("ScalarHead", "QuantileHead"), "bootstrap": ("Max",), "loss": ("Huber",)}
@@ -91,7 +92,7 @@ def _is_its_way(key: str, value: Any, algo: Algo, kind: Kind) -> bool:
         return _our_class({"_target_": value}) == ("OnPolicyAgent" if kind in ON_POLICY else "OffPolicyAgent")
     if key in _SAME_AS:
         return bool(value == algo.get(_SAME_AS[key]))
-    return (key, value) == ("exploration_schedule", "linear")
+    return (key, value) in (("exploration_schedule", "linear"), ("memory", "none"))
 
 
 def _unfit_together(algo: Algo, kind: Kind, n_envs: int) -> Iterator[tuple[str, str]]:

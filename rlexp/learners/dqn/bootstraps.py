@@ -14,11 +14,15 @@ from rlexp.nets.encoder import one_hot
 
 @dataclass(frozen=True, kw_only=True)
 class Values:
-    """Action values, (B, A). Two of them cost a pass through a network, and are worked out only if called."""
+    """Action values, (B, A). Two of them cost a pass through a network, and are worked out only if called.
+
+    At s′, an action that the mask forbids has a value so low that no maximum or softmax gives it any weight.
+    """
 
     target_next: Tensor  # Q̄(s′, ·)
     target_now: Callable[[], Tensor]  # Q̄(s, ·)
     trained_next: Callable[[], Tensor]  # Q(s′, ·)
+    allowed_now: Callable[[Tensor], Tensor] = lambda values: values  # does the same by the mask of s
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class Soft(Bootstrap):
         entropy_bonus = -(policy * scaled_log_policy(values.target_next, self.temperature)).sum(1)
         reward = batch.reward + batch.discount * entropy_bonus
         if self.alpha:
-            log_policy = scaled_log_policy(values.target_now(), self.temperature)
+            log_policy = scaled_log_policy(values.allowed_now(values.target_now()), self.temperature)
             taken = (one_hot(batch.action, log_policy.shape[1]) * log_policy).sum(1)
             reward = reward + self.alpha * taken.clamp(self.clip, 0.0)
         return Backup(reward, batch.discount, policy)

@@ -29,6 +29,7 @@ from rlexp.nets.q_network import QNetwork
 
 
 class DQN(Learner):
+    takes_masks = takes_memory = True
     acts_with = "q"
 
     def __init__(
@@ -70,15 +71,19 @@ class DQN(Learner):
         return {} if noise is None else {"noise": noise, "target_noise": noise}
 
     def update(self, state: State, batch: ReplayBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
-        noise, target_noise, expected = inputs.get("noise"), inputs.get("target_noise"), self.q.module.values
+        noise, target_noise = inputs.get("noise"), inputs.get("target_noise")
+        expected, allowed = self.q.module.values, self.q.module.allowed
         with torch.no_grad():
             if self.average_reward is not None:
                 batch = replace(batch, reward=self.average_reward.adjusted_reward(batch, self.rho(state)))
             following = self.q_target.eval.outputs(state, batch.next_obs, target_noise)
             values = Values(
-                target_next=expected(following),
+                target_next=allowed(expected(following), batch.next_obs),
                 target_now=lambda: expected(self.q_target.eval.outputs(state, batch.obs, target_noise)),
-                trained_next=lambda: expected(self.q.eval.outputs(state, batch.next_obs, noise)),
+                trained_next=lambda: allowed(
+                    expected(self.q.eval.outputs(state, batch.next_obs, noise)), batch.next_obs
+                ),
+                allowed_now=lambda scores: allowed(scores, batch.obs),
             )
             backup = self.bootstrap(batch, values)
             target = backup.reward + backup.discount * (backup.weights * values.target_next).sum(1)
@@ -106,8 +111,10 @@ class DQN(Learner):
 
     def track(self, state: State, step: Mapping[str, Tensor]) -> State:
         assert self.average_reward is not None
-        outputs = self.q_target.eval.outputs(state, torch.cat([step["obs"], step["next_obs"]]))
-        best_now, best_next = self.q.module.values(outputs).amax(1).chunk(2)
+        both, network = torch.cat([step["obs"], step["next_obs"]]), self.q.module
+        best_now, best_next = (
+            network.allowed(network.values(self.q_target.eval.outputs(state, both)), both).amax(1).chunk(2)
+        )
         return state | {self.rho.name: self.average_reward.track(self.rho(state), dict(step), best_now, best_next)}
 
     def report(self, state: State) -> Mapping[str, Tensor]:

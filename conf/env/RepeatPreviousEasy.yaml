@@ -1,0 +1,2 @@
+# Name the suit of the card four steps back (popgym extra)
+id: popgym:popgym-RepeatPreviousEasy-v0
