@@ -44,7 +44,7 @@ def _as_sb3(saved: PolicyFile, out: Path, trust: bool) -> str:
 
     exported = to_sb3(saved, trust)
     contents, lines = {out: exported.model}, [f"Wrote {out}. Load it with {exported.class_name}.load({str(out)!r})"]
-    lines += exported.stacking
+    lines += [*exported.predicting, *exported.stacking]
     if exported.statistics is not None:
         companion = out.parent / f"{out.stem}.vecnormalize.pkl"
         contents[companion] = exported.statistics

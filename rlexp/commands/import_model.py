@@ -11,9 +11,9 @@ from rlexp.config.library import Library
 from rlexp.config.overrides import values_of
 from rlexp.config.plans import make_plan
 from rlexp.config.saved import resolve
-from rlexp.core.env_spaces import Spaces
-from rlexp.core.errors import RequestError, RunError, suggest
+from rlexp.core.errors import BadEnvValueError, RequestError, RunError, suggest
 from rlexp.core.files import write_json, write_text
+from rlexp.envs.runner import Env
 from rlexp.interop.sb3.importing import imported_policy, require_same_spaces, was_normalised
 from rlexp.interop.sb3.saved_settings import SavedSettings
 from rlexp.interop.sb3.stacks import likely_style
@@ -45,7 +45,9 @@ def import_model(location: str, words: Sequence[str], config_dirs: Sequence[str]
     statistics = _statistics(model, options.get("normalization"))
 
     n_envs = model.data.get("n_envs")
-    start = [f"algo={model.kind}", "preset=none", f"env.n_envs={n_envs if type(n_envs) is int else 1}"]
+    algo = "recurrent_ppo" if model.recurrent else model.kind
+    start = [f"algo={algo}", "preset=none", f"env.n_envs={n_envs if type(n_envs) is int else 1}"]
+    start += ["env.action_masks=true"] if model.maskable else []
     config = resolve(compose(Library.of(config_dirs), [*start, *env_words]).config)
     noise = {"noise": config["algo"]["noise"] | settings.algo["noise"]} if "noise" in settings.algo else {}
     config["algo"] |= settings.algo | noise
@@ -62,17 +64,21 @@ def import_model(location: str, words: Sequence[str], config_dirs: Sequence[str]
         plan = make_plan(config, "", command)
 
     with closing(plan.env.make()) as env:
-        spaces = Spaces(env.observation_space, env.action_space)
-    require_same_spaces(model, spaces, plan.env.id)
+        spaces = plan.env.spaces_of(env)
+        require_same_spaces(model, spaces, plan.env.id)
+        if spaces.masked:
+            _require_masks(env, model)
     learner = build_learner(plan, spaces)
     policy = imported_policy(model, learner, spaces, statistics)
     steps = model.data["num_timesteps"] if type(model.data.get("num_timesteps")) is int else 0
     about = {"algo": config["algo"], "env": asdict(plan.eval_env), "steps": steps}
     _write(folder, plan, PolicyFile.of(learner, policy, about))
 
-    notes = [f"Imported {model.path} ({model.kind}, {steps:,} steps) into {folder}"]
+    notes = [f"Imported {model.path} ({algo}, {steps:,} steps) into {folder}"]
     if guesses_style and model.exported_frame_style is None:
         notes.append(_STYLE_NOTES[plan.env.frame_style])
+    if spaces.masked:
+        notes.append("It keeps to the environment's action masks, as env.action_masks=true does.")
     if settings.unread:
         notes.append(f"Fine-tuning will use rlexp's defaults in place of its {', '.join(settings.unread)}.")
     if "normalization" not in options and model.kind not in ON_POLICY:
@@ -113,6 +119,16 @@ def _statistics(model: SavedModel, location: str | None) -> Statistics | None:
             "Add normalization=FILE.pkl, or normalization=none if it scaled only the rewards."
         )
     return None if location in (None, "none") else Statistics.read(Path(str(location)).expanduser())
+
+
+def _require_masks(env: Env, model: SavedModel) -> None:
+    try:
+        env.reset(seed=0)
+    except BadEnvValueError as error:
+        raise RequestError(
+            f"{model.path} is to keep to action masks, but {error}. Name the wrapper that gives them in env.wrappers, "
+            "or import it with env.action_masks=false."
+        ) from error
 
 
 def _refuse_if_taken(folder: Path) -> None:

@@ -13,7 +13,6 @@ from rlexp.config.composition import compose
 from rlexp.config.library import Library
 from rlexp.config.plans import make_plan
 from rlexp.config.saved import resolve
-from rlexp.core.env_spaces import Spaces
 from rlexp.core.normalizer import ObservationNormalizer
 from rlexp.engines import Engine
 from rlexp.run.assembly import build_learner
@@ -29,7 +28,7 @@ def write_policy(algo, seen, actions, *words, path="policy.safetensors"):
     config = resolve(compose(_library(), [f"algo={algo}", *odd(seen, actions), "preset=none", *sizes, *words]).config)
     plan = make_plan(config, "", "")
     env = plan.env.make()
-    spaces = Spaces(env.observation_space, env.action_space)
+    spaces = plan.env.spaces_of(env)
     learner = build_learner(plan, spaces)
     state, rng = learner.initial_state(CPU), np.random.default_rng(0)
     for network in learner.networks.values():

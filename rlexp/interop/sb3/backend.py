@@ -24,6 +24,7 @@ from rlexp.interop.sb3.weights import ON_POLICY
 from rlexp.learners import Learner
 from rlexp.learners.weights import save_parts
 from rlexp.nets import Architecture
+from rlexp.nets.memory import memory_widths
 from rlexp.run.assembly import build_envs, build_learner, take_one_step_at_a_time, take_saved_weights
 from rlexp.run.hardware import choose_threads
 from rlexp.run.plan import Plan
@@ -73,18 +74,19 @@ def build_trainer(plan: Plan, progress: Progress, device: torch.device, stack: E
 def _arguments(plan: Plan, learner: Learner, spaces: Spaces) -> dict[str, Any]:
     algo, buffer = plan.config["algo"], plan.config["buffer"]
     architecture = Architecture(**learner.networks[learner.acts_with].module.blueprint["architecture"])
-    arguments = model_arguments(algo, architecture, plan.env.n_envs, spaces.action.width)
+    arguments = model_arguments(algo, architecture, plan.env.n_envs, spaces)
     arguments |= {name: schedule for name, schedule in learner.schedules.items() if name in SCHEDULE_KEYS}
     observation_bytes = spaces.observation.rows(1).nbytes
     if kind_of(algo) in ON_POLICY:
-        require_host_memory(2 * arguments["n_steps"] * plan.env.n_envs * observation_bytes)
+        memory_bytes = 4 * sum(memory_widths(learner.networks[learner.acts_with].module).values())
+        require_host_memory(2 * arguments["n_steps"] * plan.env.n_envs * (observation_bytes + memory_bytes))
         return arguments
     require_host_memory(2 * int(buffer["capacity"]) * observation_bytes)
     return arguments | {"buffer_size": int(buffer["capacity"]), "n_steps": int(buffer["n_step"])}
 
 
 def _lacking_settings(plan: Plan) -> Iterator[str]:
-    yield from lacking(plan.config["algo"], plan.env.n_envs).values()
+    yield from lacking(plan.config["algo"], plan.env.n_envs, plan.env.action_masks).values()
     if plan.settings.engine not in ("auto", "eager"):
         yield f"engine={plan.settings.engine}"
     if plan.env.curriculum and isinstance(plan.config["algo"].get("ent_coef"), str):

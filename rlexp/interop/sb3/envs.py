@@ -8,6 +8,7 @@ from gymnasium import spaces as gym
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlexp.core.actions import ActionCodec
+from rlexp.core.masks import MASK_METHOD
 from rlexp.core.observations import Field
 from rlexp.core.spaces import choices_and_starts
 from rlexp.core.transitions import Step
@@ -50,6 +51,15 @@ class EnvsAdapter(SpacesOnly):
     def reset(self) -> Any:
         """The episodes in progress, which the trainer has begun or a checkpoint has restored."""
         return self._observations(self._envs.obs)
+
+    def has_attr(self, attr_name: str) -> bool:
+        return (attr_name == MASK_METHOD and self._envs.spaces.masked) or super().has_attr(attr_name)
+
+    def env_method(self, method_name: str, *_: Any, **__: Any) -> list[np.ndarray]:
+        """This is how MaskablePPO asks what is allowed, whichever way the environments offer their masks."""
+        if method_name != MASK_METHOD:
+            raise AttributeError(method_name)
+        return list(~self._codec.forbidden(self._envs.obs))
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = np.asarray(actions, self._envs.spaces.action.dtype).reshape(self.num_envs, -1)

@@ -27,8 +27,16 @@ from rlexp.interop.sb3.zip_file import FRAME_STYLE, NEEDS_STATISTICS
 from rlexp.nets import Architecture
 from rlexp.run.policy_file import PolicyFile
 
-_NETWORK_KEYS = ("encoder", "layer_norm", "dueling", "noisy", "head", "squashed_actions")
+_NETWORK_KEYS = ("encoder", "layer_norm", "dueling", "noisy", "head", "squashed_actions", "memory", "action_masks")
 _USUAL_BUFFER_SIZE = 1_000_000
+_PREDICTING = {
+    "RecurrentPPO": [
+        "It is sb3-contrib's, and needs its memory: action, state = model.predict(obs, state, episode_start)"
+    ],
+    "MaskablePPO": [
+        "It is sb3-contrib's, and needs the mask, apart from the observation: model.predict(obs, action_masks=mask)"
+    ],
+}
 
 
 @dataclass(frozen=True)
@@ -38,18 +46,19 @@ class Exported:
     statistics: bytes | None  # a `VecNormalize` file, if the policy needs one
     left_out: list[str]  # settings of training alone that the model does not carry
     stacking: list[str]  # how to stack its frames, if it takes several
+    predicting: list[str]  # what its `predict` needs beside the observation
 
 
 def to_sb3(saved: PolicyFile, trust: bool) -> Exported:
     algo, spaces = saved.about["algo"], saved.spaces
     kind, n_envs = kind_of(algo), int(saved.about["env"]["n_envs"])
-    missing = lacking(algo, n_envs)
+    missing = lacking(algo, n_envs, spaces.masked)
     unfit = [text for key, text in missing.items() if key in _NETWORK_KEYS]
     if unfit := [*unfit, *_unfit(spaces, saved.normalization is not None)]:
         raise RequestError(f"Stable-Baselines3 cannot represent {'; '.join(unfit)}. Use format=onnx.")
     policy = saved.build(trust, Engine("eager", torch.device("cpu")))
 
-    arguments = model_arguments(algo, Architecture(**saved.blueprint["architecture"]), n_envs, spaces.action.width)
+    arguments = model_arguments(algo, Architecture(**saved.blueprint["architecture"]), n_envs, spaces)
     rates, left_out = _rates(algo)
     arguments |= rates | {"device": "cpu"} | ({} if kind in ON_POLICY else {"buffer_size": 1})
     if kind == "ppo" and {"batch_size", "n_steps"} & set(missing):
@@ -74,7 +83,8 @@ def to_sb3(saved: PolicyFile, trust: bool) -> Exported:
     stacking = stacking_advice(spaces.observation.space, frames, style) if frames > 1 else []
     file = io.BytesIO()
     model.save(file)
-    return Exported(type(model).__name__, file.getvalue(), statistics, [*missing.values(), *left_out], stacking)
+    name, left_out = type(model).__name__, [*missing.values(), *left_out]
+    return Exported(name, file.getvalue(), statistics, left_out, stacking, _PREDICTING.get(name, []))
 
 
 def _frames(saved: PolicyFile) -> int:

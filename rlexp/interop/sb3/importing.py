@@ -10,6 +10,7 @@ from gymnasium import spaces as gym
 from rlexp.agents.policy import Policy
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
+from rlexp.core.masks import MASK, has_mask
 from rlexp.core.normalizer import ObservationNormalizer
 from rlexp.engines import Engine
 from rlexp.interop.sb3.model import set_statistics
@@ -35,7 +36,13 @@ def require_same_spaces(model: SavedModel, spaces: Spaces, env_id: str) -> None:
     """Sizes are checked again with the weights, but nothing there shows an action's bounds."""
     if unfit := list(unlike_its_own(spaces)):
         raise RequestError(f"{env_id} has {'; '.join(unfit)}, unlike any Stable-Baselines3 model. {_RIGHT_ENV}")
-    for role, space in (("observation", spaces.observation.space), ("action", spaces.action.space)):
+    seen = spaces.observation.space
+    if spaces.masked and MASK in _key_order(model.entry("observation_space")) and not has_mask(seen):
+        raise RequestError(
+            f'{model.path} has "{MASK}" among its observations, and with env.action_masks=true rlexp gives the mask '
+            "to no layer. Keep using it in Stable-Baselines3."
+        )
+    for role, space in (("observation", seen), ("action", spaces.action.space)):
         theirs = model.entry(f"{role}_space")
         if (difference := _difference(theirs, space, role == "action", spaces.observation.has_image)) is not None:
             frames = frames_in(model, space) if role == "observation" else 1
@@ -76,7 +83,7 @@ def imported_policy(model: SavedModel, learner: Learner, spaces: Spaces, statist
     architecture = Architecture(**network.module.blueprint["architecture"])
     keys = [field.name for field in observation.fields] if isinstance(observation.space, gym.Dict) else None
     depth = len(architecture.widths("pi" if learner.acts_with == "actor" else "qf"))
-    is_binary = isinstance(spaces.action.space, gym.MultiBinary)
+    is_binary = isinstance(spaces.action.space, gym.MultiBinary) and not model.maskable
     translation = Translation(kind, spaces, depth, network.module.holds_noise, keys, is_binary)
     order = None if keys is None else _key_order(model.entry("observation_space"))
     arrays = _with_full_std(model.arrays, spaces.action.width)

@@ -12,22 +12,25 @@ from rlexp.core.env_spaces import Spaces
 from rlexp.core.imports import import_extra
 from rlexp.core.normalizer import LIMIT, ObservationNormalizer
 from rlexp.core.observations import Field, ObservationCodec
+from rlexp.interop.sb3.settings import LSTM_SIZE
 from rlexp.interop.sb3.weights import IMAGE_FEATURES, TEMPERATURE, Arrays, Kind, Translation
 
 
-def model_class(kind: Kind) -> Any:
-    return getattr(import_extra("sb3_contrib", "sb3-contrib") if kind == "qrdqn" else stable_baselines3, kind.upper())
+def model_class(kind: Kind, recurrent: bool, masked: bool) -> Any:
+    name = "RecurrentPPO" if recurrent else "MaskablePPO" if masked else kind.upper()
+    return getattr(stable_baselines3, name, None) or getattr(import_extra("sb3_contrib", "sb3-contrib"), name)
 
 
 def build_model(kind: Kind, env: VecEnv, spaces: Spaces, arguments: dict[str, Any]) -> Any:
-    policy, has_image = "MlpPolicy", spaces.observation.has_image
+    policy, has_image = "Mlp", spaces.observation.has_image
     if isinstance(env.observation_space, gym.Dict):
-        policy = "MultiInputPolicy"
+        policy = "MultiInput"
         if has_image:
             arguments["policy_kwargs"]["features_extractor_kwargs"] = {"cnn_output_dim": IMAGE_FEATURES}
     elif has_image:
-        policy = "CnnPolicy"
-    return model_class(kind)(policy, env, **arguments)
+        policy = "Cnn"
+    recurrent = LSTM_SIZE in arguments["policy_kwargs"]
+    return model_class(kind, recurrent, spaces.masked)(f"{policy}{'Lstm' * recurrent}Policy", env, **arguments)
 
 
 def translation_for(kind: Kind, model: Any, spaces: Spaces) -> Translation:
@@ -35,7 +38,8 @@ def translation_for(kind: Kind, model: Any, spaces: Spaces) -> Translation:
     space, layers = model.observation_space, model.policy_kwargs["net_arch"]
     depth = len(layers["pi"] if isinstance(layers, dict) else layers)
     keys = list(space.keys()) if isinstance(space, gym.Dict) else None
-    return Translation(kind, spaces, depth, model.use_sde, keys, isinstance(model.action_space, gym.MultiBinary))
+    bernoulli = isinstance(model.action_space, gym.MultiBinary) and not spaces.masked
+    return Translation(kind, spaces, depth, model.use_sde, keys, bernoulli)
 
 
 def read_weights(model: Any) -> Arrays:

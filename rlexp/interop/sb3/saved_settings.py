@@ -9,7 +9,7 @@ from typing import Any
 
 from rlexp.core.checks import is_number
 from rlexp.core.errors import RequestError
-from rlexp.interop.sb3.settings import MODEL_KEYS, OPTIMIZERS, SCHEDULE_KEYS
+from rlexp.interop.sb3.settings import LSTM_SIZE, MODEL_KEYS, OPTIMIZERS, SCHEDULE_KEYS
 from rlexp.interop.sb3.weights import ON_POLICY, VALUE_BASED
 from rlexp.interop.sb3.zip_file import SavedModel, class_name, printed_numbers
 from rlexp.learners.optimizer import Optimization
@@ -17,10 +17,11 @@ from rlexp.nets.architecture import ACTIVATIONS
 
 _NUMBER = r"([-+.\de]+)"
 _FIXED: dict[str, Any] = {"squash_output": False, "normalize_images": True, "clip_mean": 2.0, "sde_net_arch": None}
+_FIXED |= {"n_lstm_layers": 1, "shared_lstm": False, "enable_critic_lstm": True}
 """Policy arguments that change how it acts, with the one value that our networks have."""
 
 _READ = {":type:", "net_arch", "activation_fn", "optimizer_class", "optimizer_kwargs", "use_sde", "n_critics"}
-_READ |= {"n_quantiles", "ortho_init", "log_std_init", "share_features_extractor", "device"}
+_READ |= {"n_quantiles", "ortho_init", "log_std_init", "share_features_extractor", "device", LSTM_SIZE}
 _SDE_OPTIONS = {"full_std": True, "use_expln": False}  # these change only how it explores
 _NOISES = {"NormalActionNoise": "gaussian", "OrnsteinUhlenbeckActionNoise": "ornstein_uhlenbeck"}
 _BUFFERS = "stable_baselines3.common.buffers"
@@ -36,7 +37,7 @@ class SavedSettings:
         self._model, self._kind, self._options = model, model.kind, model.entry("policy_kwargs")
         self.unread: list[str] = []
         self._refuse_other_networks()
-        self.algo = self._numbers() | self._rates() | self._optimizer() | self._network()
+        self.algo = self._numbers() | self._rates() | self._optimizer() | self._network() | self._memory()
         self.algo["activation"] = activation or self._activation()
         self.buffer: dict[str, Any] = {}
         if self._kind not in ON_POLICY:
@@ -52,6 +53,8 @@ class SavedSettings:
                 return class_name(value) in _EXTRACTORS
             if key == "features_extractor_kwargs":
                 return not value or (isinstance(value, dict) and set(value) <= {"features_dim", "cnn_output_dim"})
+            if key == "lstm_kwargs":
+                return value in (None, {}, "None", "{}")
             return key in _READ or key in _SDE_OPTIONS or (key in _FIXED and value == _FIXED[key])
 
         if others := [f"{key}={class_name(value)}" for key, value in self._options.items() if not is_ours(key, value)]:
@@ -115,6 +118,14 @@ class SavedSettings:
         first, second = layers.values()
         plain = {key: value for key, value in found.items() if value is not None and _is_plain(value)}
         return plain | {"net_arch": first if first == second else layers}
+
+    def _memory(self) -> dict[str, Any]:
+        if not self._model.recurrent:
+            return {}
+        weight = self._model.arrays.get("lstm_actor.weight_hh_l0")
+        if weight is None or weight.ndim != 2 or len(weight) != 4 * weight.shape[1]:
+            raise RequestError(f"{self._model.path} has no LSTM for its actor, so it is not a standard RecurrentPPO.")
+        return {"memory": "lstm", "memory_size": weight.shape[1]}
 
     def _activation(self) -> str:
         if "activation_fn" not in self._options:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, OrnsteinUhlenbeckActionNoise
 
+from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import locate
 from rlexp.interop.sb3.weights import ON_POLICY, VALUE_BASED, Kind
@@ -45,6 +46,7 @@ POLICY_KEYS: dict[Kind, tuple[str, ...]] = {
 """Likewise for its `policy_kwargs`."""
 
 SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf")
+LSTM_SIZE = "lstm_hidden_size"
 OPTIMIZERS = {"adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop", "sgd": "SGD"}
 
 _LEARNERS: dict[str, Kind] = {"SAC": "sac", "TD3": "td3", "DQN": "dqn", "PPO": "ppo", "A2C": "a2c"}
@@ -52,7 +54,7 @@ _COUNTS = {"batch_size", "gradient_steps", "learning_starts", "n_steps", "n_epoc
 _COUNTS |= {"sde_sample_freq", "target_update_interval", "policy_delay"}
 _TRANSLATED = {"_target_", "name", "parents", "net_arch", "activation", "optimizer", "optimizer_kwargs"}
 _TRANSLATED |= {"train_freq", "episodes_per_rollout", "noisy_std", *SCHEDULE_KEYS}  # `noisy_std` needs `noisy`
-_TRANSLATED |= {"memory_size"}  # it needs a memory
+_TRANSLATED |= {"memory", "memory_size"}  # `_beyond_contrib` judges the first
 _TRANSLATED |= {"pretrain"}  # it needs a data set
 _SAME_AS = {"warmup_steps": "learning_starts", "critic_learning_rate": "learning_rate", "value_tau": "tau"}
 _PARTS = {"head": ("ScalarHead", "QuantileHead"), "bootstrap": ("Max",), "loss": ("Huber",)}
@@ -69,7 +71,7 @@ def kind_of(algo: Algo) -> Kind:
     return "qrdqn" if kind == "dqn" and _our_class(algo["head"]) == "QuantileHead" else kind
 
 
-def lacking(algo: Algo, n_envs: int) -> dict[str, str]:
+def lacking(algo: Algo, n_envs: int, masked: bool) -> dict[str, str]:
     """Each key whose value it cannot honour, as the user would write it. A key unknown here counts unless it is off."""
     kind = kind_of(algo)
     known = {*_TRANSLATED, *MODEL_KEYS[kind], *POLICY_KEYS[kind]}
@@ -80,7 +82,17 @@ def lacking(algo: Algo, n_envs: int) -> dict[str, str]:
         for key, value in algo.items()
         if key not in known and not _is_its_way(key, value, algo, kind)
     }
-    return found | {key: f"algo.{key}={algo[key]} {how}" for key, how in _unfit_together(algo, kind, n_envs)}
+    found |= {key: f"algo.{key}={algo[key]} {how}" for key, how in _unfit_together(algo, kind, n_envs, masked)}
+    return dict(_beyond_contrib(algo, kind, masked)) | found
+
+
+def _beyond_contrib(algo: Algo, kind: Kind, masked: bool) -> Iterator[tuple[str, str]]:
+    """sb3-contrib has PPO with an LSTM, and PPO with masks."""
+    memory, beside = algo.get("memory", "none"), "" if kind == "ppo" else f" with algo={algo.get('name')}"
+    if memory != "none" and (beside or memory != "lstm"):
+        yield "memory", f"algo.memory={memory}{beside}"
+    if masked and (beside or memory != "none"):
+        yield "action_masks", "env.action_masks=true" + (beside or " together with algo.memory")
 
 
 def _is_its_way(key: str, value: Any, algo: Algo, kind: Kind) -> bool:
@@ -92,10 +104,10 @@ def _is_its_way(key: str, value: Any, algo: Algo, kind: Kind) -> bool:
         return _our_class({"_target_": value}) == ("OnPolicyAgent" if kind in ON_POLICY else "OffPolicyAgent")
     if key in _SAME_AS:
         return bool(value == algo.get(_SAME_AS[key]))
-    return (key, value) in (("exploration_schedule", "linear"), ("memory", "none"))
+    return (key, value) == ("exploration_schedule", "linear")
 
 
-def _unfit_together(algo: Algo, kind: Kind, n_envs: int) -> Iterator[tuple[str, str]]:
+def _unfit_together(algo: Algo, kind: Kind, n_envs: int, masked: bool) -> Iterator[tuple[str, str]]:
     if algo.get("episodes_per_rollout") and algo.get("train_freq"):
         yield "episodes_per_rollout", "together with algo.train_freq"
     elif algo.get("episodes_per_rollout") and n_envs > 1:
@@ -106,12 +118,16 @@ def _unfit_together(algo: Algo, kind: Kind, n_envs: int) -> Iterator[tuple[str, 
         if updates % interval:
             yield "target_update_interval", "unless algo.gradient_steps is a multiple of it"
     if kind in ON_POLICY and algo["normalize_advantage"]:
+        in_contrib = kind == "ppo" and (masked or algo.get("memory", "none") != "none")
         key = "batch_size" if algo.get("batch_size") == 1 else "n_steps"
         if key == "batch_size" or algo["n_steps"] * n_envs == 1:
             yield key, "with algo.normalize_advantage"
+        elif in_contrib and algo["batch_size"] and algo["n_steps"] * n_envs % algo["batch_size"] == 1:
+            # Unlike its PPO, RecurrentPPO and MaskablePPO divide by the spread of a single advantage, which is NaN.
+            yield "batch_size", "with algo.normalize_advantage, since it leaves a last batch of one"
 
 
-def model_arguments(algo: Algo, architecture: Architecture, n_envs: int, action_width: int) -> dict[str, Any]:
+def model_arguments(algo: Algo, architecture: Architecture, n_envs: int, spaces: Spaces) -> dict[str, Any]:
     """All but the schedules and the buffer. Whatever `lacking` names is left out."""
     kind = kind_of(algo)
     arguments = _copied(algo, MODEL_KEYS[kind])
@@ -126,7 +142,9 @@ def model_arguments(algo: Algo, architecture: Architecture, n_envs: int, action_
             raise RequestError("A rollout needs a length. Set algo.train_freq or algo.episodes_per_rollout.")
         arguments["train_freq"] = (int(steps), "step") if steps else (int(episodes), "episode")
     if kind not in (*ON_POLICY, *VALUE_BASED):
-        arguments["action_noise"] = _action_noise(algo.get("noise") or {}, action_width)
+        arguments["action_noise"] = _action_noise(algo.get("noise") or {}, spaces.action.width)
+    if spaces.masked:  # MaskablePPO has no arguments for continuous actions
+        del arguments["use_sde"], arguments["sde_sample_freq"], arguments["policy_kwargs"]["log_std_init"]
     return arguments
 
 
@@ -143,6 +161,8 @@ def _policy_arguments(algo: Algo, kind: Kind, architecture: Architecture) -> dic
     }
     if kind in ON_POLICY:
         arguments["share_features_extractor"] = architecture.share_encoder
+    if architecture.memory != "none":
+        arguments[LSTM_SIZE] = int(architecture.memory_size)
     return arguments | _copied(algo, POLICY_KEYS[kind])
 
 

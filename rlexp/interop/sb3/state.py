@@ -51,6 +51,20 @@ def load_model_state(model: Any, state: Tree) -> None:
         normalizer.training, normalizer.returns = True, state["returns"].copy()
 
 
+def memory_state(lstm_states: Any, episode_starts: np.ndarray) -> Tree:
+    """RecurrentPPO's output and cell for the actor and the critic, and the environments that will clear them first."""
+    return {"held": torch.stack([torch.stack(pair) for pair in lstm_states]).cpu().numpy(), "starts": episode_starts}
+
+
+def load_memory_state(model: Any, state: Tree, restarted: list[int]) -> None:
+    held = torch.tensor(state["held"], device=model.device)
+    model._last_lstm_states = model._last_lstm_states._make(pair.unbind() for pair in held)
+    if model._last_obs is None:  # `learn` would then take every episode for a new one
+        model._last_obs = model.env.reset()
+    model._last_episode_starts = np.array(state["starts"], bool)
+    model._last_episode_starts[restarted] = True
+
+
 def replay_state(buffer: Any) -> Tree:
     columns = {name: column[: buffer.size()] for name, column in _columns(buffer).items()}
     return {"position": buffer.pos, "full": buffer.full, "columns": columns}

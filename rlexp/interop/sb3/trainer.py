@@ -65,6 +65,7 @@ class Sb3Trainer(Stateful):
         self._latest: dict[str, float] = {}
         self._copied_at: int | None = None
         self._resumed = False
+        self.memory: tuple[Any, Any] | None = None  # RecurrentPPO's states and episode starts, after the latest step
         self._fault: str | None = None
         model.set_logger(Logger(None, []))
         # Its schedules would span one call of `learn`. Ours span the horizon, and then hold.
@@ -177,13 +178,18 @@ class Sb3Trainer(Stateful):
 
     def state_dict(self) -> Tree:
         replay = {} if self._on_policy else {"replay": sb3_state.replay_state(self.model.replay_buffer)}
-        return super().state_dict() | {"agent": sb3_state.model_state(self.model) | replay}
+        memory = {} if self.memory is None else {"memory": sb3_state.memory_state(*self.memory)}
+        return super().state_dict() | {"agent": sb3_state.model_state(self.model) | replay | memory}
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)
         sb3_state.load_model_state(self.model, state["agent"])
         self._resumed, self._copied_at = True, None
         restored, lost = ["weights", "optimisers", "normalisation"], ["the rollout that was in progress"]
+        if "memory" in state["agent"]:
+            sb3_state.load_memory_state(self.model, state["agent"]["memory"], self.envs.restarted)
+            self.memory = self.model._last_lstm_states, self.model._last_episode_starts
+            restored.append("memory")
         if "replay" in state["agent"]:
             sb3_state.load_replay_state(self.model.replay_buffer, state["agent"]["replay"])
             restored.append("replay buffer")
@@ -226,6 +232,8 @@ class _Hooks(BaseCallback):
 
     def _on_step(self) -> bool:
         self._run.count(self._adapter.latest)
+        if "lstm_states" in self.locals:  # the model's own attributes are a step behind until this returns
+            self._trainer.memory = self.locals["lstm_states"], self.locals["dones"]
         self._rollout_steps, self._unsettled = self._rollout_steps + 1, True
         if self._on_policy_steps is not None and self._rollout_steps < self._on_policy_steps:
             self.settle()  # no checkpoint holds an unfinished rollout, so there is nothing to wait for

@@ -28,6 +28,7 @@ _ON_POLICY_MODULES = {
     "value_head": "value_net",
     "log_std": "log_std",
 }
+_LSTMS = {"memory": "lstm_actor", "value_memory": "lstm_critic"}
 _CNN_LAYERS = {"0": "cnn.0", "2": "cnn.2", "4": "cnn.4", "7": "linear.0"}
 
 
@@ -38,7 +39,7 @@ class Translation:
     depth: int  # hidden layers of the network that acts
     use_sde: bool = False
     keys: Sequence[str] | None = None  # the Dict key of each field of the observation, if there is a Dict
-    bernoulli: bool = False  # whether the model's actions are MultiBinary
+    bernoulli: bool = False  # whether the model has one logit for each MultiBinary action; MaskablePPO has two
 
     def to_sb3(self, weights: Weights) -> Arrays:
         """A target network that `weights` lacks is a copy of the trained one."""
@@ -82,6 +83,8 @@ class Translation:
         if self.kind in ON_POLICY:
             if module.endswith("encoder"):
                 return f"{'pi' if module == 'encoder' else 'vf'}_{self._extractor(rest)}"
+            if module in _LSTMS:
+                return f"{_LSTMS[module]}.{rest.removeprefix('cell.')}_l0"
             return _ON_POLICY_MODULES[module] + dot + rest
         stack = {"dqn": "q_net", "qrdqn": "quantile_net", "sac": "latent_pi"}.get(self.kind, "mu")
         owner = stack + part.removeprefix("q") if self.kind in VALUE_BASED else part
@@ -131,6 +134,8 @@ class Translation:
         return None if np.array_equal(columns, np.arange(start)) else np.append(columns, start)
 
     def _reads_features(self, layer: str, layers: Mapping[str, np.ndarray]) -> bool:
+        if "memory.cell.weight_ih" in layers:
+            return layer.endswith("memory.cell.weight_ih")
         if re.fullmatch(r"(body|value_body|q\.\d+)\.0\.weight", layer):
             return True
         body = "value_body" if layer == "value_head.weight" else "body"

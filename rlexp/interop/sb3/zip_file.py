@@ -25,12 +25,15 @@ NEEDS_STATISTICS, FRAME_STYLE = "rlexp_needs_vecnormalize", "rlexp_frame_style"
 """Entries of `data` in the zips that we write."""
 
 _LARGEST_MEMBER = 2**31
+_RECURRENT, _MASKABLE = "sb3_contrib.common.recurrent.policies", "sb3_contrib.common.maskable.policies"
 _POLICY_MODULES: dict[str, Kind] = {
     "stable_baselines3.sac.policies": "sac",
     "stable_baselines3.td3.policies": "td3",
     "stable_baselines3.dqn.policies": "dqn",
     "stable_baselines3.common.policies": "ppo",
     "sb3_contrib.qrdqn.policies": "qrdqn",
+    _RECURRENT: "ppo",
+    _MASKABLE: "ppo",
 }
 
 
@@ -67,11 +70,19 @@ class SavedModel:
         if kind is None or "cg_max_steps" in data:
             raise RequestError(
                 f"{self.path} holds {'a TRPO model' if kind else f'a policy from {module!r}'}. rlexp imports the "
-                "standard policies of SAC, TD3, DDPG, PPO, A2C, DQN and QR-DQN."
+                "standard policies of SAC, TD3, DDPG, PPO, A2C, DQN, QR-DQN, RecurrentPPO and MaskablePPO."
             )
         if kind == "td3" and data.get("policy_delay") == 1 and not data.get("target_noise_clip"):
             return "ddpg"
         return "a2c" if kind == "ppo" and "clip_range" not in data else kind
+
+    @property
+    def recurrent(self) -> bool:
+        return self.entry("policy_class").get("__module__") == _RECURRENT
+
+    @property
+    def maskable(self) -> bool:
+        return self.entry("policy_class").get("__module__") == _MASKABLE
 
     @property
     def observation_shapes(self) -> list[list[int]]:
