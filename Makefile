@@ -39,6 +39,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(if $(wildcard .venv-sbx/bin),--sbx .venv-sbx/bin/python) \
 		$(if $(wildcard .venv-rltools/bin),--rltools .venv-rltools/bin/python)
 	$(if $(wildcard .venv-rejax/bin),$(BIN)/python benchmarks/against_jax.py .venv-rejax/bin/python)
+	$(BIN)/python benchmarks/against_contrib.py
 	$(BIN)/python benchmarks/collection.py
 	$(BIN)/python benchmarks/layers.py
 	$(BIN)/python benchmarks/shared_cores.py

@@ -62,6 +62,29 @@ def sb3_run(threads: int, workload: Workload, device: str) -> Figures:
     return _timed(_model(stable_baselines3, workload, device), workload.steps)
 
 
+def contrib_run(threads: int, workload: Workload, device: str) -> Figures:
+    """MaskablePPO asks a method for the mask. Taxi's is read from a table, as cheaply as its info gives it to rlexp."""
+    import numpy as np
+    import sb3_contrib
+    import torch
+    from sb3_contrib.common.wrappers import ActionMasker
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    def with_masks(env: Any) -> Any:
+        taxi = env.unwrapped
+        table = np.array([taxi.action_mask(state) for state in range(taxi.observation_space.n)], bool)
+        return ActionMasker(env, lambda _: table[taxi.s])
+
+    torch.set_num_threads(threads)
+    env = make_vec_env(workload.env, workload.n_envs, wrapper_class=with_masks if workload.masks else None)
+    env = VecNormalize(env) if workload.normalize else env
+    keys, names = dict(workload.keys), {"net_arch": "net_arch", "memory_size": "lstm_hidden_size"}
+    keys["policy_kwargs"] = {theirs: keys.pop(ours) for ours, theirs in names.items() if ours in keys}
+    kind, policy = (sb3_contrib.MaskablePPO, "Mlp") if workload.masks else (sb3_contrib.RecurrentPPO, "MlpLstm")
+    return _timed(kind(f"{policy}Policy", env, seed=0, device=device, **keys), workload.steps)
+
+
 def sbx_run(workload: Workload, device: str) -> Figures:
     """A short run comes first, so that JAX's compiling counts as set-up, as rlexp's does."""
     os.environ.update({"JAX_PLATFORMS": "cpu"} if device == "cpu" else {})
@@ -140,6 +163,8 @@ CONTENDERS = {
     "rejax-1": partial(rejax_run, 1),
     "sb3": partial(sb3_run, 1),
     "sb3-threads": partial(sb3_run, os.cpu_count() or 1),
+    "contrib": partial(contrib_run, 1),
+    "contrib-threads": partial(contrib_run, os.cpu_count() or 1),
     "sbx": sbx_run,
     "rltools": rltools_run,
     "floor": floor_run,

@@ -7,9 +7,11 @@ class Workload(NamedTuple):
     algo: str
     env: str
     steps: int
-    keys: dict[str, Any]  # the same names in rlexp, Stable-Baselines3 and SBX
+    keys: dict[str, Any]  # the same names in rlexp, Stable-Baselines3 and SBX, but for memory_size
     n_envs: int = 1
     capacity: int | None = None
+    masks: bool = False
+    normalize: bool = False  # observations and rewards
 
     @property
     def atari(self) -> bool:
@@ -17,8 +19,10 @@ class Workload(NamedTuple):
 
     def overrides(self) -> list[str]:
         words = [f"algo={self.algo}", f"env={self.env}", f"steps={self.steps}", f"env.n_envs={self.n_envs}"]
-        words += [f"algo.{key}={value}" for key, value in self.keys.items()]
+        words += [f"algo.{key}={value}".replace("'", "") for key, value in self.keys.items()]
         words += [f"buffer.capacity={self.capacity}"] if self.capacity else []
+        words += ["env.action_masks=true"] if self.masks else []
+        words += ["env.normalize_obs=true", "env.normalize_reward=true"] if self.normalize else []
         return [*words, "preset=none", "eval.every_steps=0", "test.episodes=0", "log.verbose=0"]
 
 
@@ -49,4 +53,14 @@ AGAINST_JAX = {
     "dqn-1": Workload("dqn", "CartPole-v1", 100_000, _JAX_DQN | {"batch_size": 32}, capacity=2000),
     "dqn-10": Workload("dqn", "CartPole-v1", 100_000, _JAX_DQN | {"batch_size": 100, "gradient_steps": 5}, 10, 2000),
 }
-EVERY_WORKLOAD = WORKLOADS | AGAINST_JAX | {"zoo-recipe": ZOO_RECIPE}
+
+# RecurrentPPO's defaults, the settings of sb3-contrib's own test of it, and MaskablePPO's defaults.
+_NO_VELOCITY = "rlexp.tasks.no_velocity:CartPoleNoVel-v1"
+_LSTM_64 = {"n_steps": 128, "batch_size": 256, "n_epochs": 10, "learning_rate": 0.0007, "gae_lambda": 0.98}
+_LSTM_64 |= {"max_grad_norm": 1, "memory_size": 64, "net_arch": {"pi": [], "vf": [64]}}
+AGAINST_CONTRIB = {
+    "lstm-256": Workload("recurrent_ppo", _NO_VELOCITY, 1024, {}),
+    "lstm-64": Workload("recurrent_ppo", _NO_VELOCITY, 4096, _LSTM_64, n_envs=8, normalize=True),
+    "masks": Workload("ppo", "Taxi-v4", 8192, {}, masks=True),
+}
+EVERY_WORKLOAD = WORKLOADS | AGAINST_JAX | AGAINST_CONTRIB | {"zoo-recipe": ZOO_RECIPE}
