@@ -1,5 +1,9 @@
 """What a memory holds when it acts, when it is assessed and when it learns, and that it learns to recall."""
 
+import re
+import shlex
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import onnxruntime
@@ -12,12 +16,14 @@ from rlexp.agents.sequences import from_replay
 from rlexp.cli.main import main
 from rlexp.core.errors import RequestError
 from rlexp.envs import TensorEnv
-from rlexp.nets import Architecture, Memory, memory
+from rlexp.learners import Learner, Network, Optimization, Optimizer, Update
+from rlexp.nets import Architecture, Memory, PolicyNetwork, masked, memory
+from rlexp.nets.encoder import Encoder
 from rlexp.nets.history import Recall, Sequences
-from tests.support import batched_envs
+from tests.support import batched_envs, masked_envs
 from tests.support.parts import advance, trainer_of
 from tests.support.probes import probe
-from tests.support.running import ALGOS, algo_config, pretrained, rows, same_weights, small, train
+from tests.support.running import ALGOS, ROOT, algo_config, pretrained, rows, same_weights, small, train
 from tests.support.stopping import LOGGED, assert_same_run, stop_at
 from tests.support.tensor_envs import tensor_env
 
@@ -218,3 +224,60 @@ def test_what_is_not_offered_is_refused_by_name(words, message):
     algo, *words = words.split()
     with pytest.raises(RequestError, match=message):
         train(*small(algo), "algo.memory=gru", *(pretrained("Pendulum") if words == ["DATA"] else words))
+
+
+def test_the_manuals_example_works_as_written(monkeypatch, capsys):
+    page = (ROOT / "docs" / "memory-and-masks.md").read_text(encoding="utf-8")
+    task, use = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    Path("workshop.py").write_text(task, encoding="utf-8")
+    monkeypatch.syspath_prepend(Path.cwd())
+    for line in page.split("```sh")[1].split("```")[0].replace("\\\n", "").strip().splitlines():
+        assert main(shlex.split(line)[1:]) == 0
+    printed = capsys.readouterr().out
+    assert all(f"{name}: " in printed for name in ("action_mask", "state", "next_state"))
+    exec(use, {})
+    assert float(capsys.readouterr().out) > 11
+
+
+class OwnValues(PolicyNetwork):
+    takes_masks = True
+
+    def __init__(self, spaces, architecture, /):
+        super().__init__()
+        self.encoder, self.codec = Encoder(spaces.observation), spaces.observation
+        self.memory = Memory(architecture, self.encoder.width, "pi")
+        self.head = torch.nn.Linear(self.memory.width, spaces.require_one_discrete_action())
+
+    def values(self, obs):
+        return masked(self.head(self.memory(self.encoder, obs)), obs, self.codec)
+
+    def forward(self, obs):
+        return self.values(obs).argmax(1, keepdim=True)
+
+
+class OwnLearner(Learner):
+    acts_with, takes_masks, takes_memory = "q", True, True
+
+    def __init__(self, spaces, architecture: Architecture, optimization: Optimization):
+        self.q = Network(OwnValues(spaces, architecture))
+        self.optimizer = Optimizer(optimization, self.q)
+
+    def update(self, state, batch, inputs, phase):
+        target = batch.reward + batch.discount * self.q.eval.values(state, batch.next_obs).amax(1).detach()
+        loss = batch.mean((self.q.train.values(state, batch.obs).gather(1, batch.action)[:, 0] - target).square())
+        return Update(self.optimizer.step(state, loss, torch.tensor(0.01)), {"loss": loss})
+
+
+class Overriding(OwnLearner):
+    def update(self, *arguments):
+        return super().update(*arguments)
+
+
+def test_a_users_learner_takes_both_if_the_class_of_its_update_says_so():
+    Path("conf/algo").mkdir(parents=True)
+    keys = f"algo: {{_target_: {__name__}.OwnLearner, batch_size: 16}}"
+    Path("conf/algo/own.yaml").write_text(f"# @package _global_\ndefaults: [/base/network, /base/off_policy]\n{keys}")
+    words = ["algo=own", *masked_envs.masked(), "steps=160", "test.episodes=5", "engine=cpu_graph"]
+    assert 0 < rows(train(*words, "algo.memory=gru", *SHORT).folder)[-1]["train/loss"] < 1000
+    with pytest.raises(RequestError, match="sets takes_masks"):
+        train(*words, f"algo._target_={__name__}.Overriding")

@@ -31,6 +31,10 @@ MARKS = [
         ("MountainCarContinuous", 90, "sac"),
         ("LunarLander", 200, "ppo dqn"),
         ("Taxi", 7, "q_table"),
+        ("TaxiMasked", 7, "ppo dqn"),
+        ("CartPoleNoVel", 475, "recurrent_ppo dqn"),
+        ("PendulumNoVel", -250, "sac"),
+        ("RepeatPreviousEasy", 0.9, "recurrent_ppo"),
     ]
     for algo in algos.split()
 ]
@@ -85,7 +89,7 @@ def test_it_learns_by_name_alone_on_all_seeds_but_one(algo, env, mark):
     scores = [result.test_return_mean for result in results]
     seconds = statistics.median(result.seconds["total"] for result in results)
     print(
-        f"| {env} | {algo} | {mark} | {', '.join(f'{x:.1f}' for x in scores)} | {results[0].steps:,} | {seconds:.0f} |"
+        f"| {env} | {algo} | {mark} | {', '.join(f'{x:.{1 + (abs(mark) < 1)}f}' for x in scores)} | {results[0].steps:,} | {seconds:.0f} |"
     )
     assert {result.engine for result in results} == {"cpu_graph"}  # so no audit raised an alarm
     assert sum(score < mark for score in scores) <= 1

@@ -17,6 +17,7 @@ STATES = {  # the bounds of Gymnasium's state, and the twin's names for its part
     "MountainCar-v0": ([-1.2, -0.07], [0.6, 0.07], ("place", "speed")),
     "MountainCarContinuous-v0": ([-1.2, -0.07], [0.6, 0.07], ("place", "speed")),
 }
+HIDING = {"CartPoleNoVel-v1": [0, 2], "PendulumNoVel-v1": [0, 1]}  # what they show
 each_twin = pytest.mark.parametrize("name", STATES)
 
 
@@ -39,7 +40,16 @@ def actions_of(space, rng, count):
 
 
 def test_each_is_tested():
-    assert {gymnasium.spec(name).entry_point for name in STATES} == set(TWINS)
+    assert {gymnasium.spec(name).entry_point for name in [*STATES, *HIDING]} == set(TWINS)
+
+
+@pytest.mark.parametrize("name", HIDING)
+def test_a_twin_hides_the_same_velocities(name):
+    (twin, original), whole = both(name), name.replace("NoVel", "")
+    shown = gymnasium.make(name).reset(seed=0)[0]
+    np.testing.assert_allclose(twin.observe(twins_state(whole, np.array([original.state])))[0], shown, atol=1e-6)
+    assert twin.observation_space == gymnasium.make(name).observation_space
+    assert shown.tolist() == gymnasium.make(whole).reset(seed=0)[0][HIDING[name]].tolist()
 
 
 @each_twin
