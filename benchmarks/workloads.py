@@ -59,8 +59,8 @@ _NO_VELOCITY = "rlexp.tasks.no_velocity:CartPoleNoVel-v1"
 _LSTM_64 = {"n_steps": 128, "batch_size": 256, "n_epochs": 10, "learning_rate": 0.0007, "gae_lambda": 0.98}
 _LSTM_64 |= {"max_grad_norm": 1, "memory_size": 64, "net_arch": {"pi": [], "vf": [64]}}
 AGAINST_CONTRIB = {
-    "lstm-256": Workload("recurrent_ppo", _NO_VELOCITY, 1024, {}),
-    "lstm-64": Workload("recurrent_ppo", _NO_VELOCITY, 4096, _LSTM_64, n_envs=8, normalize=True),
-    "masks": Workload("ppo", "Taxi-v4", 8192, {}, masks=True),
+    "lstm-256": Workload("recurrent_ppo", _NO_VELOCITY, 3072, {}),
+    "lstm-64": Workload("recurrent_ppo", _NO_VELOCITY, 16384, _LSTM_64, n_envs=8, normalize=True),
+    "masks": Workload("ppo", "Taxi-v4", 24576, {}, masks=True),
 }
 EVERY_WORKLOAD = WORKLOADS | AGAINST_JAX | AGAINST_CONTRIB | {"zoo-recipe": ZOO_RECIPE}

@@ -55,6 +55,10 @@ def as_flags(mask: Any, choices: Sequence[int], rows: tuple[int, ...] = ()) -> n
 
 def forbidden_by(mask: Any, choices: Sequence[int], terminated: Any = False, rows: tuple[int, ...] = ()) -> np.ndarray:
     """Nothing is chosen in a terminal state, so an empty mask there counts as a full one."""
+    if type(mask) is np.ndarray and mask.shape == (choices[0],) == (sum(choices),) and not rows:
+        values = set(mask.tolist())  # for one short mask, several times faster than NumPy's checks
+        if values <= {0, 1} and 1 in values:
+            return np.logical_not(mask)
     allowed = as_flags(mask, choices, rows)
     has_some = np.logical_or.reduceat(allowed, [0, *accumulate(choices[:-1])], axis=-1)
     if has_some.all():

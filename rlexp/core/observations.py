@@ -102,6 +102,7 @@ class ObservationCodec:
             self.width += size
         self.mask = slice(self.width, self.width + mask_width) if mask_width else None
         self.seen_width, self.width = self.width, self.width + mask_width
+        self._plain_values = range(space.start, space.start + space.n) if isinstance(space, gym.Discrete) else range(0)
         self._plain_shape = space.shape if isinstance(space, gym.Box) and len(space.shape) == 1 else None
 
     def rows(self, count: int) -> np.ndarray:
@@ -114,6 +115,12 @@ class ObservationCodec:
         """Copy `observation` into `row`, all but the mask. Raises `ValueError` if it does not fit the space."""
         if type(observation) is np.ndarray and observation.shape == self._plain_shape:
             row[: self.seen_width] = observation
+            return
+        if (
+            isinstance(observation, int | np.integer)
+            and self._plain_values.start <= observation < self._plain_values.stop
+        ):
+            row[0] = observation - self._plain_values.start
             return
         for field in self.fields:
             row[field.columns] = self._flatten(field, observation)

@@ -221,10 +221,13 @@ class Function:
             byte = np.dtype(np.uint8)
             body([self.moved(p, whole * size * step, byte) for p, step in zip(pointers, steps, strict=True)], rest)
 
-    def text(self, *more_arguments: str) -> str:
-        """All of the definition that follows its name."""
-        arguments = ", ".join([*(f"ptr {name}" for name in self.arguments), *more_arguments])
-        return "\n".join([f"({arguments}) nounwind {{", *self.lines, "ret void", "}"])
+    def text(self) -> str:
+        """All of the definition that follows its name. Its one argument leads to the addresses in `arguments`."""
+        loads = [
+            f"%at{i} = getelementptr ptr, ptr %addresses, i64 {i}\n{name} = load ptr, ptr %at{i}"
+            for i, name in enumerate(self.arguments)
+        ]
+        return "\n".join(["(ptr %addresses) nounwind {", self.lines[0], *loads, *self.lines[1:], "ret void", "}"])
 
 
 def _stored(dtype: DType) -> str:

@@ -4,7 +4,6 @@ import ctypes
 import sys
 from collections.abc import Mapping
 from functools import cache, partial
-from itertools import count
 
 import numpy as np
 
@@ -16,10 +15,35 @@ from rlexp.engines.native.loops import write_loop
 from rlexp.engines.native.placement import place
 from rlexp.engines.native.products import write_product, write_transpose
 from rlexp.engines.native.schedule import Schedule
-from rlexp.engines.native.splitting import prerequisites, split_kernel
-from rlexp.engines.native.values import Kernel
+from rlexp.engines.native.splitting import prerequisites, split_all
+from rlexp.engines.native.values import Kernel, Value, View
 
 _WRITERS = {"product": write_product, "products": write_product, "transpose": write_transpose}
+_RUNS = """
+define void @run_one(ptr %table, i64 %number) nounwind {
+  %at = getelementptr {ptr, i64}, ptr @kernels, i64 %number
+  %entry = load {ptr, i64}, ptr %at
+  %kernel = extractvalue {ptr, i64} %entry, 0
+  %slot = extractvalue {ptr, i64} %entry, 1
+  %addresses = getelementptr ptr, ptr %table, i64 %slot
+  tail call void %kernel(ptr %addresses)
+  ret void
+}
+define void @run(ptr %table) nounwind {
+entry:
+  br label %look
+look:
+  %number = phi i64 [0, %entry], [%next, %call]
+  %done = icmp eq i64 %number, COUNT
+  br i1 %done, label %leave, label %call
+call:
+  call void @run_one(ptr %table, i64 %number)
+  %next = add i64 %number, 1
+  br label %look
+leave:
+  ret void
+}
+"""
 
 
 class MachineCode:
@@ -29,13 +53,13 @@ class MachineCode:
         self, graph: Graph, memory: Mapping[Key, np.ndarray], outputs: Mapping[Key, np.ndarray], threads: int
     ) -> None:
         whole = place(Schedule(graph, memory), outputs)  # they keep all the memory alive
-        cut = [split_kernel(kernel, threads if thread_pool.AVAILABLE else 1) for kernel in whole]
+        cut = split_all(whole, threads if thread_pool.AVAILABLE else 1)
         homes = [thread for bands in cut for thread in range(len(bands))]
         self.threads: thread_pool.ThreadPool | _Alone
         if any(homes):
             bands = [piece for bands in cut for piece in bands]
             alone = cache(partial(_Alone, whole))  # compiled when first needed
-            loader, needs = load(_module(bands, True)), prerequisites(bands)
+            loader, needs = load(_module(bands)), prerequisites(bands)
             self.threads = thread_pool.ThreadPool(loader, _table(bands), needs, homes, bands, lambda: alone().entry)
             self.run = partial(repeat, self.threads, (0, 0, 0), 0, 1)
         else:
@@ -50,7 +74,7 @@ class _Alone:
     most_runs = sys.maxsize
 
     def __init__(self, kernels: list[Kernel]) -> None:
-        self._kernels, self._table, self._loader = kernels, _table(kernels), load(_module(kernels, False))
+        self._kernels, self._table, self._loader = kernels, _table(kernels), load(_module(kernels))
         self.entry: thread_pool.Entry = self._loader.get_function_address("run"), self._table.ctypes.data
 
     def begin(self, runs: int) -> thread_pool.Entry:
@@ -75,27 +99,33 @@ def _table(kernels: list[Kernel]) -> np.ndarray:
     return np.array([view.address for kernel in kernels for view in (kernel.target, *kernel.reads)], np.uintp)
 
 
-def _module(kernels: list[Kernel], shared: bool) -> str:
-    """`run` calls every kernel. For a thread pool there is `run_one` instead, which calls the kernel of a given number.
+def _module(kernels: list[Kernel]) -> str:
+    """`run` calls every kernel, and `run_one` that of a given number. Both take the table of addresses.
 
-    Kernels that differ only in where their data lie share a function.
+    Kernels that differ only in where their data lie share a function, so a long graph compiles as fast as a short one.
     """
-    main, slots = Function(1), count()
-    names: dict[str, str] = {}
-    if shared:
-        cases = " ".join(f"i64 {number}, label %case{number}" for number in range(len(kernels)))
-        main.lines.append(f"switch i64 %number, label %end [{cases}]")
-    for number, kernel in enumerate(kernels):
-        function = Function(1 + len(kernel.reads))
-        _WRITERS.get(kernel.kind, write_loop)(function, kernel)
-        main.declarations |= function.declarations
-        name = names.setdefault(function.text(), f"@kernel{len(names)}")
-        main.lines += [f"case{number}:"] if shared else []
-        entries = [main.assign(f"getelementptr ptr, ptr %p0, i64 {next(slots)}") for _ in function.arguments]
-        arguments = ", ".join(f"ptr {main.assign(f'load ptr, ptr {entry}')}" for entry in entries)
-        main.lines.append(f"call void {name}({arguments})")
-        main.lines += ["br label %end"] if shared else []
-    main.lines += ["end:"] if shared else []
-    entry = f"@run_one{main.text('i64 %number')}" if shared else f"@run{main.text()}"
-    definitions = [f"define internal void {name}{text}" for text, name in names.items()]
-    return "\n".join([*sorted(main.declarations), *definitions, f"define void {entry}"])
+    names: dict[object, str] = {}
+    declarations: set[str] = set()
+    definitions, entries, slot = [], [], 0
+    for kernel in kernels:
+        views = [kernel.target, *kernel.reads]
+        if (form := _form(kernel, views)) not in names:
+            function = Function(len(views))
+            _WRITERS.get(kernel.kind, write_loop)(function, kernel)
+            names[form], declarations = f"@kernel{len(names)}", declarations | function.declarations
+            definitions.append(f"define internal void {names[form]}{function.text()}")
+        entries.append(f"{{ptr, i64}} {{ptr {names[form]}, i64 {slot}}}")
+        slot += len(views)
+    listed = f"@kernels = internal constant [{len(entries)} x {{ptr, i64}}] [{', '.join(entries)}]"
+    return "\n".join([*sorted(declarations), *definitions, listed, _RUNS.replace("COUNT", str(len(entries)))])
+
+
+def _form(kernel: Kernel, views: list[View]) -> object:
+    """All that a kernel's code depends on."""
+
+    def form(value: Value) -> object:
+        if isinstance(value, View):
+            return views.index(value, 1), value == kernel.target, *value[2:]
+        return value.op, value.dtype, repr(value.number), *map(form, value.operands)
+
+    return kernel.kind, kernel.target[2:], *map(form, kernel.operands)

@@ -30,6 +30,7 @@ class Schedule:
     def __init__(self, graph: Graph, memory: Mapping[Key, np.ndarray]) -> None:
         self.kernels: list[Kernel] = []
         self.sources = {key: Buffer(array.nbytes, array) for key, array in memory.items()}
+        self._rows_times: Counter[View] = Counter()
         self._packed: dict[View, View] = {}
         self._padded_images: dict[tuple[Value, Shape], View] = {}
         readers = Counter(operand for node in graph.nodes for operand in set(node.inputs))
@@ -237,7 +238,10 @@ class Schedule:
 
     def _product(self, a: View, b: View, bias: Value | None) -> Value:
         shape = a.shape[0], b.shape[1]
-        few_rows = b.strides[1] != 1 and shape[1] > 1 and shape[0] <= 2  # which would not pay for rearranging `b`
+        # A few rows would not pay for rearranging `b`, unless it is small and keeps coming back, as in a memory.
+        self._rows_times[b] += shape[0]
+        recurs = self._rows_times[b] > 8 and math.prod(b.shape) <= _LARGE_FACTOR // 4
+        few_rows = b.strides[1] != 1 and shape[1] > 1 and shape[0] <= 2 and not recurs
         few_columns = shape[1] <= _FEW_COLUMNS  # which would leave most of a tile's lanes idle
         if a.dtype.kind != "f" or few_rows or (few_columns and a.strides[1] == b.strides[0] == 1 and a.shape[1] >= 32):
             total = self._sum_of_products(a, b)

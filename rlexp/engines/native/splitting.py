@@ -12,17 +12,27 @@ _TERMS_PER_ELEMENT = 32  # this many multiply-adds in a product take as long as 
 _GRAIN = 16  # rows; `loops` would order the sums of a thinner band differently
 
 
-def split_kernel(kernel: Kernel, threads: int) -> list[Kernel]:
+def split_all(kernels: list[Kernel], threads: int) -> list[list[Kernel]]:
+    """Each kernel's pieces. None is cut if passing the many small ones among threads would lose what the large gain."""
+    cut = [_split(kernel, threads) for kernel in kernels]
+    gain = sum(_cost(kernel) * (1 - 1 / len(bands)) for kernel, bands in zip(kernels, cut, strict=True))
+    return cut if gain > len(kernels) * (_LEAST_ELEMENTS // 5) else [[kernel] for kernel in kernels]
+
+
+def _cost(kernel: Kernel) -> int:
+    is_product = kernel.kind.startswith("product")
+    terms = math.prod(kernel.operands[1].shape[kernel.kind == "products" : -1]) if is_product else 0
+    return math.prod(kernel.target.shape) * (1 + terms // _TERMS_PER_ELEMENT)
+
+
+def _split(kernel: Kernel, threads: int) -> list[Kernel]:
     """Bands of the target's rows. Each element is worked out as it is in the whole, so no bit changes."""
     shape = kernel.target.shape
     axis = next((axis for axis, length in enumerate(shape) if length > 1), None)
-    factor = kernel.operands[1].shape[kernel.kind == "products" : -1] if kernel.kind.startswith("product") else None
-    if axis is None or kernel.target.strides[axis] == 0 or (factor is not None and axis != 0):
+    if axis is None or kernel.target.strides[axis] == 0 or (kernel.kind.startswith("product") and axis != 0):
         return [kernel]
-    terms = 0 if factor is None else math.prod(factor)
-    cost = math.prod(shape) * (1 + terms // _TERMS_PER_ELEMENT)
     grains = shape[axis] // _GRAIN
-    count = min(threads, grains, cost // _LEAST_ELEMENTS)
+    count = min(threads, grains, _cost(kernel) // _LEAST_ELEMENTS)
     if count < 2:
         return [kernel]
     starts = [(grains * number + count // 2) // count * _GRAIN for number in range(count)]
