@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -24,6 +25,8 @@ for _name in ("WANDB_API_KEY", "RLEXP_CACHE_DIR", "HYDRA_FULL_ERROR"):
 for _number, _handler in {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: lambda *_: None}.items():
     if signal.getsignal(_number) is signal.SIG_IGN:
         signal.signal(_number, _handler)
+
+gc.set_threshold(50_000)  # capturing makes many small objects, and looking them over took a tenth of the tests' time
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 

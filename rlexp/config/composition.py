@@ -112,6 +112,8 @@ def _from_saved(library: Library, values: Config, overrides: list[Override], fil
     """A saved config is complete, so no group or preset is consulted unless the command line names it."""
     config: Config = library.load(_PRIMARY) | {"hydra": {}}
     merge(config, values, "add")
+    if isinstance(config["algo"], dict) and isinstance(values.get("algo"), dict):  # in the file's own order
+        config["algo"] = {key: config["algo"][key] for key in values["algo"] | config["algo"]}
     may_need_gymnasium = any(_MAY_NEED_GYMNASIUM.fullmatch(override.key_or_group) for override in overrides)
     if may_need_gymnasium and isinstance(config["env"], dict) and config["env"]["vector"] == "tensor":
         config["env"]["vector"] = "auto"

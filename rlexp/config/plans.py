@@ -58,7 +58,6 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
         callbacks=_callbacks(config),
         host_only=learner_type.host_only,
         config=config,
-        config_text=config_text(config),
         preset_note=preset_note,
         command=command,
     )

@@ -111,7 +111,7 @@ class Plan:
     callbacks: list[Callback]
     host_only: bool  # the learner runs on a CPU alone
     config: dict[str, Any]  # resolved
-    config_text: str  # the same, as `config.yaml` holds it
+    config_text: str = ""  # the same as `config.yaml` holds it, once the run has a folder
     preset_note: str
     command: str
     vector_note: str = ""

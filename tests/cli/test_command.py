@@ -167,7 +167,9 @@ command()
 """
     )
     probed = subprocess.run(
-        [sys.executable, "probe.py", *QUIET, *small("sac"), "algo.gradient_steps=1"], capture_output=True, text=True
+        [sys.executable, "probe.py", *QUIET, *small("sac"), "algo.gradient_steps=1", "env.vector=sync"],
+        capture_output=True,
+        text=True,
     )
     compositions, frames = map(int, probed.stdout.split())
     assert compositions == 1 and frames <= 10

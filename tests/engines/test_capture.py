@@ -262,4 +262,4 @@ def test_runs_that_start_at_once_share_the_cache_and_import_no_compiler(graphs):
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     policies = [path.read_bytes() for path in graphs.parents[1].glob("outputs/*/final.safetensors")]
     assert len(policies) == 3 and len(set(policies)) == 1
-    assert [path.suffix for path in graphs.iterdir()] == [".graph"] * 2
+    assert [path.suffix for path in graphs.iterdir()] == [".graph"] * 3  # the collection, the update, the loop

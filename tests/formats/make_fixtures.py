@@ -34,6 +34,12 @@ RUNS = {
     "table": "algo=q_table env=FrozenLake algo.batch_size=8",
     "sb3": f"algo=dqn env=CartPole backend=sb3 {REPLAY}",
 }
+SHORT_MEMORY = "algo.memory_size=2 algo.sequence_length=4"
+LATER_RUNS = {
+    "tensor": f"algo=sac env=PendulumNoVel {REPLAY} algo.memory=lstm {SHORT_MEMORY} algo.burn_in=1",
+    "masked": f"algo=ppo env=TaxiMasked {ROLLOUT} algo.net_arch=[] algo.memory=gru {SHORT_MEMORY}",
+}
+"""Kinds of run that came after the first samples, in `later_fixtures/1`. `--later` makes them."""
 POLICIES = {
     "td3": f"algo=td3 env=Pendulum {REPLAY}",
     "q_table": "algo=q_table env=FrozenLake",
@@ -79,6 +85,13 @@ def make_here() -> None:
     Path("actions.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def make_later_ones_here() -> None:
+    for name, keys in LATER_RUNS.items():
+        rlexp.train(*f"{COMMON} {SCORED} {keys}".split(), f"out={name}")
+        for unwanted in (".lock", "run.log", "best.safetensors"):
+            Path(name, unwanted).unlink(missing_ok=True)
+
+
 def _write_a_data_set() -> None:
     """Two episodes of noise in Pendulum's spaces."""
     rng = np.random.default_rng(0)
@@ -105,5 +118,5 @@ def _decisions(path: Path) -> list[list[object]]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         with contextlib.chdir(scratch):
-            make_here()
+            make_later_ones_here() if "--later" in sys.argv else make_here()
         shutil.copytree(scratch, sys.argv[1])

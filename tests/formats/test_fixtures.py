@@ -11,7 +11,7 @@ import rlexp
 from rlexp.cli.main import main
 from rlexp.core.archive import write_archive
 from rlexp.run.checkpoints import read_checkpoint
-from tests.formats.make_fixtures import RUNS
+from tests.formats.make_fixtures import LATER_RUNS, RUNS
 from tests.study.reporting import report
 from tests.support.running import rows, same_weights
 from tests.support.stopping import checkpoint_steps, contents, summary
@@ -22,6 +22,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 @pytest.fixture(params=sorted(path.name for path in FIXTURES.iterdir()), autouse=True)
 def originals(request):
     shutil.copytree(FIXTURES / request.param, ".", dirs_exist_ok=True)
+    shutil.copytree(FIXTURES.with_name("later_fixtures") / request.param, ".", dirs_exist_ok=True)
     return FIXTURES / request.param
 
 
@@ -33,7 +34,14 @@ def test_policies_act_as_they_did():
         assert main(["eval", path, "episodes=1"]) == 0
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", LATER_RUNS)
+def test_a_run_with_tensors_masks_or_a_memory_plays_and_goes_on(name):
+    before = summary(name)
+    assert main(["eval", name, "episodes=1"]) == 0
+    assert rlexp.resume(name, "steps=80").updates > before["updates"]
+
+
+@pytest.mark.parametrize("name", RUNS | LATER_RUNS)
 def test_all_that_a_checkpoint_holds_is_loaded_and_saved_again_under_its_name(name):
     (path,) = Path(name).glob("checkpoints/*")
     before = dict(leaves(read_checkpoint(path)))

@@ -18,6 +18,7 @@ def learn(algo, task, n_envs=4, *extra):
         "gamma": 0.9,
         "net_arch": "[16]",
         "learning_rate": "lin_0.02",
+        "memory_size": 8,
         "n_quantiles": 5,
         "v_min": -1,
         "v_max": 12,
@@ -38,7 +39,7 @@ def learn(algo, task, n_envs=4, *extra):
         f"algo={algo}", *probe(task, box=box), f"env.n_envs={n_envs}", f"steps={steps}", *chosen, *scale, *extra
     )
     policy = rlexp.load_policy(result.folder)
-    return result, lambda state: int(np.sum(policy(state)) > 0)
+    return result, lambda state: policy.reset() or int(np.sum(policy(state)) > 0)
 
 
 @pytest.mark.parametrize("algo", LEARNING)

@@ -88,9 +88,8 @@ def test_it_learns_by_name_alone_on_all_seeds_but_one(algo, env, mark):
     results = [by_name(algo, env, seed) for seed in range(3 if env == "LunarLander" else 5)]
     scores = [result.test_return_mean for result in results]
     seconds = statistics.median(result.seconds["total"] for result in results)
-    print(
-        f"| {env} | {algo} | {mark} | {', '.join(f'{x:.{1 + (abs(mark) < 1)}f}' for x in scores)} | {results[0].steps:,} | {seconds:.0f} |"
-    )
+    listed = ", ".join(f"{score:.{1 + (abs(mark) < 1)}f}" for score in scores)
+    print(f"| {env} | {algo} | {mark} | {listed} | {results[0].steps:,} | {seconds:.0f} |")
     assert {result.engine for result in results} == {"cpu_graph"}  # so no audit raised an alarm
     assert sum(score < mark for score in scores) <= 1
 

@@ -190,7 +190,7 @@ def test_wandb_sync_uploads_the_policy_from_the_runs_folder_alone(is_moved, tmp_
 
 def test_disabled_it_keeps_no_copy_of_the_policy(monkeypatch, capsys):
     monkeypatch.setattr(output.shutil, "copy", lambda *paths: pytest.fail(f"it copied {paths}"))
-    train(*small("q_table"), "logger=wandb", "logger.wandb.mode=disabled")
+    train(*small("q_table"), "env=TaxiMasked", "logger=wandb", "logger.wandb.mode=disabled")
     assert "Warning" not in capsys.readouterr().err
 
 

@@ -16,7 +16,7 @@ from tests.support.running import small, train
         ("a2c", "steps=53", "The last 6 of 54 steps", "steps=48, or algo.n_steps=9"),
         ("sac", "steps=20", "first update would come at 22", "steps=22 or more, or lower algo.learning_starts"),
         ("dqn", "steps=50 algo.train_freq=16", "The last 18 of 50", "steps=64, or algo.train_freq=12"),
-        ("q_table", "steps=30", "first update would come at 32", "steps=32, or algo.train_freq=7"),
+        ("q_table", "steps=30 env=TaxiMasked", "first update would come at 32", "steps=32, or algo.train_freq=7"),
     ],
 )
 def test_the_warning_names_values_that_silence_it(algo, words, problem, remedy, capsys):

@@ -21,6 +21,7 @@ from rlexp.agents.subgoals import HierarchicalPolicy
 from rlexp.agents.updater import Updater
 from rlexp.buffers import Rollout
 from rlexp.core.errors import Interrupted
+from rlexp.envs import Envs
 from rlexp.envs.tensor_batch import TensorEnvs
 from rlexp.learners import Network
 from rlexp.run.callbacks import Callback
@@ -42,6 +43,8 @@ SCRATCH = {
     (Collector, "_inputs"): "written before each call",
     (PhasicAgent, "_store_table"): "filled before each auxiliary phase",
     (Updater, "_programs"): "their noise is drawn before each update",
+    (Policy, "_memories"): "those of evaluation, which begins its episodes anew",
+    (Envs, "_looks_for_masks"): "for a warning at the first step",
     (Policy, "_selectors"): "captured on demand",
     (HierarchicalPolicy, "_programs"): "captured on demand",
     (HierarchicalPolicy, "_playing"): "its subgoals in evaluation, which begins its episodes anew",

@@ -1,0 +1,120 @@
+format: 1
+algo:
+  name: sac
+  parents: []
+  memory: lstm
+  memory_size: 2
+  sequence_length: 4
+  burn_in: 1
+  gamma: 0.99
+  net_arch:
+  - 4
+  activation: relu
+  layer_norm: false
+  encoder: null
+  optimizer: adam
+  optimizer_kwargs: {}
+  max_grad_norm: null
+  agent: rlexp.agents.OffPolicyAgent
+  train_freq: 1
+  episodes_per_rollout: null
+  gradient_steps: 1
+  learning_starts: 10
+  warmup_steps: null
+  batch_size: 8
+  tau: 0.005
+  n_critics: 2
+  critic_learning_rate: null
+  share_encoder: false
+  noise:
+    type: none
+    std: 0.1
+    theta: 0.15
+    dt: 0.01
+  pretrain:
+    clone_updates: 1000
+    offline_updates: 10000
+  _target_: rlexp.learners.sac.SAC
+  learning_rate: 0.0003
+  ent_coef: auto
+  target_entropy: auto
+  target_update_interval: 1
+  use_sde: false
+  sde_sample_freq: -1
+  use_sde_at_warmup: false
+  log_std_init: -3.0
+buffer:
+  capacity: 32
+  n_step: 1
+  device: auto
+  _target_: rlexp.buffers.Replay
+  sampler: uniform
+logger: {}
+preset: none
+steps: 46
+max_episodes: null
+max_epochs: null
+max_seconds: null
+horizon: null
+seed: 0
+out: null
+resume: never
+init_from: null
+dataset: null
+backend: rlexp
+device: cpu
+threads: auto
+engine: auto
+render: false
+callbacks: []
+env:
+  id: rlexp.tasks.no_velocity:PendulumNoVel-v1
+  n_envs: 2
+  vector: tensor
+  workers: auto
+  autoreset: null
+  action_masks: false
+  kwargs: {}
+  wrappers: []
+  max_episode_steps: 10
+  normalize_obs: false
+  normalize_reward: false
+  frame_stack: null
+  frame_style: repeat
+  clip_reward: null
+  atari: null
+  curriculum: null
+  info_keys: []
+eval:
+  every_steps: 40
+  every_episodes: null
+  every_updates: null
+  every_seconds: null
+  episodes: 1
+  n_envs: auto
+  seed: null
+  deterministic: true
+  stop_at: null
+  max_episode_steps: null
+  prefix: eval
+  render: false
+  video: false
+  env: {}
+test:
+  episodes: 1
+log:
+  every_steps: 20
+  every_episodes: null
+  every_updates: null
+  x_axis: steps
+  window: 100
+  monitor_every: null
+  verbose: 0
+checkpoint:
+  every_steps: null
+  every_updates: null
+  every_seconds: auto
+  keep: 2
+  buffer: true
+  replay_env: true
+  grace_seconds: 15
