@@ -84,6 +84,7 @@ class Agent(Stateful):
     stages: Sequence[Stage] = ()
     collects: ClassVar[bool] = True  # False if its stages are all that it does
     collector: Collector | None = None
+    sequence_length = 1  # of the runs of steps in a batch
     steps_per_rollout = 0  # in vector steps, if that is fixed
     waits_for_episodes = False  # whether `rollout_complete` depends on `count_episodes`
     steps_in_batches: ClassVar[bool] = False
@@ -258,7 +259,7 @@ class Agent(Stateful):
 
     def state_dict(self) -> Tree:
         state = super().state_dict() | ({"held_noise": self._held_noise} if self.network.module.holds_noise else {})
-        state |= {MEMORY: self._memory} if self.remembers else {}
+        state |= {MEMORY: self._memory, "sequence_length": self.sequence_length} if self.remembers else {}
         return state | ({} if self.collector is None else {"collector": self.collector.state_dict()})
 
     def load_state_dict(self, state: Tree) -> None:
@@ -266,6 +267,11 @@ class Agent(Stateful):
         if self.network.module.holds_noise:
             self._held_noise[...] = state["held_noise"]
         if self.remembers:
+            if state["sequence_length"] != self.sequence_length:
+                raise RequestError(
+                    f"This run's memory learned from sequences of {state['sequence_length']} steps, and with these "
+                    f"settings they would have {self.sequence_length}. Choose another algo.batch_size."
+                )
             self._memory[...] = state[MEMORY]
         if self.collector is not None:
             self.collector.load_state_dict(state.get("collector"))

@@ -70,7 +70,8 @@ class OffPolicyAgent(Agent):
         super().__init__(learner, context, ReplayBatch, gamma, sde_sample_freq)
         if self.remembers:
             windows = Windows(*context.memory.in_replay(batch_size), *self._memory.shape)
-            self._layout, self.updater.rows_per_draw = replace(self._layout, windows=windows), windows.length
+            self._layout = replace(self._layout, windows=windows)
+            self.sequence_length = self.updater.rows_per_draw = windows.length
         self.buffer: Replay = context.make_buffer(self._layout)
         self._draws_per_update = batch_size // self.updater.rows_per_draw
         if self.remembers:

@@ -49,7 +49,7 @@ class OnPolicyAgent(Agent):
         self._assessment = Assessment(self.rollout, learner.columns, context.engine.device, memories)
         self._table = self._assessment.table
         if self.remembers:
-            self._table.run_length = context.memory.in_a_rollout(n_steps, batch_size)
+            self._table.run_length = self.sequence_length = context.memory.in_a_rollout(n_steps, batch_size)
             self.updater.preprocess = partial(from_a_rollout, self._table.run_length)
         self.rows_per_update = self._table.minibatch_sizes(batch_size)[0]
         self._shuffle, self.steps_per_rollout = self._layout.rng, n_steps

@@ -1,13 +1,16 @@
 """How a learner with a memory gets its batches: as runs of consecutive steps."""
 
+import logging
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from rlexp.core.checks import Count, KeyGroup, PositiveCount
 from rlexp.core.errors import RequestError
 from rlexp.engines import Tensors
 from rlexp.nets.history import ACTING, Sequences
+
+log = logging.getLogger(__name__)
 
 MEMORY = "memory"
 """The column of what a memory held before each step. A rollout has one for each memory, as `memory.NAME`."""
@@ -25,10 +28,14 @@ class MemorySettings(KeyGroup):
 
     def __post_init__(self) -> None:
         for key in ("sequence_length", "burn_in"):
-            if (value := getattr(self, key)) is not None and self.memory == "none":
-                raise RequestError(f"algo.{key} is for a memory. Set algo.memory=gru or lstm, or leave it out.")
-            if value is not None and value > _LONGEST:
+            if (value := getattr(self, key)) is not None and value > _LONGEST:
                 raise RequestError(f"algo.{key}={value} is too long to unroll. Use {_LONGEST} or less.")
+
+    def point_out_idle_keys(self) -> None:
+        """They are no error, since a sweep may compare a memory with none."""
+        idle = [f"algo.{key}" for key, value in asdict(self).items() if value != getattr(MemorySettings, key)]
+        if idle and self.memory == "none":
+            log.warning(f"{' and '.join(idle)} can have no effect without a memory. Set algo.memory=gru or lstm.")
 
     def in_a_rollout(self, n_steps: int, batch_size: int | None) -> int:
         """The length of a sequence."""
@@ -51,8 +58,9 @@ class MemorySettings(KeyGroup):
         if not self.sequence_length and length < min(4, *sizes.values()):
             raise RequestError(
                 f"With {named}, a memory would learn from sequences of only {length}. Use multiples of 8, "
-                "or set algo.sequence_length yourself."
+                "or in a new run set algo.sequence_length yourself."
             )
+        log.info(f"The {self.memory.upper()} learns from sequences of {length} steps.")
         return length
 
 

@@ -61,7 +61,7 @@ def require_resumable(changes: dict[str, str], folder: Path, automatic: bool) ->
     if refused:
         raise RequestError(
             f"A resumed run cannot change {some(refused)}. Start a new run with the change; init_from= gives it "
-            "this one's weights."
+            "this one's weights, if its networks and spaces are the same."
         )
 
 

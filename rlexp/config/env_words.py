@@ -9,7 +9,8 @@ from rlexp.config.plans import eval_recipe
 from rlexp.config.saved import escaped, resolve
 from rlexp.envs import EnvRecipe
 
-_KEYS = ("wrappers", "max_episode_steps", "frame_stack", "frame_style", "atari", "curriculum", "normalize_obs")
+_KEYS = ["wrappers", "max_episode_steps", "frame_stack", "frame_style", "atari", "curriculum"]
+_KEYS += ["action_masks", "autoreset", "normalize_obs"]
 
 
 def env_words(recipe: EnvRecipe, algo: str) -> list[str]:

@@ -17,7 +17,8 @@ UNUSED = (
 )
 NOT_OFFERED = (
     f'the environment has no {MASK_METHOD}() method, and no "{MASK}" in its observation or its info, which '
-    "env.action_masks=true needs after every reset and step"
+    "env.action_masks=true needs after every reset and step (leave that key out if it has no masks, and see that no "
+    "wrapper flattens or nests the observation that holds one)"
 )
 
 

@@ -19,6 +19,20 @@ def mask_method(env: Env) -> Callable[[], Any] | None:
     )
 
 
+def remapping(env: Env) -> str | None:
+    """A warning, if a wrapper changes actions on their way to the layer that the mask speaks for."""
+    below = next((layer.env for layer in layers(env) if isinstance(layer, ActionMasks)), None)
+    for layer in layers(below) if below is not None else ():
+        if callable(getattr(layer, MASK_METHOD, None)):
+            return None
+        if isinstance(layer, gymnasium.ActionWrapper):
+            return (
+                f"The wrapper {type(layer).__name__} changes actions, but the mask comes from inside it, "
+                f"so a forbidden action may get through. Give the wrapper an {MASK_METHOD}() for its own actions."
+            )
+    return None
+
+
 class ActionMasks(gymnasium.Wrapper[Any, Any, Any, Any]):
     """The method comes first, then the observation, which loses the mask, and then the info."""
 

@@ -17,7 +17,7 @@ from rlexp.envs.box2d import replayable
 from rlexp.envs.contract import check_contract
 from rlexp.envs.curriculum import CurriculumSettings, Staged
 from rlexp.envs.frames import FrameStack, FrameStyle
-from rlexp.envs.masks import ActionMasks, mask_method
+from rlexp.envs.masks import ActionMasks, mask_method, remapping
 from rlexp.envs.registry import LIBRARIES, explain, find_creator, find_spec, import_registrar
 from rlexp.envs.runner import REDUCTIONS, EnvRunner
 from rlexp.envs.runner import Env as Env
@@ -135,7 +135,7 @@ class EnvRecipe:
         """Of an environment that this recipe made."""
         doubt = getattr(env.unwrapped, "doubt_about_final_obs", None)  # of a batch of one
         offers_masks = mask_method(env) or has_mask(env.observation_space)
-        messages = [doubt, UNUSED if offers_masks and not self.action_masks else None]
+        messages = [doubt, remapping(env), UNUSED if offers_masks and not self.action_masks else None]
         return pitfalls(env, bool(self.wrappers)) + [Pitfall(text, only_scores=False) for text in messages if text]
 
     def spaces_of(self, env: Env) -> Spaces:

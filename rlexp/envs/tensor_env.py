@@ -90,7 +90,11 @@ def mask_of(env: TensorEnv, state: State, n: int) -> Tensor | None:
         return None
     if not inspect.signature(method).parameters:
         raise BadEnvValueError(f"{MASK_METHOD} takes no state, as a TensorEnv's must: {MASK_METHOD}(self, state)")
-    return _rows_by_name({MASK: method(_copy(state))}, n, MASK_METHOD, "result")[MASK]
+    if not (isinstance(mask := method(_copy(state)), Tensor) and mask.shape[:1] == (n,)):
+        raise BadEnvValueError(
+            f"{MASK_METHOD} gave {described(mask)}, not a tensor with a row for each of {n:,} states"
+        )
+    return mask
 
 
 def initial_state_of(env: TensorEnv, n: int) -> State:

@@ -43,7 +43,7 @@ def wrap(env: Env, wrapper: str | Blueprint) -> Env:
     name = getattr(wrapper_class, "__name__", wrapper_class)
     check_arguments(wrapper_class, f"the wrapper {name}", arguments, given=1)
     if not _is_gymnasiums(wrapper_class):
-        wrapped = wrapper_class(env, **with_tuples(arguments))
+        wrapped = wrapper_class(env, **with_tuples(arguments) | _functions_among(wrapper_class, arguments))
     else:
         arguments = _as_annotated(wrapper_class, arguments)
         try:
@@ -70,6 +70,13 @@ def _as_annotated(creator: Callable[..., Any], arguments: dict[str, Any]) -> dic
     """Gymnasium insists on tuples, arrays, functions and spaces, where a config has only lists and mappings."""
     parameters = inspect.signature(creator).parameters
     return {name: _converted(value, str(parameters.get(name))) for name, value in arguments.items()}
+
+
+def _functions_among(creator: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those that name a `_target_` where the annotation asks for a function."""
+    named = {name: value for name, value in arguments.items() if isinstance(value, dict) and "_target_" in value}
+    parameters = inspect.signature(creator).parameters if named else {}
+    return {name: _converted(x, "Callable") for name, x in named.items() if "Callable" in str(parameters.get(name))}
 
 
 def _converted(value: Any, parameter: str) -> Any:

@@ -50,6 +50,7 @@ def build_trainer(
     engine = Engine(settings.engine, device)
     envs = build_envs(plan, engine, stack)
     learner = build_learner(plan, envs.spaces)
+    plan.memory.point_out_idle_keys()
     if not plan.config["algo"].get("encoder"):
         point_out_flattened_pictures(envs.spaces)
     context = Context(
@@ -158,10 +159,13 @@ def take_saved_weights(location: str, learner: Learner, policy: Policy, recipe: 
     style = saved.about.get("env", {}).get("frame_style", "repeat")
     if recipe.frames > 1 and recipe.frame_style != style:
         log.warning(f"init_from={location} was trained with env.frame_style={style}. Set it so, for the same stacks.")
+    if saved.spaces.masked != policy.spaces.masked:
+        needed = str(saved.spaces.masked).lower()
+        raise RequestError(f"init_from={location} was trained with env.action_masks={needed}. Set it so.")
     if not saved.spaces.matches(policy.spaces):
         raise RequestError(f"init_from={location} is for {saved.spaces}, and this run has {policy.spaces}.")
     theirs, ours = saved.blueprint["architecture"], policy.network.module.blueprint["architecture"]
-    for key in ("activation", "memory"):
+    for key in ("activation", "memory", *(["memory_size"] if ours["memory"] != "none" else [])):
         if (value := theirs.get(key, "none")) != ours[key]:
             raise RequestError(f"init_from={location} was trained with algo.{key}={value}. Set it so.")
     if (saved.normalization is None) != (policy.normalizer is None):

@@ -78,6 +78,9 @@ class Evaluator:
             else:
                 self._runners = opened.enter_context(closing(Runners.of(recipe, n_envs, render_mode=mode)))
             found, _, self.pitfalls, time_limit = self._runners.facts
+            if found.masked != spaces.masked:
+                needed = str(spaces.masked).lower()
+                raise RequestError(f"The policy was trained with env.action_masks={needed}. Leave that key out.")
             if not found.matches(spaces):
                 raise RequestError(
                     f"The policy is for {spaces}, and {recipe.id} has {found}. "

@@ -2,6 +2,7 @@
 
 import math
 
+import gymnasium
 import minari
 import numpy as np
 import onnxruntime
@@ -158,6 +159,7 @@ def test_no_value_is_lifted_by_an_action_that_is_never_tried(words):
 def test_collected_episodes_keep_their_masks_for_cloning(capsys):
     train(*small("ppo"), *masked(way="obs", multi="true"), "out=teacher")
     assert main(["collect", "teacher", "episodes=12", "random_episodes=6", "out=data"]) == 0
+    assert "env.action_masks=true" in capsys.readouterr().out.partition("To learn from them")[2]
     episode = minari.MinariDataset("data/data")[0]
     assert (episode.infos["action_mask"][0] == allowed(episode.observations["observation"][0], (4, 2))).all()
     words = ["algo=bc", *masked(way="obs", multi="true"), "algo.n_epochs=2", "test.episodes=20"]
@@ -220,3 +222,23 @@ def test_random_actions_are_uniform_among_the_allowed():
     )
     first, second = codec.random_rows(9000, np.random.default_rng(0), forbidden).T
     assert np.bincount(first).tolist() == pytest.approx([3000, 0, 3000, 3000], rel=0.05) and (second == 1).all()
+
+
+class Reversed(gymnasium.ActionWrapper):
+    def action(self, action):
+        return 5 - action
+
+
+def reversed_mask(env):
+    return env.unwrapped._mask()[::-1]
+
+
+def test_a_wrapper_that_changes_actions_is_pointed_out_unless_the_mask_comes_from_outside_it(capsys):
+    masker = (
+        f"{{_target_:sb3_contrib.common.wrappers.ActionMasker,action_mask_fn:{{_target_:{__name__}.reversed_mask}}}}"
+    )
+    words = [*small("a2c"), *masked(way="method"), "steps=48", "engine=eager"]
+    train(*words, f"env.wrappers=[{__name__}.Reversed,{masker}]")
+    assert capsys.readouterr().err == ""
+    train(*words, f"env.wrappers=[{__name__}.Reversed]", "env.kwargs.lenient=true")
+    assert "Reversed changes actions" in capsys.readouterr().err

@@ -216,7 +216,6 @@ def test_a_loaded_policy_and_its_onnx_model_remember_until_they_are_reset():
         ("ppo algo.burn_in=4", "burn_in is for replay"),
         ("dqn algo.batch_size=17", "sequences of only 1"),
         ("dqn buffer.capacity=50", "buffer.capacity of at least 100"),
-        ("dqn algo.memory=none algo.burn_in=3", "burn_in is for a memory"),
         ("dqn algo.sequence_length=1e6", "too long"),
     ],
 )
@@ -281,3 +280,16 @@ def test_a_users_learner_takes_both_if_the_class_of_its_update_says_so():
     assert 0 < rows(train(*words, "algo.memory=gru", *SHORT).folder)[-1]["train/loss"] < 1000
     with pytest.raises(RequestError, match="sets takes_masks"):
         train(*words, f"algo._target_={__name__}.Overriding")
+
+
+def test_the_length_of_sequences_is_shown_and_kept_and_idle_keys_are_pointed_out(capsys):
+    words = [*small("ppo"), "steps=24", "engine=eager", "algo.batch_size=12", "algo.memory_size=8"]
+    train(*words, "algo.memory=gru", "log.verbose=1", "out=run")
+    assert "The GRU learns from sequences of 12 steps" in "".join(capsys.readouterr())
+    with pytest.raises(RequestError, match=r"sequences of 12 steps, and .* would have 4"):
+        rlexp.resume("run", "steps=48", "algo.batch_size=8")
+    assert rlexp.resume("run", "steps=48", "algo.batch_size=24").steps == 48
+    with pytest.raises(RequestError, match=r"trained with algo\.memory_size=8"):
+        train(*words, "algo.memory=gru", "algo.memory_size=9", "init_from=run")
+    train(*words, "algo.sequence_length=4")
+    assert "algo.memory_size and algo.sequence_length can have no effect" in capsys.readouterr().err

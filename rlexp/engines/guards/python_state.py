@@ -40,7 +40,7 @@ class Change(NamedTuple):
     def remedy(self) -> str:
         if self.is_generator:
             return "Draw with torch.rand and its kin"
-        return "Keep what changes in the state, as a Scalar or a registered buffer, which checkpoints also hold"
+        return "Keep what changes in the state, which checkpoints hold (for a learner, as a Scalar or a buffer)"
 
 
 class _Value(NamedTuple):
