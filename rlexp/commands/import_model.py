@@ -10,7 +10,7 @@ from rlexp.config.composition import compose
 from rlexp.config.library import Library
 from rlexp.config.overrides import values_of
 from rlexp.config.plans import make_plan
-from rlexp.config.saved import resolve
+from rlexp.config.saved import config_text, resolve
 from rlexp.core.errors import BadEnvValueError, RequestError, RunError, suggest
 from rlexp.core.files import write_json, write_text
 from rlexp.envs.runner import Env
@@ -159,7 +159,7 @@ def _write(folder: Path, plan: Plan, policy: PolicyFile) -> None:
         try:
             policy.write(folder / files.FINAL_POLICY)
             write_json(folder / files.SUMMARY, summary)
-            write_text(folder / files.CONFIG, plan.config_text)
+            write_text(folder / files.CONFIG, config_text(plan.config))
         except OSError as error:
             for name in (files.FINAL_POLICY, files.SUMMARY):
                 (folder / name).unlink(missing_ok=True)
