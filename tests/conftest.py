@@ -16,6 +16,7 @@ os.environ.update(
     SDL_AUDIODRIVER="dummy",
     HOME=_HOME.name,
     XDG_CACHE_HOME=os.path.join(_HOME.name, "cache"),
+    TORCHINDUCTOR_CACHE_DIR=os.path.join(_HOME.name, "inductor"),  # or PyTorch sets it while a test watches environ
     PYTHONPATH=os.path.dirname(os.path.dirname(os.path.abspath(__file__))),
 )
 for _name in ("WANDB_API_KEY", "RLEXP_CACHE_DIR", "HYDRA_FULL_ERROR"):
