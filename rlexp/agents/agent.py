@@ -46,6 +46,13 @@ class Context:
     memory: MemorySettings = field(default_factory=MemorySettings)
 
 
+def missing_rows(needed_by: str) -> RequestError:
+    return RequestError(
+        f"{needed_by} needs every environment in every step, and with autoreset next_step a finished one misses "
+        "a step. Make the batch with autoreset_mode=SameStep, or use env.vector=sync or async."
+    )
+
+
 class Stage(NamedTuple):
     """Updates on a data set. They come before the first step."""
 
@@ -107,10 +114,7 @@ class Agent(Stateful):
         self._memory = blank_memory(self.network, context.n_envs)
         self.remembers = self._memory.size > 0
         if self.remembers and context.skips_rows:
-            raise RequestError(
-                "algo.memory needs every environment in every step, and with autoreset next_step a finished one misses "
-                "a step. Make the batch with autoreset_mode=SameStep, or use env.vector=sync or async."
-            )
+            raise missing_rows("algo.memory")
         self.rollout_steps = 0  # vector steps since the last `learn`
         rng, extras = stream(seed, "buffer"), learner.columns
         self._layout = Layout(

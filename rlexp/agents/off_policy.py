@@ -15,9 +15,8 @@ from rlexp.agents.agent import Agent, Context, Rollouts
 from rlexp.agents.collector import Exploration, steps_in_memory
 from rlexp.agents.exploration import ActionNoise, EpsilonGreedy, NoiseSettings
 from rlexp.agents.offline import Pretraining, PretrainingBudget
-from rlexp.agents.sequences import MEMORY, from_replay
+from rlexp.agents.sequences import MEMORY, from_replay, require_whole_sequences
 from rlexp.buffers import Replay, Table
-from rlexp.buffers.hindsight import HindsightReplay
 from rlexp.buffers.replay import vector_steps
 from rlexp.buffers.table import Windows
 from rlexp.core.arrays import Array
@@ -73,9 +72,8 @@ class OffPolicyAgent(Agent):
             self._layout = replace(self._layout, windows=windows)
             self.sequence_length = self.updater.rows_per_draw = windows.length
         self.buffer: Replay = context.make_buffer(self._layout)
-        self._draws_per_update = batch_size // self.updater.rows_per_draw
         if self.remembers:
-            self._require_whole_sequences()
+            require_whole_sequences(learner, self.buffer, self._finishes_pieces)
         if self.buffer.n_step > 1 and learner.one_step_only:
             raise RequestError(f"buffer.n_step must be 1 here: {learner.one_step_only}.")
         if learner.needs_next_action and self.buffer.capacity <= context.n_envs:
@@ -107,15 +105,12 @@ class OffPolicyAgent(Agent):
             if self.stages and warmup_steps is None:
                 self._warmup_steps = 0
 
-    def _require_whole_sequences(self) -> None:
-        learner = type(self.learner).__name__
-        obstacles = {
-            "buffer=her, which changes goals in the middle of an episode": isinstance(self.buffer, HindsightReplay),
-            f"{learner}.finish_piece, which stores steps out of their order": self._finishes_pieces,
-            f"{learner}.track, which algo/average_reward uses on single steps": self.learner.tracks_steps,
-        }
-        for obstacle in (name for name, applies in obstacles.items() if applies):
-            raise RequestError(f"algo.memory does not work with {obstacle}. Leave one out, or try env.frame_stack.")
+    @property
+    def _draws_per_update(self) -> int:
+        return self.rows_per_update // self.sequence_length
+
+    def _updates_after(self, collected: int) -> int:
+        return collected if self._gradient_steps < 0 else self._gradient_steps
 
     def _as_sequences(self, columns: Tensors, inputs: Tensors) -> Tensors:
         assert self._layout.windows is not None
@@ -228,10 +223,7 @@ class OffPolicyAgent(Agent):
     def plan(self, rollouts: int) -> Rollouts:
         assert self.collector is not None
         n, count, buffer = self.context.n_envs, rollouts * self.steps_per_rollout, self.buffer
-        each, calls = (
-            self.steps_per_rollout * n if self._gradient_steps < 0 else self._gradient_steps,
-            self.updater.calls,
-        )
+        each, calls = self._updates_after(self.steps_per_rollout * n), self.updater.calls
         times, steps = self._rollout_ends(rollouts)
         index = buffer.draw_ahead(buffer.added + steps - self.progress.steps, each, self.rows_per_update)
         phases = [*map(self.learner.phase, range(calls, calls + rollouts * each))]
@@ -320,7 +312,7 @@ class OffPolicyAgent(Agent):
         if self.progress.steps <= self._refilled_at + self._learning_starts or not self.buffer.can_draw:
             return
         updater, buffer, remaining = self.updater, self.buffer, self.progress.remaining
-        count = collected if self._gradient_steps < 0 else self._gradient_steps
+        count = self._updates_after(collected)
         if count == 1:  # grouping would cost a small update a few percent
             updater.run(self.learner.phase(updater.calls), buffer, buffer.draw(self._draws_per_update, remaining))
             return
@@ -381,7 +373,7 @@ class TabularAgent(OffPolicyAgent):
     def _rollout_length(self, steps: int | None, episodes: int | None) -> tuple[int, int]:
         if steps is None and episodes is None:
             steps = math.ceil(self.rows_per_update / self.context.n_envs)
-            self.rows_per_update = self._draws_per_update = steps * self.context.n_envs
+            self.rows_per_update = steps * self.context.n_envs
         return super()._rollout_length(steps, episodes)
 
 

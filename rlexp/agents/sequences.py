@@ -5,9 +5,12 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Literal
 
+from rlexp.buffers import Replay
+from rlexp.buffers.hindsight import HindsightReplay
 from rlexp.core.checks import Count, KeyGroup, PositiveCount
 from rlexp.core.errors import RequestError
 from rlexp.engines import Tensors
+from rlexp.learners import Learner
 from rlexp.nets.history import ACTING, Sequences
 
 log = logging.getLogger(__name__)
@@ -62,6 +65,17 @@ class MemorySettings(KeyGroup):
             )
         log.info(f"The {self.memory.upper()} learns from sequences of {length} steps.")
         return length
+
+
+def require_whole_sequences(learner: Learner, buffer: Replay, finishes_pieces: bool) -> None:
+    kind = type(learner).__name__
+    obstacles = {
+        "buffer=her, which changes goals in the middle of an episode": isinstance(buffer, HindsightReplay),
+        f"{kind}.finish_piece, which stores steps out of their order": finishes_pieces,
+        f"{kind}.track, which algo/average_reward uses on single steps": learner.tracks_steps,
+    }
+    for obstacle in (name for name, applies in obstacles.items() if applies):
+        raise RequestError(f"algo.memory does not work with {obstacle}. Leave one out, or try env.frame_stack.")
 
 
 def from_a_rollout(length: int, columns: Tensors, inputs: Tensors) -> Tensors:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from rlexp.agents import Context
+from rlexp.agents.agent import missing_rows
 from rlexp.agents.policy import Policy
 from rlexp.core.env_spaces import Spaces, UnfitSpaceError
 from rlexp.core.errors import RequestError
@@ -88,10 +89,7 @@ def build_trainer(
 
 def take_one_step_at_a_time(envs: TrainingEnvs, needed_by: str | None) -> None:
     if envs.skips_rows and needed_by:
-        raise RequestError(
-            f"{needed_by} needs every environment in every step, and with autoreset next_step a finished one misses "
-            "a step. Make the batch with autoreset_mode=SameStep, or use env.vector=sync or async."
-        )
+        raise missing_rows(needed_by)
     if isinstance(envs, TensorEnvs):
         envs.prepare_steps()
         if needed_by:
