@@ -6,6 +6,7 @@ defaults:
   - algo/bootstrap: null
   - algo/loss: null
   - algo/average_reward: null
+  - algo/critics: null
   - algo: null
   - optional env: null
   - logger: null

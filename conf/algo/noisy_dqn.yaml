@@ -2,6 +2,7 @@
 # DQN that explores with noise on its weights
 defaults:
   - dqn
+own_keys: [algo.exploration_initial_eps, algo.exploration_final_eps]
 algo:
   noisy: true
   exploration_initial_eps: 0.0

@@ -1,6 +1,7 @@
 # @package _global_
 defaults:
   - network
+  - action_noise
   - off_policy
 algo:
   batch_size: 256
@@ -8,8 +9,3 @@ algo:
   n_critics: 2
   critic_learning_rate: null  # null follows learning_rate
   share_encoder: false        # true trains one encoder, with the critics' loss
-  noise:                      # added to actions in [-1, 1] while collecting
-    type: none                # gaussian or ornstein_uhlenbeck
-    std: 0.1
-    theta: 0.15               # this and dt are for ornstein_uhlenbeck
-    dt: 0.01

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rlexp.agents.collector import Collector, Exploration
+from rlexp.agents.exploration import NoiseHolds
 from rlexp.agents.policy import ActionSelector, Policy, blank_memory, choose, in_env_units
 from rlexp.agents.sequences import MEMORY, MemorySettings
 from rlexp.agents.updater import Updater
@@ -91,6 +92,7 @@ class Agent(Stateful):
     stages: Sequence[Stage] = ()
     collects: ClassVar[bool] = True  # False if its stages are all that it does
     collector: Collector | None = None
+    _noise_holds: NoiseHolds | None = None
     sequence_length = 1  # of the runs of steps in a batch
     steps_per_rollout = 0  # in vector steps, if that is fixed
     waits_for_episodes = False  # whether `rollout_complete` depends on `count_episodes`
@@ -143,7 +145,7 @@ class Agent(Stateful):
             self._selector = ActionSelector(
                 self.network, self.updater.state, context.engine, context.spaces, context.n_envs, explore=True
             )
-            self._held_noise = self._selector.noise if self._selector.holds_noise else np.zeros(0, np.float32)
+            self._held_noise = self._selector.noise if self._holds_noise else np.zeros(0, np.float32)
 
     @property
     def needs_each_step(self) -> str | None:
@@ -161,9 +163,8 @@ class Agent(Stateful):
 
     def _exploration(self) -> Exploration:
         """What `act` does on the host, as a tensor function."""
-        noise, holds = self.network.module.exploration_noise(self.context.n_envs), self.network.module.holds_noise
-
-        holds = holds and noise is not None
+        noise = self.network.module.exploration_noise(self.context.n_envs)
+        holds = self._holds_noise and noise is not None
 
         def act(state: Tensors, obs: Tensor, inputs: Tensors) -> Tensor:
             drawn = None if noise is None else noise.tensor(obs.device)
@@ -177,7 +178,13 @@ class Agent(Stateful):
         kept = memory | ({"held_noise": (self, "_held_noise")} if holds else {})
         return Exploration(act, {"redraw": self._redraws} if holds else {}, kept, restarted=tuple(memory))
 
+    @property
+    def _holds_noise(self) -> bool:
+        return self._noise_holds is not None or self.network.module.holds_noise
+
     def _redraws(self, steps_ahead: int = 0) -> bool:
+        if self._noise_holds is not None:
+            return self._noise_holds.redraws_at(self.progress.steps // self.context.n_envs + steps_ahead)
         steps, every = self.rollout_steps + steps_ahead, self._sde_sample_freq
         steps = steps % self.steps_per_rollout if self.steps_per_rollout else steps
         return steps == 0 or (every > 0 and steps % every == 0)
@@ -221,13 +228,13 @@ class Agent(Stateful):
         if self.obs_normalizer is not None:
             self.obs_normalizer.see(obs)
             obs = self.obs_normalizer(obs)
-        if self._selector.holds_noise and self._redraws():
+        if self._holds_noise and self._redraws():
             self._selector.redraw(self._rng)
         self._seen, self._action = obs, self._choose(obs)
         return in_env_units(self._action, self.network, self.context.spaces.action)
 
     def _choose(self, obs: np.ndarray) -> np.ndarray:
-        if not self._selector.holds_noise:
+        if not self._holds_noise:
             self._selector.redraw(self._rng)
         return self._selector(obs, self._memory)
 
@@ -262,13 +269,13 @@ class Agent(Stateful):
         return self.updater.metrics()
 
     def state_dict(self) -> Tree:
-        state = super().state_dict() | ({"held_noise": self._held_noise} if self.network.module.holds_noise else {})
+        state = super().state_dict() | ({"held_noise": self._held_noise} if self._holds_noise else {})
         state |= {MEMORY: self._memory, "sequence_length": self.sequence_length} if self.remembers else {}
         return state | ({} if self.collector is None else {"collector": self.collector.state_dict()})
 
     def load_state_dict(self, state: Tree) -> None:
         super().load_state_dict(state)
-        if self.network.module.holds_noise:
+        if self._holds_noise:
             self._held_noise[...] = state["held_noise"]
         if self.remembers:
             if state["sequence_length"] != self.sequence_length:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rlexp.agents.policy import Policy
 from rlexp.core.arrays import Array, host_type, storage_device, to_host, write, zeros
-from rlexp.core.normalizer import LIMIT, RewardNormalizer, scale_for, standardise, with_rows
+from rlexp.core.normalizer import RewardNormalizer, scale_for, standardise, with_rows
 from rlexp.core.streams import derive_seed
 from rlexp.core.transitions import Step
 from rlexp.engines import Engine, Tensors
@@ -60,7 +60,7 @@ class Collector:
             self._continuous = torch.from_numpy(np.isfinite(normalizer.limit)).to(engine.device)
         if rewards is not None:
             self._kept |= {f"reward_{name}": (rewards.moments, name) for name in _MOMENTS}
-            self._kept |= {f"reward_{name}": (rewards, name) for name in ("returns", "scale")}
+            self._kept |= {f"reward_{name}": (rewards, name) for name in (*rewards.running, "scale")}
         own = {name: np.array(getattr(*place)) for name, place in self._kept.items()}
         own[_STREAM] = np.array(derive_seed(seed, "exploration"))
         self.state = {name: torch.from_numpy(array).to(engine.device) for name, array in own.items()}
@@ -113,7 +113,7 @@ class Collector:
             scaled = {"obs": obs, "next_obs": standardise(columns["next_obs"], *statistics)} if normalizes else {}
             if self._rewards is not None:
                 state |= self._rewarded(state, columns["reward"], goes_on)
-                scaled["reward"] = standardise(columns["reward"], 0.0, state["reward_scale"], LIMIT)
+                scaled["reward"] = standardise(columns["reward"], 0.0, state["reward_scale"], self._rewards.limit)
             if self._keeps_scaled:
                 columns |= {_RAW + name: columns[name] for name in scaled} | scaled
         action = action.float() if self._envs.spaces.action.continuous else action.long()
@@ -129,10 +129,12 @@ class Collector:
 
     def _rewarded(self, state: Tensors, reward: Tensor, goes_on: Tensor) -> Tensors:
         assert self._rewards is not None
-        returns = self._rewards.gamma * state["reward_returns"] + reward
+        running = {name: state[f"reward_{name}"] for name in self._rewards.running}
+        returns, running = self._rewards.advanced(running, reward, goes_on)
         moments = with_rows(state["reward_count"], state["reward_mean"], state["reward_variance"], returns[:, None])
-        changed = {f"reward_{name}": value for name, value in zip(_MOMENTS, moments, strict=True)}
-        return changed | {"reward_returns": returns * goes_on, "reward_scale": scale_for(moments[2])[0]}
+        changed = dict(zip(_MOMENTS, moments, strict=True)) | running
+        changed["scale"] = self._rewards.scale_from(moments[2], running)[0]
+        return {f"reward_{name}": value for name, value in changed.items()}
 
     def collect(self, start: int, count: int) -> None:
         """`start` is where the last call ended, unless the reports have been read since."""

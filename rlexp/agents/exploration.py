@@ -10,6 +10,7 @@ from rlexp.core.arrays import Array
 from rlexp.core.checks import Fraction, KeyGroup, NonNegative, Positive
 from rlexp.core.schedules import RAMPS, Schedule
 from rlexp.core.state import Saved, Stateful
+from rlexp.core.streams import stream
 
 
 @dataclass(frozen=True)
@@ -55,3 +56,23 @@ class ActionNoise(Stateful):
 
     def restart(self, env_indices: list[int]) -> None:
         self.offset[env_indices] = 0.0
+
+
+class NoiseHolds:
+    """When a policy's noise is drawn anew, if a draw lasts n ≤ `longest` steps with a chance that falls as 1/n².
+
+    The answer follows from the seed and the step alone, so it can be asked ahead, and nothing needs saving.
+    """
+
+    _BLOCK = 1 << 14  # vector steps that are worked out together; each block begins with a draw
+
+    def __init__(self, longest: int, seed: int) -> None:
+        weights = np.arange(1, longest + 1) ** -2.0
+        self.chances, self._seed, self._block = weights / weights.sum(), seed, -1
+
+    def redraws_at(self, vector_step: int) -> bool:
+        block, place = divmod(vector_step, self._BLOCK)
+        if block != self._block:
+            holds = 1 + stream(self._seed, "noise holds", block).choice(len(self.chances), self._BLOCK, p=self.chances)
+            self._block, self._redraws = block, np.isin(np.arange(self._BLOCK), holds.cumsum() - holds)
+        return bool(self._redraws[place])

@@ -9,28 +9,27 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from rlexp.agents.agent import Agent, Context, Rollouts
 from rlexp.agents.collector import Exploration, steps_in_memory
-from rlexp.agents.exploration import ActionNoise, EpsilonGreedy, NoiseSettings
+from rlexp.agents.exploration import ActionNoise, EpsilonGreedy, NoiseHolds, NoiseSettings
 from rlexp.agents.offline import Pretraining, PretrainingBudget
+from rlexp.agents.random_actions import RandomActions
 from rlexp.agents.sequences import MEMORY, from_replay, require_whole_sequences
 from rlexp.buffers import Replay, Table
+from rlexp.buffers.mixture import Mixture
 from rlexp.buffers.replay import vector_steps
 from rlexp.buffers.table import Windows
 from rlexp.core.arrays import Array
-from rlexp.core.checks import Count, Fraction, PositiveCount, whole
+from rlexp.core.checks import Count, Fraction, Positive, PositiveCount, whole
 from rlexp.core.errors import RequestError
-from rlexp.core.normalizer import LIMIT, standardise
+from rlexp.core.normalizer import BoundedReturns, standardise
 from rlexp.core.progress import Every
 from rlexp.core.state import Saved, Tree
 from rlexp.core.transitions import ReplayBatch, Step, Transitions
 from rlexp.engines import Program, Tensors
 from rlexp.engines.interleaving import Turns
-from rlexp.envs.tensor_batch import OBS
 from rlexp.learners import Learner
-from rlexp.nets.masking import best_of_each
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +64,8 @@ class OffPolicyAgent(Agent):
         sde_sample_freq: Annotated[int, whole(-1)] = -1,
         use_sde_at_warmup: bool = False,
         pretrain: PretrainingBudget | None = None,
+        longest_noise_hold: PositiveCount = 1,
+        return_bound: Positive | None = None,
     ) -> None:
         super().__init__(learner, context, ReplayBatch, gamma, sde_sample_freq)
         if self.remembers:
@@ -82,28 +83,31 @@ class OffPolicyAgent(Agent):
         self._train_freq, self._episodes_per_rollout = self._rollout_length(train_freq, episodes_per_rollout)
         self._learning_starts, self.waits_for_episodes = learning_starts, self._episodes_per_rollout > 0
         self.steps_per_rollout = 0 if self.waits_for_episodes else self._train_freq
-        self._warmup_steps = learning_starts if warmup_steps is None else warmup_steps
-        self._policy_at_warmup = use_sde_at_warmup and self.network.module.holds_noise
-        if context.spaces.action.continuous and epsilon != EpsilonGreedy():
-            raise RequestError("algo.exploration_* are for discrete actions. Use algo.noise.type and algo.noise.std.")
-        self._epsilon = None if context.spaces.action.continuous else epsilon.schedule()
-        self._noise = None
-        if noise is not None and noise.type not in (None, "none"):
-            self._noise = ActionNoise(noise, context.n_envs, context.spaces.action.width)
         self._refresh = Every(learner.refresh_interval)
         self._rollout_episodes = self._refilled_at = self._skipped_rows = 0
         self._unstored: list[Mapping[str, np.ndarray]] = []  # waiting for `finish_piece`
-        self._greedy = np.zeros(context.n_envs, bool)
-        if context.normalize_obs or context.normalize_reward:  # rows are stored raw, and scaled when drawn
+        if return_bound is not None:
+            if context.normalize_reward:
+                raise RequestError("algo.return_bound scales the rewards already. Set env.normalize_reward=false.")
+            self.reward_normalizer = BoundedReturns(context.n_envs, gamma, return_bound)
+        self._source: Replay | Mixture = self.buffer
+        self._pretraining, self._reward_factor = None, 1.0
+        if context.load_dataset is not None:
+            self._pretraining = Pretraining(self, self._layout, self.buffer, pretrain or PretrainingBudget())
+            self.stages, self._source = self._pretraining.stages, self._pretraining.source
+            self._reward_factor = self._pretraining.reward_factor
+        if self._statistics() or self._reward_factor != 1:  # rows are stored raw, and scaled when drawn
             self.updater.extra_inputs, self.updater.preprocess = self._statistics, self._normalised
         if self.remembers:
             self.updater.preprocess = self._as_sequences
-        self._pretraining = None
-        if context.load_dataset is not None:
-            self._pretraining = Pretraining(self, self._layout, self.buffer, pretrain or PretrainingBudget())
-            self.stages = self._pretraining.stages
-            if self.stages and warmup_steps is None:
-                self._warmup_steps = 0
+
+        self._warmup_steps = warmup_steps if warmup_steps is not None else 0 if self.stages else learning_starts
+        self._noise = None
+        if noise is not None and noise.type not in (None, "none"):
+            self._noise = ActionNoise(noise, context.n_envs, context.spaces.action.width)
+        policy_at_warmup = use_sde_at_warmup and self.network.module.holds_noise
+        self._random = RandomActions(context, epsilon, self._noise, 0 if policy_at_warmup else self._warmup_steps)
+        self._noise_holds = NoiseHolds(longest_noise_hold, context.seed) if longest_noise_hold > 1 else None
 
     @property
     def _draws_per_update(self) -> int:
@@ -135,7 +139,7 @@ class OffPolicyAgent(Agent):
             if self.buffer.is_plain:
                 self.updater.preprocess = self._completed
         for phase in learner.phases:
-            self.updater.prepare(phase, self.buffer, self.buffer.blank_draws(self._draws_per_update))
+            self.updater.prepare(phase, self._source, self._source.blank_draws(self._draws_per_update))
         if self._pretraining is not None:
             self._pretraining.prepare()
         if learner.refresh_interval:
@@ -161,31 +165,7 @@ class OffPolicyAgent(Agent):
         return {name: x for name, x in by_step.items() if name not in layout.extras}, False
 
     def _exploration(self) -> Exploration:
-        own, noise, codec = super()._exploration(), self._noise, self.context.spaces.action
-        choices = torch.tensor(codec.choices).to(self.context.engine.device)
-
-        def perturb(state: Tensors, chosen: Tensor, inputs: Tensors) -> Tensor:
-            if noise is not None:
-                moved = noise.moved(state["noise_offset"], torch.randn_like(chosen))
-                state["noise_offset"] = torch.where(inputs["random_share"] < 1, moved, 0.0)  # it waits out the warm-up
-                chosen = (chosen + state["noise_offset"]).clamp(-1, 1)
-            toss, draws = torch.rand(len(chosen), 1 + codec.width, device=chosen.device).split([1, codec.width], 1)
-            random = 2 * draws - 1 if codec.continuous else (draws * choices).long()
-            if (forbidden := self.context.spaces.observation.forbidden(state[OBS])) is not None:
-                random = best_of_each(
-                    torch.rand(forbidden.shape, device=chosen.device) - forbidden.float(), codec.choices
-                )
-            return torch.where(toss < inputs["random_share"], random, chosen)
-
-        noise_kept = {} if noise is None else {"noise_offset": (noise, "offset")}
-        inputs = {**own.inputs, "random_share": self._random_share}
-        return Exploration(own.choose, inputs, {**own.kept, **noise_kept}, perturb, (*own.restarted, *noise_kept))
-
-    def _random_share(self, steps_ahead: int) -> float:
-        steps = self.progress.steps + steps_ahead * self.context.n_envs
-        if steps < self._warmup_steps and not self._policy_at_warmup:
-            return 1.0
-        return 0.0 if self._epsilon is None else self._epsilon(self.progress.remaining_at(steps))
+        return self._random.added_to(super()._exploration())
 
     def collect(self, most: int) -> int:
         assert self.collector is not None
@@ -215,7 +195,7 @@ class OffPolicyAgent(Agent):
 
     @property
     def most_planned(self) -> int:
-        usual = type(self) is OffPolicyAgent and self.buffer.is_plain and not self._finishes_pieces
+        usual = type(self) is OffPolicyAgent and self._source.is_plain and not self._finishes_pieces
         learns = self._gradient_steps and self.progress.steps >= self._refilled_at + self._learning_starts
         rows = self.steps_per_rollout * self.context.n_envs
         return self.buffer.room // rows if usual and learns and rows else 0
@@ -258,26 +238,11 @@ class OffPolicyAgent(Agent):
         return self.rollout_steps >= self._train_freq and self._rollout_episodes >= self._episodes_per_rollout
 
     def _choose(self, obs: np.ndarray) -> np.ndarray:
-        codec, n, forbidden = self.context.spaces.action, len(obs), self.context.spaces.observation.forbidden(obs)
-        remembered = None
-        if self.remembers:  # so it must see every observation, also where its choice is not taken
-            self._memory_before, remembered = self._memory.copy(), super()._choose(obs)
-
-        def policy() -> np.ndarray:
-            return Agent._choose(self, obs) if remembered is None else remembered
-
-        if self.warming_up and not self._policy_at_warmup:
-            self._greedy[:] = False
-            return codec.random_rows(n, self._rng, forbidden)
-        if self._epsilon is None:
-            self._greedy[:] = True
-            return policy() if self._noise is None else self._noise.perturb(policy(), self._rng)
-        self._greedy = self._rng.random(n) >= self._epsilon(self.progress.remaining)
-        n_greedy = np.count_nonzero(self._greedy)
-        if n_greedy == n:
-            return policy()
-        random = codec.random_rows(n, self._rng, forbidden)
-        return np.where(self._greedy[:, None], policy(), random) if n_greedy else random
+        if not self.remembers:
+            return self._random.choose(obs, lambda: Agent._choose(self, obs), self._rng)
+        # A memory must see every observation, also where the policy's choice is not taken.
+        self._memory_before, chosen = self._memory.copy(), super()._choose(obs)
+        return self._random.choose(obs, lambda: chosen, self._rng)
 
     def _store(self, rows: Transitions, step: Step) -> None:
         if self.remembers:
@@ -289,7 +254,7 @@ class OffPolicyAgent(Agent):
         self._skipped_rows += self.context.n_envs - len(step.reward)
         if step.finished and self._noise is not None:
             self._noise.restart([episode.env_index for episode in step.finished])
-        if self.learner.tracks_steps and self._greedy.any():
+        if self.learner.tracks_steps and self._random.greedy.any():
             self._track(step)
         if self._refresh.due(self.progress.steps):
             self._refresher.run()
@@ -299,7 +264,7 @@ class OffPolicyAgent(Agent):
         inputs["obs"][...], inputs["terminated"][...] = self._seen, step.terminated
         inputs["next_obs"][...] = self.obs_normalizer(step.next_obs) if self.obs_normalizer else step.next_obs
         inputs["reward"][...] = self.reward_normalizer(step.reward) if self.reward_normalizer else step.reward
-        inputs["greedy"][...], inputs["steps"][...] = self._greedy, self.progress.steps
+        inputs["greedy"][...], inputs["steps"][...] = self._random.greedy, self.progress.steps
         self._tracker.run()
 
     def learn(self) -> None:
@@ -311,7 +276,7 @@ class OffPolicyAgent(Agent):
             self._unstored = []
         if self.progress.steps <= self._refilled_at + self._learning_starts or not self.buffer.can_draw:
             return
-        updater, buffer, remaining = self.updater, self.buffer, self.progress.remaining
+        updater, buffer, remaining = self.updater, self._source, self.progress.remaining
         count = self._updates_after(collected)
         if count == 1:  # grouping would cost a small update a few percent
             updater.run(self.learner.phase(updater.calls), buffer, buffer.draw(self._draws_per_update, remaining))
@@ -338,9 +303,9 @@ class OffPolicyAgent(Agent):
         if self.obs_normalizer is not None:
             statistics = (inputs["obs_shift"], inputs["obs_scale"], inputs["obs_limit"])
             columns = columns | {name: standardise(columns[name], *statistics) for name in ("obs", "next_obs")}
-        if self.reward_normalizer is not None:
-            columns = columns | {"reward": standardise(columns["reward"], 0.0, inputs["reward_scale"], LIMIT)}
-        return columns
+        if (rewards := self.reward_normalizer) is not None:
+            columns = columns | {"reward": standardise(columns["reward"], 0.0, inputs["reward_scale"], rewards.limit)}
+        return columns if self._reward_factor == 1 else columns | {"reward": self._reward_factor * columns["reward"]}
 
     def abandon_episodes(self, env_indices: list[int]) -> None:
         super().abandon_episodes(env_indices)
@@ -348,8 +313,7 @@ class OffPolicyAgent(Agent):
             self._noise.restart(env_indices)
 
     def metrics(self) -> dict[str, float]:
-        rate = {} if self._epsilon is None else {"rollout/exploration_rate": self._epsilon(self.progress.remaining)}
-        metrics = super().metrics() | rate
+        metrics = super().metrics() | self._random.metrics()
         return metrics if self._pretraining is None else self._pretraining.renamed(metrics)
 
     def state_dict(self) -> Tree:

@@ -6,7 +6,8 @@ import numpy as np
 
 from rlexp.agents.agent import Agent, Stage
 from rlexp.buffers import Demonstrations, Layout, Replay
-from rlexp.core.checks import Count
+from rlexp.buffers.mixture import Mixture
+from rlexp.core.checks import Count, Fraction, Positive
 from rlexp.core.errors import RequestError
 from rlexp.core.state import Saved, Stateful
 from rlexp.core.streams import stream
@@ -20,8 +21,11 @@ def dataset_rows(agent: Agent) -> Transitions:
     """The data set with actions in the policy's units. Its observations become the normaliser's first."""
     context = agent.context
     assert context.load_dataset is not None
-    if context.normalize_reward:
-        raise RequestError("A data set's rewards are learned from as they are. Set env.normalize_reward=false.")
+    if agent.reward_normalizer is not None:
+        remedy = (
+            "Set env.normalize_reward=false" if context.normalize_reward else "Use critics without algo.return_bound"
+        )
+        raise RequestError(f"A data set's rewards are learned from as they are. {remedy}.")
     rows, codec = context.load_dataset(context.spaces), context.spaces.action
     if agent.network.module.squashed:
         half_range = np.where(codec.half_range > 0, codec.half_range, np.float32(1))
@@ -36,15 +40,30 @@ def dataset_rows(agent: Agent) -> Transitions:
 class PretrainingBudget:
     clone_updates: Count = 0
     offline_updates: Count = 0
+    batch_share: Fraction = 0.0
+    return_span: Positive | None = None
+    required: bool = False
+
+
+def reward_factor(rows: Transitions, span: float | None) -> float:
+    """What brings the best and the worst episode's returns `span` apart. It is 1 if they are the same."""
+    returns = np.bincount(np.unique(rows["episode_id"], return_inverse=True)[1], rows["reward"])
+    return 1.0 if span is None or not np.ptp(returns) else span / float(np.ptp(returns))
 
 
 class Pretraining(Stateful):
-    """Cloning, then ordinary updates. The data set fills the replay buffer, and stays there when collection begins."""
+    """Cloning, then ordinary updates. The data set fills the replay buffer, and stays there when collection begins.
+
+    With a `batch_share` it is kept apart. Either way, updates draw from `source`.
+    """
 
     saved = Saved(demonstrations="_demonstrations", rng="_rng")
 
     def __init__(self, agent: Agent, layout: Layout, replay: Replay, budget: PretrainingBudget) -> None:
         rows = dataset_rows(agent)
+        self.source = Mixture(layout, rows.size, replay, budget.batch_share) if budget.batch_share else replay
+        self.reward_factor = reward_factor(rows, budget.return_span)
+        replay = self.source.dataset if isinstance(self.source, Mixture) else replay
         if rows.size > replay.capacity:
             raise RequestError(
                 f"The data set has {rows.size:,} rows, and the replay buffer holds {replay.capacity:,}. "
@@ -52,7 +71,7 @@ class Pretraining(Stateful):
             )
         for start in range(0, rows.size, _CHUNK):
             replay.extend(rows.select(slice(start, start + _CHUNK)))
-        self._agent, self._replay, self._budget = agent, replay, budget
+        self._agent, self._budget = agent, budget
         self._demonstrations = Demonstrations(layout, rows, device="cpu" if replay.device is None else "auto")
         self._rng = stream(agent.context.seed, "cloning")
         stages = [Stage("cloning", budget.clone_updates, self._clone)]
@@ -70,8 +89,8 @@ class Pretraining(Stateful):
 
     def _update(self) -> None:
         agent = self._agent
-        draws = self._replay.draw(agent.rows_per_update, agent.progress.remaining)
-        agent.updater.run(agent.learner.phase(agent.updater.calls), self._replay, draws)
+        draws = self.source.draw(agent.rows_per_update, agent.progress.remaining)
+        agent.updater.run(agent.learner.phase(agent.updater.calls), self.source, draws)
 
     def renamed(self, metrics: dict[str, float]) -> dict[str, float]:
         """Pretraining has its own group of metrics, and its updates do not count among the online ones."""

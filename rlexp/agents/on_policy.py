@@ -10,6 +10,9 @@ import numpy as np
 
 from rlexp.agents.agent import Agent, Context, Rollouts
 from rlexp.agents.assessment import Assessment
+from rlexp.agents.collector import Exploration
+from rlexp.agents.exploration import EpsilonGreedy
+from rlexp.agents.random_actions import RandomActions
 from rlexp.agents.sequences import from_a_rollout
 from rlexp.buffers import Rollout, Table
 from rlexp.buffers.rollout import explained_variance
@@ -41,6 +44,7 @@ class OnPolicyAgent(Agent):
         batch_size: PositiveCount | None = None,
         n_epochs: PositiveCount = 1,
         sde_sample_freq: Annotated[int, whole(-1)] = -1,
+        epsilon: EpsilonGreedy = EpsilonGreedy(),  # noqa: B008 (it is frozen)
     ) -> None:
         super().__init__(learner, context, RolloutBatch, gamma, sde_sample_freq)
         self.rollout: Rollout = context.make_buffer(self._layout, n_steps, context.n_envs)
@@ -54,6 +58,9 @@ class OnPolicyAgent(Agent):
         self.rows_per_update = self._table.minibatch_sizes(batch_size)[0]
         self._shuffle, self.steps_per_rollout = self._layout.rng, n_steps
         self._fit_is_new = False
+        self._random = None if epsilon == EpsilonGreedy() else RandomActions(context, epsilon)
+        if self._random is not None and self.network.module.exploration_noise(1) is not None:
+            raise learner.refusal("learns from its policy's own samples", "Leave algo.exploration_* out.")
 
     def prepare(self) -> None:
         super().prepare()
@@ -69,6 +76,13 @@ class OnPolicyAgent(Agent):
 
     def _collected_columns(self) -> tuple[Mapping[str, Array], bool]:
         return {name: x for name, x in self.rollout.columns.items() if name not in self.learner.columns}, True
+
+    def _exploration(self) -> Exploration:
+        return super()._exploration() if self._random is None else self._random.added_to(super()._exploration())
+
+    def _choose(self, obs: np.ndarray) -> np.ndarray:
+        chosen = super()._choose(obs)
+        return chosen if self._random is None else self._random.choose(obs, lambda: chosen, self._rng)
 
     def _prepare_phase(self, phase: str, table: Table, batch_size: int | None) -> None:
         for size in table.minibatch_sizes(batch_size):
@@ -180,4 +194,5 @@ class OnPolicyAgent(Agent):
     def metrics(self) -> dict[str, float]:
         explained = explained_variance(*self._fit) if self._fit_is_new else None
         self._fit = []
-        return super().metrics() | ({} if explained is None else {"train/explained_variance": explained})
+        metrics = super().metrics() | ({} if self._random is None else self._random.metrics())
+        return metrics | ({} if explained is None else {"train/explained_variance": explained})

@@ -44,7 +44,6 @@ class ActionSelector:
     ) -> None:
         """When `evaluating`, a module that changes its buffers or weights as it acts does so in vain."""
         self._noise = network.module.exploration_noise(n_envs) if explore else None
-        self.holds_noise: bool = self._noise is not None and network.module.holds_noise
 
         def act(state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
             state = network.spare(state) if evaluating else state

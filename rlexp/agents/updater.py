@@ -89,7 +89,7 @@ class Updater(Stateful):
             if size > 1 or "more than 1 value per channel" not in str(error):
                 raise
             raise RequestError(
-                "The encoder's batch normalisation needs two rows, and a minibatch here has one. "
+                "Batch normalisation needs two rows, and a minibatch here has one. "
                 "Choose an algo.batch_size above 1 that leaves no single row of a rollout over."
             ) from error
         self._refuse_own_weights(rehearsal.lasting)
@@ -271,9 +271,10 @@ class Updater(Stateful):
         """Means since the last call, and the present values of schedules and counters."""
         values = self._metric_sums.take_means()
         edits = {edit for network in self.learner.networks.values() for edit in network.ignored_edits(self._state)}
-        for edit in sorted(edits - self._warned):
-            log.warning(f"{edit}.")
-        self._warned |= edits
+        warnings = {f"{edit}." for edit in edits} | set(self.learner.warnings(values))
+        for warning in sorted(warnings - self._warned):
+            log.warning(warning)
+        self._warned |= warnings
         with torch.no_grad():
             values |= {name: value.item() for name, value in self.learner.report(self.state).items()}
         values |= {name: schedule(self._progress.remaining) for name, schedule in self.learner.schedules.items()}

@@ -7,7 +7,7 @@ from rlexp.cli.arguments import location_and_keys
 USAGE = """\
 rlexp import MODEL.zip env=NAME [key=value ...]
 
-Turns a Stable-Baselines3 SAC, TD3, DDPG, PPO, A2C, DQN or QR-DQN model into a folder that rlexp can evaluate,
+Turns a model of Stable-Baselines3 or sb3-contrib, such as SAC, PPO or TQC, into a folder that rlexp can evaluate,
 export and fine-tune. No code in the zip is run.
 
   env=NAME                 the environment that it was trained in; also +env.kwargs.KEY=, env.wrappers=

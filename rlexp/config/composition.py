@@ -20,7 +20,7 @@ from rlexp.config.hydra_internals import DefaultsList, create_defaults_list
 from rlexp.config.library import Config, Library, read_config
 from rlexp.config.merging import apply_override, flatten, merge
 from rlexp.config.overrides import parse, written
-from rlexp.config.presets import find_preset
+from rlexp.config.presets import find_preset, preset_values
 from rlexp.core.errors import RequestError, suggest
 
 _MAY_NEED_GYMNASIUM = re.compile(r"env(\.(?!n_envs|normalize|vector).*)?|algo|algo\.agent|backend|render|experiment")
@@ -68,6 +68,7 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
         (path, hydra_keys.with_jobs(library.load(path, default.package)))
         for path, default in zip(paths, defaults.defaults, strict=True)
     ]
+    own_keys = {path.removeprefix("algo/"): layer.pop("own_keys") for path, layer in layers if "own_keys" in layer}
     first_late = next((i for i, path in enumerate(paths) if path.startswith("experiment/")), len(paths))
     late = [(str(library.file(path)), layer) for path, layer in layers[first_late:]] + [(str(file), values)]
     lineage = [path.removeprefix("algo/") for path in reversed(paths) if re.fullmatch("algo/[^/]+", path)]
@@ -83,7 +84,8 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
         config["preset"] = defaults.overrides.known_choices.get("preset") or "none"
         if preset:  # one of ours may have keys for a part that was swapped out, such as another head's
             new_keys = "skip" if library.is_built_in(preset) else "refuse"
-            merge(config, library.load(preset), new_keys, f" in {library.file(preset)}")  # type: ignore[arg-type]
+            settings = preset_values(library, preset, lineage, own_keys)
+            merge(config, settings, new_keys, f" in {library.file(preset)}")  # type: ignore[arg-type]
         for origin, layer in late:
             merge(config, layer, "refuse", f" in {origin}")
         for override in defaults.config_overrides:

@@ -89,15 +89,15 @@ def _require_offered(
     algo = f"algo={config['algo']['name']}"
     if env.action_masks and not learner_type.declares("takes_masks"):
         raise RequestError(
-            f"{algo} does not take env.action_masks. Use ppo, a2c, reinforce, ppg, dqn or a variant, q_table or bc. "
-            "A learner of your own sets takes_masks."
+            f"{algo} does not take env.action_masks. Use ppo, a2c, reinforce, ppg, dqn or a variant, pqn, "
+            "discrete_sac, q_table or bc. A learner of your own sets takes_masks."
         )
     if memory.memory == "none":
         return
     if not (learner_type.declares("takes_memory") and issubclass(agent_type, OnPolicyAgent | OffPolicyAgent)):
         raise RequestError(
-            f"{algo} does not take algo.memory. Use ppo, a2c, dqn or a variant, sac, td3 or ddpg, or try "
-            "env.frame_stack. A learner of your own sets takes_memory."
+            f"{algo} does not take algo.memory. Use ppo, a2c, dqn or a variant, pqn, sac, tqc, td3 or ddpg, or "
+            "try env.frame_stack. A learner of your own sets takes_memory."
         )
     if config["dataset"] is not None:
         raise RequestError("algo.memory cannot learn from dataset=, which does not hold a memory. Leave one out.")
@@ -118,11 +118,11 @@ def _dataset_loader(
             "To go on in the environment, start algo=ppo with init_from= its folder."
         )
     if settings.dataset is None:
-        if not agent_type.collects:
+        if not agent_type.collects or (config["algo"].get("pretrain") or {}).get("required"):
             raise RequestError(f"{algo} learns from demonstrations. Add dataset=; `rlexp collect` records one.")
         return None
     if learner_type.dataset_use == "none":
-        raise RequestError(f"{algo} cannot learn from dataset=. Use algo=bc, awac or sac.")
+        raise RequestError(f"{algo} cannot learn from dataset=. Use algo=bc, awac, iql, td3_bc, rlpd or sac.")
     if settings.backend != "rlexp":
         raise RequestError("Stable-Baselines3 cannot learn from dataset=. Use backend=rlexp.")
     return partial(read_dataset, settings.dataset, actions_only=learner_type.dataset_use == "actions", env=env)

@@ -1,6 +1,9 @@
 """Finding the settings for an algorithm on an environment."""
 
 import re
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
 
 from rlexp.config.library import Config, Library
 from rlexp.core.errors import RequestError, suggest
@@ -33,6 +36,18 @@ def find_preset(
                 if library.file(f"preset/{source}/{algo}/{name}") is not None:
                     return f"preset/{source}/{algo}/{name}", f"preset {source}/{algo}/{name}"
     return None, f"the algorithm's defaults (no {kind} preset for this pair)"
+
+
+def preset_values(library: Library, preset: str, lineage: list[str], own_keys: Mapping[str, Any]) -> Config:
+    """A parent's preset leaves alone the keys that its children list in `own_keys`, which make them what they are."""
+    values, children = library.load(preset), lineage[: lineage.index(preset.split("/")[2])]
+    for child in children:
+        keys = own_keys.get(child, [])
+        if not isinstance(keys, list):
+            raise RequestError(f"own_keys in algo/{child}.yaml must be a list, such as [algo.gradient_steps].")
+        for *parents, last in (str(key).split(".") for key in keys):
+            reduce(lambda node, key: node.get(key, {}), parents, values).pop(last, None)
+    return values
 
 
 def all_presets(library: Library) -> list[tuple[str, str, str]]:

@@ -1,5 +1,8 @@
 """Running statistics that bring observations and rewards to a unit scale."""
 
+import math
+from collections.abc import Mapping
+
 import numpy as np
 
 from rlexp.core.arrays import Array, namespace
@@ -81,22 +84,57 @@ class RewardNormalizer(Stateful):
     """Divides rewards by the spread of the discounted return."""
 
     saved = Saved(moments="moments", returns="returns")
+    limit = LIMIT
+    running: tuple[str, ...] = ("returns",)  # the attributes that `advanced` takes and gives, beside the moments
 
     def __init__(self, n_envs: int, gamma: float) -> None:
         self.moments, self.returns, self.gamma = Moments(1), np.zeros(n_envs), gamma
 
+    def advanced(self, running: Mapping[str, Array], reward: Array, goes_on: Array) -> tuple[Array, dict[str, Array]]:
+        """The returns that the moments take in, and what is carried on. A collector calls it with tensors."""
+        returns = self.gamma * running["returns"] + reward
+        return returns, {"returns": returns * goes_on}
+
+    def scale_from(self, variance: Array, running: Mapping[str, Array]) -> Array:
+        return scale_for(variance)
+
     @property
     def scale(self) -> float:
-        return self.moments.scale.item()
+        return self.scale_from(self.moments.variance, vars(self)).item()
 
     def see(self, step: Step) -> None:
-        returns = self.gamma * step.rows_of(self.returns) + step.reward
-        self.returns[... if step.envs is None else step.envs] = returns
+        running, rows = {name: getattr(self, name) for name in self.running}, ... if step.envs is None else step.envs
+        goes_on = step.terminated + step.truncated == 0
+        returns, carried = self.advanced(running | {"returns": self.returns[rows]}, step.reward, goes_on)
         self.moments.add(returns[:, None])
-        self.restart([episode.env_index for episode in step.finished])
+        for name, value in carried.items():
+            running[name][rows if name == "returns" else ...] = value
 
     def restart(self, env_indices: list[int]) -> None:
         self.returns[env_indices] = 0.0
 
     def __call__(self, reward: np.ndarray) -> np.ndarray:
-        return standardise(reward, 0.0, self.scale, LIMIT)
+        return standardise(reward, 0.0, self.scale, self.limit)
+
+
+class BoundedReturns(RewardNormalizer):
+    """FlashSAC's scale: also small enough that no return so far lies beyond ±`bound`. Nothing is clipped.
+
+    As in its authors' code, a return starts afresh with an episode's last reward, and not after it.
+    """
+
+    saved = Saved(largest="largest")
+    limit, running = math.inf, ("returns", "largest")
+
+    def __init__(self, n_envs: int, gamma: float, bound: float) -> None:
+        super().__init__(n_envs, gamma)
+        self.largest, self._bound = np.zeros(1), bound
+
+    def advanced(self, running: Mapping[str, Array], reward: Array, goes_on: Array) -> tuple[Array, dict[str, Array]]:
+        returns = self.gamma * running["returns"] * goes_on + reward
+        largest = namespace(returns).maximum(running["largest"], abs(returns).max())
+        return returns, {"returns": returns, "largest": largest}
+
+    def scale_from(self, variance: Array, running: Mapping[str, Array]) -> Array:
+        xp = namespace(variance)
+        return 1 / xp.maximum(xp.sqrt(variance + 1e-8), running["largest"] / self._bound)

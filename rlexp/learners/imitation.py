@@ -1,4 +1,4 @@
-"""The cloning phase that SAC and AWAC share."""
+"""The cloning phase of the learners whose actor gives a likelihood."""
 
 from torch import Tensor
 

@@ -112,6 +112,10 @@ class Learner:
         """Scalars that are logged as they are now, and not as a mean."""
         return {}
 
+    def warnings(self, metrics: Mapping[str, float]) -> list[str]:
+        """What the means of its latest metrics show to be wrong. The same words are said once in a run."""
+        return []
+
     def annotate(self, step: Step, action: np.ndarray) -> Mapping[str, np.ndarray]:
         """Values of the extra columns for one vector step."""
         return {}

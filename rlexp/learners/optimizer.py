@@ -14,6 +14,7 @@ from rlexp.learners.parts import Network, Part, State
 _OPTIONS: dict[str, dict[str, Any]] = {
     "adam": {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0},
     "adamw": {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.01},
+    "radam": {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0},
     "rmsprop": {"alpha": 0.99, "eps": 1e-8, "momentum": 0.0, "weight_decay": 0.0},
     "sgd": {"momentum": 0.0, "weight_decay": 0.0},
 }
@@ -21,7 +22,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Optimization(KeyGroup):
-    optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = "adam"
+    optimizer: Literal["adam", "adamw", "radam", "rmsprop", "sgd"] = "adam"
     optimizer_kwargs: dict[str, Any] = field(default_factory=dict)
     max_grad_norm: Positive | None = None
 
@@ -127,6 +128,10 @@ class Optimizer(Part):
             square = moments["square"] = (second * moments["square"]).addcmul_(gradient, gradient, value=1 - second)
             # Both bias corrections are folded into two scalars, worked out in double precision.
             root = (1 - _power(second, step)).sqrt()
+            if self.kind == "radam":
+                rectifier, adapts = _rectification(second, step)
+                scale = torch.where(adapts, (rectifier * root).float() / (square.sqrt() + options["eps"]), 1.0)
+                return weights - mean * scale * (rate / (1 - _power(first, step)).float())
             size = (root / (1 - _power(first, step))).float() * rate
             return weights.addcmul(mean / square.sqrt().add_((options["eps"] * root).float()), -size)
         if self.kind == "rmsprop":
@@ -136,6 +141,15 @@ class Optimizer(Part):
         if options["momentum"]:
             gradient = moments["mean"] = options["momentum"] * moments["mean"] + gradient
         return weights - rate * gradient
+
+
+def _rectification(decay: float, step: Tensor) -> tuple[Tensor, Tensor]:
+    """RAdam's factor (Liu et al., 2020), and whether enough gradients have been seen to trust their variance."""
+    longest, left = 2 / (1 - decay) - 1, _power(decay, step)
+    length = longest - 2 * step * left / (1 - left)
+    trusted = length.clamp(min=5.0)
+    limit = longest / max((longest - 4) * (longest - 2), 1.0)  # at most 1 only where `length` never passes 5
+    return ((trusted - 4) * (trusted - 2) / trusted * limit).sqrt(), length > 5
 
 
 def _power(base: float, exponent: Tensor) -> Tensor:

@@ -142,6 +142,12 @@ class Network(Part):
     def views(self, state: State) -> State:
         return self.split(state[self.name]) | {name: state[f"{self.name}.{name}"] for name in self._others}
 
+    def with_weights(self, state: State, weights: State) -> State:
+        """The state with these in place of the trainable weights, which are named as `split` names them."""
+        return state | {
+            self.name: torch.cat([weights[name].detach().reshape(-1) for name in self._shapes]).requires_grad_()
+        }
+
     def sections(self) -> dict[str, dict[str, int]]:
         return {self.name: {f"{self.name}.{name}": shape.numel() for name, shape in self._shapes.items()}}
 

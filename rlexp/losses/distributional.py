@@ -23,11 +23,15 @@ def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
     return -(target.detach() * logits.log_softmax(1)).sum(1)
 
 
-def quantile_huber_loss(quantiles: Tensor, samples: Tensor) -> Tensor:
-    """Summed over the N predicted quantiles and averaged over the target's samples (Dabney et al., 2018)."""
-    assert quantiles.shape == samples.shape, f"prediction {quantiles.shape} against target {samples.shape}"
+def quantile_huber_loss(quantiles: Tensor, samples: Tensor, levels: Tensor | None = None) -> Tensor:
+    """Summed over the N predicted quantiles and averaged over the target's M samples (Dabney et al., 2018).
+
+    `quantiles` and their `levels` are (B, N), and `samples` is (B, M). By default the levels are evenly spaced.
+    """
+    assert (samples.ndim, len(samples)) == (2, len(quantiles)), f"prediction {quantiles.shape} against {samples.shape}"
     n = quantiles.shape[1]
-    levels = (torch.arange(n, device=quantiles.device, dtype=quantiles.dtype) + 0.5) / n
+    if levels is None:
+        levels = (torch.arange(n, device=quantiles.device, dtype=quantiles.dtype) + 0.5) / n
     errors = samples.detach().unsqueeze(1) - quantiles.unsqueeze(2)  # (B, quantile, sample)
-    weights = (levels.unsqueeze(1) - (errors < 0).float()).abs()
-    return (weights * huber(errors)).sum((1, 2)) / n
+    weights = (levels.unsqueeze(-1) - (errors < 0).float()).abs()
+    return (weights * huber(errors)).sum((1, 2)) / samples.shape[1]

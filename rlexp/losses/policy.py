@@ -41,3 +41,8 @@ def clipped_value_loss(value: Tensor, old_value: Tensor, returns: Tensor, clip_r
 def advantage_weights(advantage: Tensor, beta: float) -> Tensor:
     """AWAC's weights: exp(A/β), scaled to a mean of 1 over the batch."""
     return len(advantage) * (advantage.detach() / beta).softmax(0)
+
+
+def cloned_value_loss(q: Tensor, action_error: Tensor, alpha: float) -> Tensor:
+    """TD3+BC's: Q is divided by its own size, so that `alpha` weighs it against cloning whatever the rewards' scale."""
+    return action_error.square().mean() - alpha * q.mean() / (q.detach().abs().mean() + 1e-8)

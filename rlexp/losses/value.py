@@ -24,6 +24,11 @@ def smallest(values: Sequence[Tensor]) -> Tensor:
     return reduce(lambda a, b: torch.where(a <= b, a, b), values)
 
 
+def expectile_loss(advantage: Tensor, expectile: float) -> Tensor:
+    """Squared, and weighted by `expectile` above 0 and by the rest below (Kostrikov et al., 2022)."""
+    return torch.where(advantage < 0, 1 - expectile, expectile) * advantage.square()
+
+
 def regularised_loss(q: Tensor, target: Tensor, weight: float) -> Tensor:
     """DQNReg (Co-Reyes et al., 2021)."""
     return weight * q + error(q, target).square()
@@ -39,6 +44,11 @@ def scaled_log_policy(values: Tensor, temperature: float) -> Tensor:
     """T·log π = Q − W for the softmax policy, (B, A). It stays finite however peaked the policy is."""
     below_best = values - values.amax(1, keepdim=True)
     return below_best - temperature * (below_best / temperature).exp().sum(1, keepdim=True).log()
+
+
+def soft_value(values: Tensor, log_probs: Tensor, alpha: Tensor | float) -> Tensor:
+    """Σ π·(Q − α·log π) over the discrete actions of (B, A)."""
+    return (log_probs.exp() * (values - alpha * log_probs)).sum(1)
 
 
 def soft_target(

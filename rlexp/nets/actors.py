@@ -58,6 +58,28 @@ class SquashedGaussianActor(DeterministicActor):
         return Gaussian(self.mean(hidden), self.log_std(hidden).clamp(-20.0, 2.0))
 
 
+class BoundedMeanActor(DeterministicActor):
+    """IQL's: a Gaussian round a tanh, with one spread for all states. Its samples are clipped, and not squashed."""
+
+    def __init__(self, spaces: Spaces, architecture: Architecture, /) -> None:
+        super().__init__(spaces, architecture)
+        self.log_std = nn.Parameter(torch.zeros(spaces.action.width))
+
+    def exploration_noise(self, n_envs: int) -> Noise:
+        return Noise((n_envs, self.mean.out_features))
+
+    def explore(self, obs: Observations, noise: Tensor) -> Tensor:
+        return self._gaussian(obs).sample(noise).clamp(-1.0, 1.0)
+
+    def score(self, obs: Observations, action: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probability of a given action, and the deterministic action."""
+        gaussian = self._gaussian(obs)
+        return gaussian.log_prob(action), gaussian.mean
+
+    def _gaussian(self, obs: Observations) -> Gaussian:
+        return Gaussian(self(obs), self.log_std.clamp(-5.0, 2.0))
+
+
 class StateDependentActor(DeterministicActor):
     """tanh of a mean plus gSDE noise. The mean stays within ±2, as in Stable-Baselines3."""
 
@@ -85,6 +107,12 @@ class StateDependentActor(DeterministicActor):
     def score(self, obs: Observations, action: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self._hidden(obs)
         return _score(state_dependent_gaussian(self.mean(hidden).clamp(-2.0, 2.0), hidden, self.log_std), action)
+
+
+def soft_actor(spaces: Spaces, architecture: Architecture, use_sde: bool, log_std_init: float) -> PolicyNetwork:
+    if use_sde:
+        return StateDependentActor(spaces, architecture, log_std_init=log_std_init)
+    return SquashedGaussianActor(spaces, architecture)
 
 
 def _score(gaussian: Gaussian, action: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from torch import nn
 
-from rlexp.core.checks import KeyGroup, PositiveCount, whole
+from rlexp.core.checks import Count, KeyGroup, Positive, PositiveCount, PositiveFraction, number, whole
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import locate
+from rlexp.nets.batch_renorm import BatchRenorm
 
 Role = Literal["pi", "vf", "qf"]
 
@@ -46,15 +48,26 @@ def _check_activation(value: Any) -> str:
     return spellings[spelled]
 
 
+def _check_roles(value: Any) -> bool | list[str]:
+    if isinstance(value, bool) or (isinstance(value, list) and all(role in ("pi", "vf", "qf") for role in value)):
+        return value
+    raise ValueError("true or false, or a list of some of pi, vf and qf")
+
+
 @dataclass(frozen=True)
 class Architecture(KeyGroup):
     net_arch: Annotated[list[int] | dict[str, list[int]], _check_widths] = field(default_factory=lambda: [64, 64])
     activation: Annotated[str, _check_activation] = "relu"
-    layer_norm: bool = False
+    layer_norm: Annotated[bool | list[str], _check_roles] = False
     encoder: dict[str, Any] | None = None  # a blueprint, or one for each key of the observation
     share_encoder: bool = False
     memory: Literal["none", "gru", "lstm"] = "none"
     memory_size: PositiveCount = 64
+    dropout_rate: Annotated[float, number(0, 0.99)] = 0.0  # in qf alone
+    batch_norm: bool = False
+    batch_norm_momentum: PositiveFraction = 0.01
+    batch_norm_eps: Positive = 1e-3
+    renorm_warmup_steps: Count = 100_000
 
     def widths(self, role: Role) -> list[int]:
         if isinstance(self.net_arch, list):
@@ -65,9 +78,19 @@ class Architecture(KeyGroup):
 
     def body(self, inputs: int, role: Role, linear: Callable[[int, int], nn.Module] = nn.Linear) -> "Body":
         activation = ACTIVATIONS.get(self.activation) or locate(self.activation)
-        layers: list[nn.Module] = []
+        normalises = self.layer_norm if isinstance(self.layer_norm, bool) else role in self.layer_norm
+        renorm = partial(
+            BatchRenorm,
+            momentum=self.batch_norm_momentum,
+            eps=self.batch_norm_eps,
+            warmup_steps=self.renorm_warmup_steps,
+        )
+        layers: list[nn.Module] = [renorm(inputs)] if self.batch_norm and self.widths(role) else []
         for width in self.widths(role):
-            layers += [linear(inputs, width), *([nn.LayerNorm(width)] if self.layer_norm else []), activation()]
+            layers += [linear(inputs, width)]
+            layers += [nn.Dropout(self.dropout_rate)] if self.dropout_rate and role == "qf" else []
+            layers += [nn.LayerNorm(width)] if normalises else []
+            layers += [activation(), renorm(width)] if self.batch_norm else [activation()]
             inputs = width
         body = Body(*layers)
         body.width = inputs

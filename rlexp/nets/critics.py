@@ -1,4 +1,4 @@
-"""Networks that give one value for each row."""
+"""Networks that judge states and actions, and never act."""
 
 import torch
 from torch import Tensor, nn
@@ -8,24 +8,55 @@ from rlexp.nets.architecture import Architecture, initialise_orthogonally
 from rlexp.nets.encoder import Encoder
 from rlexp.nets.history import Observations
 from rlexp.nets.memory import Memory
+from rlexp.nets.q_network import QNetwork
 
 
 class Critics(nn.Module):
-    """`count` independent estimates of Q(s, a), over one encoder and one memory."""
+    """`count` independent estimates of Q(s, a), over one encoder and one memory.
 
-    def __init__(self, spaces: Spaces, architecture: Architecture, count: int) -> None:
+    Each has `atoms` outputs: one value, quantiles, or logits over the range `support`.
+    """
+
+    grid: Tensor | None
+
+    def __init__(
+        self, spaces: Spaces, architecture: Architecture, count: int, atoms: int = 1, support: list[float] | None = None
+    ) -> None:
         super().__init__()
         self.encoder = Encoder(spaces.observation, architecture.encoder)
         self.memory = Memory(architecture, self.encoder.width, "qf", shortcut=True)
         bodies = [architecture.body(self.memory.width + spaces.action.width, "qf") for _ in range(count)]
-        self.q = nn.ModuleList(nn.Sequential(*body, nn.Linear(body.width, 1)) for body in bodies)
+        self.q = nn.ModuleList(nn.Sequential(*body, nn.Linear(body.width, atoms)) for body in bodies)
+        grid = None if support is None else torch.linspace(support[0], support[1], atoms)
+        self.register_buffer("grid", grid, persistent=False)
+
+    def outputs(self, obs: Observations, action: Tensor) -> list[Tensor]:
+        """(B, atoms) from each critic."""
+        joined = torch.cat([self.memory(self.encoder, obs), action], dim=1)
+        return [q(joined) for q in self.q]
+
+    def value(self, outputs: Tensor) -> Tensor:
+        """(B,): the expected return that one critic's outputs stand for."""
+        if self.grid is not None:
+            return (outputs.softmax(1) * self.grid).sum(1)
+        return outputs.squeeze(1) if outputs.shape[1] == 1 else outputs.mean(1)
 
     def forward(self, obs: Observations, action: Tensor) -> list[Tensor]:
-        joined = torch.cat([self.memory(self.encoder, obs), action], dim=1)
-        return [q(joined).squeeze(1) for q in self.q]
+        return [self.value(outputs) for outputs in self.outputs(obs, action)]
 
     def first(self, obs: Observations, action: Tensor) -> Tensor:
-        return self.q[0](torch.cat([self.memory(self.encoder, obs), action], dim=1)).squeeze(1)
+        return self.value(self.q[0](torch.cat([self.memory(self.encoder, obs), action], dim=1)))
+
+
+class DiscreteCritics(nn.Module):
+    """`count` estimates of Q(s, ·), each (B, actions), that share no layer."""
+
+    def __init__(self, spaces: Spaces, architecture: Architecture, count: int) -> None:
+        super().__init__()
+        self.q = nn.ModuleList(QNetwork(spaces, architecture) for _ in range(count))
+
+    def forward(self, obs: Tensor) -> list[Tensor]:
+        return [q.outputs(obs).squeeze(2) for q in self.q if isinstance(q, QNetwork)]
 
 
 class ValueNetwork(nn.Module):

@@ -99,6 +99,42 @@ class QNetwork(PolicyNetwork):
         return self.allowed(self.values(self.outputs(obs, noise)), obs).argmax(1, keepdim=True)
 
 
+class ImplicitQNetwork(QNetwork):
+    """The quantiles of each action's return at any levels (Dabney et al., 2018).
+
+    A level is embedded by cosines, and multiplies what goes into the last hidden layer.
+    """
+
+    frequencies: Tensor
+
+    def __init__(
+        self, spaces: Spaces, architecture: Architecture, /, atoms: int = 64, cosines: int = 64, dueling: bool = False
+    ) -> None:
+        super().__init__(spaces, architecture, dueling=dueling)
+        layers = [(i, layer) for i, layer in enumerate([*self.body, self.head]) if isinstance(layer, nn.Linear)]
+        self._joins_at, joined = layers[-2:][0]
+        self.atoms, self.embedding = atoms, nn.Linear(cosines, joined.in_features)
+        self.register_buffer("frequencies", math.pi * torch.arange(1.0, cosines + 1), persistent=False)
+
+    def outputs(self, obs: Observations, noise: Tensor | None = None) -> Tensor:
+        """(B, actions, atoms) at the levels `noise`, which are (B, atoms). Without any, they are evenly spaced."""
+        layers, hidden = list(self.body), self.memory(self.encoder, obs)
+        for layer in layers[: self._joins_at]:
+            hidden = layer(hidden)
+        levels = (torch.arange(self.atoms, device=hidden.device)[None] + 0.5) / self.atoms if noise is None else noise
+        embedded = self.embedding((levels.unsqueeze(2) * self.frequencies).cos()).relu()
+        hidden = (hidden.unsqueeze(1) * embedded).flatten(0, 1)
+        for layer in layers[self._joins_at :]:
+            hidden = layer(hidden)
+        outputs = self.head(hidden)
+        if self.value_head is not None:
+            outputs = self.value_head(hidden) + outputs - outputs.mean(1, keepdim=True)
+        return outputs.view(-1, self.atoms, self.n_actions).transpose(1, 2)
+
+    def exploration_noise(self, n_envs: int) -> Noise:
+        return Noise((n_envs, self.atoms), "uniform")
+
+
 class QTable(PolicyNetwork):
     """One number for each state and action. Ties go to the lowest action, or at random while exploring."""
 

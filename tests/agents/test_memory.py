@@ -166,7 +166,7 @@ def test_a_replayed_sequence_gives_what_its_episodes_would_from_their_starts(wor
 OF_DQN = [algo for algo in ALGOS if "head" in algo_config(algo) and "average_reward" not in algo_config(algo)]
 
 
-@pytest.mark.parametrize("algo", [*OF_DQN, "ddpg"])
+@pytest.mark.parametrize("algo", [*OF_DQN, "ddpg", "tqc", "droq"])
 def test_the_whole_family_takes_a_memory(algo):
     result = train(*small(algo), "algo.memory=gru", *SHORT, "algo.burn_in=1", "steps=40", "engine=eager")
     assert result.updates > 0

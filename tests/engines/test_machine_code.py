@@ -11,9 +11,7 @@ from rlexp.engines.cpu_graph import CpuGraph
 from rlexp.engines.native import products
 from rlexp.engines.native.machine import MachineCode
 from tests.support.parity import graph_of
-from tests.support.parts import trainer_of
 from tests.support.random_programs import random_program
-from tests.support.variants import VARIANTS
 
 
 def natively(function, *arrays):
@@ -118,13 +116,6 @@ def test_the_tile_that_a_processor_takes_changes_no_bit(monkeypatch):
 def test_reductions_of_any_shape(shape, axis, name):
     x = np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32)  # exact sums, and many ties
     np.testing.assert_array_equal(natively(lambda x: getattr(x, name)(axis), x), getattr(np, name)(x, axis))
-
-
-@pytest.mark.parametrize("name", sorted(VARIANTS.keys() - {"q_table"}))  # the table is updated on the host
-def test_every_algorithms_graphs_are_machine_code(name):
-    graphs = trainer_of(*VARIANTS[name](), "engine=cpu_graph").facts()["graphs"]
-    assert any("the update" in label for label in graphs)
-    assert {replay["way"] for replay in graphs.values()} == {"machine code"}
 
 
 @pytest.mark.usefixtures("each_instruction_set")

@@ -10,7 +10,7 @@ from tests.interop.odd_envs import Odd, observations, odd
 
 
 def model_class(algo):
-    return getattr(sb3, algo.upper(), None) or getattr(sb3_contrib, algo.upper())
+    return getattr(sb3, algo.upper(), None) or getattr(sb3_contrib, "CrossQ" if algo == "crossq" else algo.upper())
 
 
 def vector_env(seen, actions, count=1):

@@ -8,6 +8,7 @@ from rlexp.core.errors import RequestError
 from rlexp.learners import Learner, Network, Optimization, Optimizer, Target
 
 TORCH = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "rmsprop": torch.optim.RMSprop, "sgd": torch.optim.SGD}
+TORCH |= {"radam": torch.optim.RAdam}
 
 
 class Regression(Learner):
@@ -27,6 +28,8 @@ class Regression(Learner):
         ("adam", {}),
         ("adam", {"betas": [0.0, 0.9], "eps": 1e-3, "weight_decay": 0.1}),
         ("adamw", {}),
+        ("radam", {}),
+        ("radam", {"betas": [0.5, 0.5], "weight_decay": 0.1}),
         ("rmsprop", {}),
         ("rmsprop", {"alpha": 0.9, "momentum": 0.5, "weight_decay": 0.1}),
         ("sgd", {}),

@@ -24,12 +24,14 @@ def test_cloning_solves_cartpole():
     assert sum(score >= 475 for score in scores("algo=bc", "env=CartPole", demonstrations("ppo", "CartPole"))) >= 4
 
 
-def test_awac_solves_pendulum_offline():
+@pytest.mark.parametrize("algo", ["awac steps=0", "iql", "td3_bc", "rlpd"])
+def test_it_solves_pendulum(algo):
     data = demonstrations("sac", "Pendulum")
-    assert sum(score >= -250 for score in scores("algo=awac", "env=Pendulum", "steps=0", data)) >= 4
+    assert sum(score >= -250 for score in scores(*f"algo={algo}".split(), "env=Pendulum", data)) >= 4
 
 
-def test_awac_beats_cloning_on_data_that_is_half_random():
+@pytest.mark.parametrize("algo", ["awac", "iql", "td3_bc"])
+def test_it_beats_cloning_on_data_that_is_half_random(algo):
     data = demonstrations("sac", "Pendulum", "random_episodes=25")
-    awac, cloning = scores("algo=awac", "env=Pendulum", "steps=0", data), scores("algo=bc", "env=Pendulum", data)
-    assert sum(ours > theirs for ours, theirs in zip(awac, cloning, strict=True)) >= 4
+    learned, cloned = scores(f"algo={algo}", "env=Pendulum", "steps=0", data), scores("algo=bc", "env=Pendulum", data)
+    assert sum(ours > theirs for ours, theirs in zip(learned, cloned, strict=True)) >= 4

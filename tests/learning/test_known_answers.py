@@ -5,7 +5,16 @@ import pytest
 
 import rlexp
 from tests.support.probes import probe
-from tests.support.running import ALGOS, algo_config, needs_continuous_actions, only_clones, rows, same_weights, train
+from tests.support.running import (
+    ALGOS,
+    algo_config,
+    needs_a_dataset,
+    needs_continuous_actions,
+    only_clones,
+    rows,
+    same_weights,
+    train,
+)
 
 LEARNING = [algo for algo in ALGOS if algo != "qdiff_dqn"]  # which is documented not to learn
 SEEKING_GOALS = [algo for algo in LEARNING if "goal" in algo_config(algo)]  # these ignore rewards
@@ -32,9 +41,16 @@ def learn(algo, task, n_envs=4, *extra):
     else:
         settings |= {"n_steps": 32 // n_envs, "batch_size": 32, "n_epochs": 2, "n_policy_iterations": 8}
         settings |= {"baseline": True, "ent_coef": 0.1}  # a bootstrap needs a value function
+    if "n_target_critics" in keys:
+        settings |= {"n_critics": min(3, keys["n_critics"]), "policy_delay": 1}
+    settings |= {"n_cosines": 8, "top_quantiles_to_drop_per_net": 1} | (
+        {"net_arch": "[8]"} if "return_bound" in keys else {}
+    )
     chosen = [f"algo.{key}={value}" for key, value in settings.items() if key in keys]
     steps = 1000 * n_envs if "learning_starts" in keys else 8000
     scale = ["env.normalize_reward=false", "buffer.capacity=1000"][: 1 + ("learning_starts" in keys)]
+    if needs_a_dataset(algo):  # it learns online all the same
+        chosen += ["algo.pretrain.required=false", "env.normalize_obs=false"]
     result = train(
         f"algo={algo}", *probe(task, box=box), f"env.n_envs={n_envs}", f"steps={steps}", *chosen, *scale, *extra
     )

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from itertools import product
 
 import pytest
 
@@ -14,7 +15,7 @@ from rlexp.config.presets import all_presets
 from rlexp.config.saved import resolve
 from rlexp.engines import guarded
 from rlexp.run.callbacks import Callback
-from tests.support.running import pretrained, train
+from tests.support.running import needs_a_dataset, pretrained, train
 
 PRESETS = all_presets(Library())
 VARIANTS_OF_DQN = "double_dqn dueling_dqn noisy_dqn per_dqn c51 dqn_reg dqn_clipped soft_dqn munchausen_dqn"
@@ -22,12 +23,12 @@ MARKS = [
     (algo, env, mark)
     for env, mark, algos in [
         ("CartPole", 475, "dqn qrdqn rainbow ppo a2c"),
-        ("CartPole", 400, f"{VARIANTS_OF_DQN} reinforce ppg"),
+        ("CartPole", 400, f"{VARIANTS_OF_DQN} reinforce ppg discrete_sac pqn iqn"),
         ("CartPole", 195, "sarsa avg_reward_dqn"),
         ("Acrobot", -90, "dqn qrdqn ppo"),
         ("MountainCar", -120, "dqn qrdqn"),
         ("Pendulum", -175, "sac td3"),
-        ("Pendulum", -200, "ppo ddpg"),
+        ("Pendulum", -200, "ppo ddpg tqc crossq redq droq flash_sac"),
         ("MountainCarContinuous", 90, "sac"),
         ("LunarLander", 200, "ppo dqn"),
         ("Taxi", 7, "q_table"),
@@ -73,8 +74,10 @@ def test_the_atari_preset_is_for_any_game_with_the_standard_preprocessing():
 
 
 def test_presets_keep_what_defines_a_variant():
-    for algo in ("noisy_dqn", "rainbow"):
-        keys = config_of(algo, "CartPole")["algo"]
+    droq = config_of("droq", "MountainCarContinuous")["algo"]
+    assert (droq["train_freq"], droq["gradient_steps"], droq["use_sde"]) == (1, 20, True)
+    for algo, env in product(("noisy_dqn", "rainbow"), ("CartPole", "MountainCar", "Pong")):
+        keys = config_of(algo, env)["algo"]
         assert keys["noisy"] and keys["exploration_initial_eps"] == keys["exploration_final_eps"] == 0
     assert config_of("rainbow", "CartPole")["buffer"]["n_step"] == 3
     assert config_of("sarsa", "CartPole")["buffer"]["capacity"] <= 10_000
@@ -103,7 +106,7 @@ def test_no_audit_raises_a_false_alarm(kind, algo, env, monkeypatch):
     env = "Pong" if env == "Atari" else env
     keys = config_of(algo, env, f"preset={kind}")["algo"]
     words = ["algo.learning_starts=300", "buffer.capacity=5000"] if "learning_starts" in keys else []
-    words += pretrained(env) if algo == "awac" else []
+    words += pretrained(env) if algo == "awac" or needs_a_dataset(algo) else []
     words += [f"algo={algo}", f"env={env}", f"preset={kind}", "engine=cpu_graph", "horizon=1e5"]
     result = train(*words, f"callbacks=[{__name__}.StopOnceItHasLearned]", "steps=1e6")
     assert result.updates > 0 and result.audits["count"] > 4

@@ -16,7 +16,9 @@ import rlexp
 from rlexp.agents import Agent, CloningAgent, OffPolicyAgent, OnPolicyAgent, PhasicAgent
 from rlexp.agents.assessment import Assessment
 from rlexp.agents.collector import Collector
+from rlexp.agents.exploration import NoiseHolds
 from rlexp.agents.policy import Policy
+from rlexp.agents.random_actions import RandomActions
 from rlexp.agents.subgoals import HierarchicalPolicy
 from rlexp.agents.updater import Updater
 from rlexp.buffers import Rollout
@@ -34,7 +36,8 @@ SCRATCH = {
     (Agent, "_seen"): "written by each act before it is read",
     (Agent, "_action"): "written by each act before it is read",
     (Agent, "_selector"): "noise that is held is in the agent's state_dict; the rest is drawn before each call",
-    (OffPolicyAgent, "_greedy"): "written by each act before it is read",
+    (RandomActions, "greedy"): "written by each act before it is read",
+    **{(NoiseHolds, name): "derived from the seed and the step" for name in ("_block", "_redraws")},
     (OnPolicyAgent, "_table"): "filled from the rollout before each use",
     (OffPolicyAgent, "_memory_before"): "written by each act before it is read",
     **{(Assessment, name): "filled from the rollout" for name in ("table", "_columns", "_by_chunk", "_to_upload")},

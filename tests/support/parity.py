@@ -42,3 +42,4 @@ def assert_same_updates(overrides, engine, device="cpu"):
     assert eager.facts()["updates"] == captured.facts()["updates"] >= 3
     assert captured.facts()["audits"]["count"] >= captured.facts()["updates"] or eager.learner.host_only
     assert (state_of(eager)[eager.learner.acts_with] != start[eager.learner.acts_with]).any()
+    return captured.facts()["graphs"]

@@ -33,6 +33,10 @@ def only_clones(algo):
     return "n_batches" in algo_config(algo)
 
 
+def needs_a_dataset(algo):
+    return algo_config(algo).get("pretrain", {}).get("required", False)
+
+
 def pretrained(env):
     return [f"dataset={random_dataset(env)}", "algo.pretrain.clone_updates=7", "algo.pretrain.offline_updates=9"]
 
@@ -44,11 +48,18 @@ def small(algo):
     sizes = {"net_arch": "[16,16]", "batch_size": 16, "learning_starts": 20, "n_steps": 12, "n_epochs": 2}
     sizes |= {"memory_size": 8} if keys["memory"] != "none" else {}
     sizes |= {"n_quantiles": 8, "n_atoms": 11, "n_policy_iterations": 3, "aux_batch_size": 32, "n_aux_epochs": 2}
+    sizes |= {"n_cosines": 8, "renorm_warmup_steps": 20}
+    sizes |= (
+        {"n_critics": min(3, keys["n_critics"]), "gradient_steps": 2, "policy_delay": 3}
+        if "n_target_critics" in keys
+        else {}
+    )
+    sizes |= {"net_arch": "[4]"} if "longest_noise_hold" in keys else {}
     sizes |= {"target_update_interval": 30} if "exploration_fraction" in keys else {}
     sizes |= {"goal": "[1,0]", "projection": "[0,1]", "tolerance": 0.1, "attempts": 3} if "goal" in keys else {}
     capacity = ["buffer.capacity=150"] if "learning_starts" in keys else []
     chosen = [f"algo.{key}={value}" for key, value in sizes.items() if key in keys]
-    chosen += pretrained(env) if "beta" in keys else []
+    chosen += pretrained(env) if "beta" in keys or needs_a_dataset(algo) else []
     if only_clones(algo):  # its 200 are updates
         chosen += [f"dataset={random_dataset(env)}", "steps=0", "algo.n_epochs=40"]
     return [f"algo={algo}", f"env={env}", "env.n_envs=2", "env.max_episode_steps=25", "steps=200", *capacity, *chosen]

@@ -27,7 +27,8 @@ from rlexp.interop.sb3.zip_file import FRAME_STYLE, NEEDS_STATISTICS
 from rlexp.nets import Architecture
 from rlexp.run.policy_file import PolicyFile
 
-_NETWORK_KEYS = ("encoder", "layer_norm", "dueling", "noisy", "head", "squashed_actions", "memory", "action_masks")
+_NETWORK_KEYS = {"encoder", "layer_norm", "dueling", "noisy", "head", "squashed_actions", "memory", "action_masks"}
+_NETWORK_KEYS |= {"critics", "dropout_rate", "batch_norm"}
 _USUAL_BUFFER_SIZE = 1_000_000
 _PREDICTING = {
     "RecurrentPPO": [

@@ -9,6 +9,7 @@ from gymnasium import spaces as gym
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from rlexp.core.env_spaces import Spaces
+from rlexp.core.errors import RequestError
 from rlexp.core.imports import import_extra
 from rlexp.core.normalizer import LIMIT, ObservationNormalizer
 from rlexp.core.observations import Field, ObservationCodec
@@ -17,7 +18,7 @@ from rlexp.interop.sb3.weights import IMAGE_FEATURES, TEMPERATURE, Arrays, Kind,
 
 
 def model_class(kind: Kind, recurrent: bool, masked: bool) -> Any:
-    name = "RecurrentPPO" if recurrent else "MaskablePPO" if masked else kind.upper()
+    name = "RecurrentPPO" if recurrent else "MaskablePPO" if masked else "CrossQ" if kind == "crossq" else kind.upper()
     return getattr(stable_baselines3, name, None) or getattr(import_extra("sb3_contrib", "sb3-contrib"), name)
 
 
@@ -30,7 +31,13 @@ def build_model(kind: Kind, env: VecEnv, spaces: Spaces, arguments: dict[str, An
     elif has_image:
         policy = "Cnn"
     recurrent = LSTM_SIZE in arguments["policy_kwargs"]
-    return model_class(kind, recurrent, spaces.masked)(f"{policy}{'Lstm' * recurrent}Policy", env, **arguments)
+    algorithm, name = model_class(kind, recurrent, spaces.masked), f"{policy}{'Lstm' * recurrent}Policy"
+    if name not in algorithm.policy_aliases:
+        raise RequestError(
+            f"{algorithm.__name__} has no {name}, which {spaces.observation.space} needs. "
+            "Train with backend=rlexp, and export with format=onnx."
+        )
+    return algorithm(name, env, **arguments)
 
 
 def translation_for(kind: Kind, model: Any, spaces: Spaces) -> Translation:

@@ -9,8 +9,8 @@ from typing import Any
 
 from rlexp.core.checks import is_number
 from rlexp.core.errors import RequestError
-from rlexp.interop.sb3.settings import LSTM_SIZE, MODEL_KEYS, OPTIMIZERS, SCHEDULE_KEYS
-from rlexp.interop.sb3.weights import ON_POLICY, VALUE_BASED
+from rlexp.interop.sb3.settings import BATCH_NORM_KEYS, LSTM_SIZE, MODEL_KEYS, OPTIMIZERS, SCHEDULE_KEYS
+from rlexp.interop.sb3.weights import ON_POLICY, SOFT, VALUE_BASED
 from rlexp.interop.sb3.zip_file import SavedModel, class_name, printed_numbers
 from rlexp.learners.optimizer import Optimization
 from rlexp.nets.architecture import ACTIVATIONS
@@ -22,6 +22,7 @@ _FIXED |= {"n_lstm_layers": 1, "shared_lstm": False, "enable_critic_lstm": True}
 
 _READ = {":type:", "net_arch", "activation_fn", "optimizer_class", "optimizer_kwargs", "use_sde", "n_critics"}
 _READ |= {"n_quantiles", "ortho_init", "log_std_init", "share_features_extractor", "device", LSTM_SIZE}
+_READ |= set(BATCH_NORM_KEYS)
 _SDE_OPTIONS = {"full_std": True, "use_expln": False}  # these change only how it explores
 _NOISES = {"NormalActionNoise": "gaussian", "OrnsteinUhlenbeckActionNoise": "ornstein_uhlenbeck"}
 _BUFFERS = "stable_baselines3.common.buffers"
@@ -93,7 +94,12 @@ class SavedSettings:
                 # Without arguments, theirs and ours take the same epsilon. With any, theirs is PyTorch's.
                 eps = {"eps": 1e-8} if ours != "sgd" and (given is not None or ours != "adam") else {}
                 checked = Optimization(ours, given or {}).options()  # type: ignore[arg-type]
-                return {"optimizer": ours, "optimizer_kwargs": eps | {key: checked[key] for key in given or {}}}
+                betas = (
+                    {"betas": [0.5, 0.999]}
+                    if self._kind == "crossq" and given is None and ours.startswith("adam")
+                    else {}
+                )
+                return {"optimizer": ours, "optimizer_kwargs": eps | betas | {key: checked[key] for key in given or {}}}
         except RequestError:
             pass
         self.unread.append("optimizer")
@@ -113,7 +119,9 @@ class SavedSettings:
             layers = {"pi": widths("mlp_extractor.policy_net"), "vf": widths("mlp_extractor.value_net")}
         else:
             found["n_critics"] = sum(bool(re.fullmatch(r"critic\.qf\d+\.0\.bias", name)) for name in self._model.arrays)
-            actor = widths("actor.latent_pi") if kind == "sac" else widths("actor.mu")[:-1]
+            actor = widths("actor.latent_pi") if kind in SOFT else widths("actor.mu")[:-1]
+            own_keys = {"tqc": ("n_quantiles",), "crossq": BATCH_NORM_KEYS}.get(kind, ())
+            found |= {key: self._options.get(key) for key in own_keys}
             layers = {"pi": actor, "qf": widths("critic.qf0")[:-1]}
         first, second = layers.values()
         plain = {key: value for key, value in found.items() if value is not None and _is_plain(value)}

@@ -11,7 +11,7 @@ from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, Ornst
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import locate
-from rlexp.interop.sb3.weights import ON_POLICY, VALUE_BASED, Kind
+from rlexp.interop.sb3.weights import ON_POLICY, SOFT, VALUE_BASED, Kind
 from rlexp.learners.optimizer import Optimization
 from rlexp.nets.architecture import ACTIVATIONS, Architecture, Role
 
@@ -22,9 +22,13 @@ _OFF_POLICY = ("gamma", "batch_size", "tau", "gradient_steps", "learning_starts"
 _ON_POLICY = ("gamma", "n_steps", "gae_lambda", "ent_coef", "vf_coef", "normalize_advantage")
 _EPSILON = ("exploration_initial_eps", "exploration_final_eps", "exploration_fraction")
 _SDE = ("use_sde", "sde_sample_freq")
+_SOFT = (*_OFF_POLICY, *_SDE, "use_sde_at_warmup", "ent_coef", "target_entropy")
+BATCH_NORM_KEYS = ("batch_norm", "batch_norm_momentum", "batch_norm_eps", "renorm_warmup_steps")
 
 MODEL_KEYS: dict[Kind, tuple[str, ...]] = {
-    "sac": (*_OFF_POLICY, *_SDE, "use_sde_at_warmup", "ent_coef", "target_entropy", "target_update_interval"),
+    "sac": (*_SOFT, "target_update_interval"),
+    "tqc": (*_SOFT, "target_update_interval", "top_quantiles_to_drop_per_net"),
+    "crossq": (*(key for key in _SOFT if key != "tau"), "policy_delay"),
     "td3": (*_OFF_POLICY, "policy_delay", "target_policy_noise", "target_noise_clip"),
     "ddpg": _OFF_POLICY,
     "dqn": (*_OFF_POLICY, *_EPSILON, "target_update_interval", "max_grad_norm"),
@@ -36,6 +40,8 @@ MODEL_KEYS: dict[Kind, tuple[str, ...]] = {
 
 POLICY_KEYS: dict[Kind, tuple[str, ...]] = {
     "sac": ("n_critics", "log_std_init"),
+    "tqc": ("n_critics", "log_std_init", "n_quantiles"),
+    "crossq": ("n_critics", "log_std_init", *BATCH_NORM_KEYS),
     "td3": ("n_critics",),
     "ddpg": ("n_critics",),
     "dqn": (),
@@ -47,27 +53,33 @@ POLICY_KEYS: dict[Kind, tuple[str, ...]] = {
 
 SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf")
 LSTM_SIZE = "lstm_hidden_size"
-OPTIMIZERS = {"adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop", "sgd": "SGD"}
+OPTIMIZERS = {"adam": "Adam", "adamw": "AdamW", "radam": "RAdam", "rmsprop": "RMSprop", "sgd": "SGD"}
 
-_LEARNERS: dict[str, Kind] = {"SAC": "sac", "TD3": "td3", "DQN": "dqn", "PPO": "ppo", "A2C": "a2c"}
+_LEARNERS: dict[str, Kind] = {"SAC": "sac", "CrossQ": "crossq", "TD3": "td3", "DQN": "dqn", "PPO": "ppo", "A2C": "a2c"}
 _COUNTS = {"batch_size", "gradient_steps", "learning_starts", "n_steps", "n_epochs", "n_critics", "n_quantiles"}
-_COUNTS |= {"sde_sample_freq", "target_update_interval", "policy_delay"}
+_COUNTS |= {"sde_sample_freq", "target_update_interval", "policy_delay", "renorm_warmup_steps"}
+_COUNTS |= {"top_quantiles_to_drop_per_net"}
 _TRANSLATED = {"_target_", "name", "parents", "net_arch", "activation", "optimizer", "optimizer_kwargs"}
 _TRANSLATED |= {"train_freq", "episodes_per_rollout", "noisy_std", *SCHEDULE_KEYS}  # `noisy_std` needs `noisy`
 _TRANSLATED |= {"memory", "memory_size"}  # `_beyond_contrib` judges the first
 _TRANSLATED |= {"pretrain"}  # it needs a data set
 _SAME_AS = {"warmup_steps": "learning_starts", "critic_learning_rate": "learning_rate", "value_tau": "tau"}
 _PARTS = {"head": ("ScalarHead", "QuantileHead"), "bootstrap": ("Max",), "loss": ("Huber",)}
+_PARTS |= {"critics": ("ScalarCritics", "QuantileCritics")}
+_USUAL = {"exploration_schedule": "linear", "policy_delay": 1, "actor_maximises": "min", "backup_entropy": True}
+_USUAL |= {"target_entropy_scale": 1, "longest_noise_hold": 1, "dropout_rate": 0}
 
 
 def kind_of(algo: Algo) -> Kind:
     if (kind := _LEARNERS.get(_our_class(algo))) is None:
         raise RequestError(
             f"Stable-Baselines3 has no algo={algo.get('name')}. It has sac, td3, ddpg, ppo, a2c and dqn, "
-            "and sb3-contrib adds qrdqn."
+            "and sb3-contrib adds qrdqn, tqc and crossq."
         )
     if kind == "td3" and algo["policy_delay"] == 1 and not algo["target_policy_noise"]:
         return "ddpg"
+    if kind == "sac" and _our_class(algo.get("critics")) == "QuantileCritics":
+        return "tqc"
     return "qrdqn" if kind == "dqn" and _our_class(algo["head"]) == "QuantileHead" else kind
 
 
@@ -96,15 +108,15 @@ def _beyond_contrib(algo: Algo, kind: Kind, masked: bool) -> Iterator[tuple[str,
 
 
 def _is_its_way(key: str, value: Any, algo: Algo, kind: Kind) -> bool:
+    if key in _USUAL:
+        return bool(value == _USUAL[key])
     if value is None or value is False:
         return True
     if key in _PARTS:
-        return _our_class(value) in _PARTS[key]
+        return _our_class(value) in _PARTS[key] and (kind, _our_class(value)) != ("crossq", "QuantileCritics")
     if key == "agent":
         return _our_class({"_target_": value}) == ("OnPolicyAgent" if kind in ON_POLICY else "OffPolicyAgent")
-    if key in _SAME_AS:
-        return bool(value == algo.get(_SAME_AS[key]))
-    return (key, value) == ("exploration_schedule", "linear")
+    return key in _SAME_AS and bool(value == algo.get(_SAME_AS[key]))
 
 
 def _unfit_together(algo: Algo, kind: Kind, n_envs: int, masked: bool) -> Iterator[tuple[str, str]]:
@@ -112,7 +124,7 @@ def _unfit_together(algo: Algo, kind: Kind, n_envs: int, masked: bool) -> Iterat
         yield "episodes_per_rollout", "together with algo.train_freq"
     elif algo.get("episodes_per_rollout") and n_envs > 1:
         yield "episodes_per_rollout", "with env.n_envs above 1"
-    if kind == "sac" and (interval := algo["target_update_interval"]) > 1:
+    if kind in SOFT and (interval := algo.get("target_update_interval", 1)) > 1:
         # It counts afresh after each rollout, and so with one update a rollout ignores the interval.
         updates = algo["gradient_steps"] if algo["gradient_steps"] >= 0 else (algo["train_freq"] or 1) * n_envs
         if updates % interval:
@@ -191,4 +203,4 @@ def _our_class(part: Any) -> str:
 def _shown(value: Any) -> str:
     if isinstance(value, Mapping) and "_target_" in value:
         return _our_class(value) or str(value["_target_"])
-    return "true" if value is True else str(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)

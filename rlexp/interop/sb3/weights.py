@@ -14,11 +14,11 @@ from rlexp.core.observations import Field
 from rlexp.core.spaces import choices_and_starts
 from rlexp.learners.weights import Weights
 
-Kind = Literal["sac", "td3", "ddpg", "ppo", "a2c", "dqn", "qrdqn"]
+Kind = Literal["sac", "tqc", "crossq", "td3", "ddpg", "ppo", "a2c", "dqn", "qrdqn"]
 Arrays = dict[str, np.ndarray]
 """A policy's `state_dict`, and SAC's `log_ent_coef` as a scalar."""
 
-ON_POLICY, VALUE_BASED = ("ppo", "a2c"), ("dqn", "qrdqn")
+ON_POLICY, VALUE_BASED, SOFT = ("ppo", "a2c"), ("dqn", "qrdqn"), ("sac", "tqc", "crossq")
 TEMPERATURE = "log_ent_coef"
 IMAGE_FEATURES = 512  # what our `NatureCNN` gives
 _ON_POLICY_MODULES = {
@@ -43,7 +43,15 @@ class Translation:
 
     def to_sb3(self, weights: Weights) -> Arrays:
         """A target network that `weights` lacks is a copy of the trained one."""
-        targets = {"dqn": ["q"], "qrdqn": ["q"], "sac": ["critic"], "ppo": [], "a2c": []}
+        targets = {
+            "dqn": ["q"],
+            "qrdqn": ["q"],
+            "sac": ["critic"],
+            "tqc": ["critic"],
+            "crossq": [],
+            "ppo": [],
+            "a2c": [],
+        }
         copies = {f"{part}_target": weights[part] for part in targets.get(self.kind, ["actor", "critic"])}
         arrays = {
             self._name(part, layer): self._their_head(array) if layer.startswith("head.") else array
@@ -58,6 +66,8 @@ class Translation:
     def from_sb3(self, arrays: Mapping[str, np.ndarray], like: Weights, order: Sequence[str] | None = None) -> Weights:
         """The layers of `like`, with their values. `order` is that in which their Dict lists its keys."""
         columns = self._feature_columns(arrays, order)
+        if columns is not None and self.kind == "crossq":
+            raise RequestError("rlexp reads a CrossQ model only on the flat observations that its MlpPolicy takes.")
         weights: Weights = {part: {} for part in like}
         for part, layers in like.items():
             for layer, ours in layers.items():
@@ -86,7 +96,7 @@ class Translation:
             if module in _LSTMS:
                 return f"{_LSTMS[module]}.{rest.removeprefix('cell.')}_l0"
             return _ON_POLICY_MODULES[module] + dot + rest
-        stack = {"dqn": "q_net", "qrdqn": "quantile_net", "sac": "latent_pi"}.get(self.kind, "mu")
+        stack = {"dqn": "q_net", "qrdqn": "quantile_net"}.get(self.kind, "latent_pi" if self.kind in SOFT else "mu")
         owner = stack + part.removeprefix("q") if self.kind in VALUE_BASED else part
         if module == "encoder":
             return f"{owner}.{self._extractor(rest)}"
@@ -96,7 +106,7 @@ class Translation:
             return f"{owner}.{stack}.{rest}"
         if module == "log_std":
             return f"{owner}.{layer}"
-        if self.kind == "sac":
+        if self.kind in SOFT:
             return f"{owner}.mu.0.{rest}" if self.use_sde else f"{owner}.mu.{rest}"
         return f"{owner}.{stack}.{2 * self.depth}.{rest}"
 

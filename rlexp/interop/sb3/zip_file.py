@@ -32,6 +32,8 @@ _POLICY_MODULES: dict[str, Kind] = {
     "stable_baselines3.dqn.policies": "dqn",
     "stable_baselines3.common.policies": "ppo",
     "sb3_contrib.qrdqn.policies": "qrdqn",
+    "sb3_contrib.tqc.policies": "tqc",
+    "sb3_contrib.crossq.policies": "crossq",
     _RECURRENT: "ppo",
     _MASKABLE: "ppo",
 }
@@ -70,7 +72,7 @@ class SavedModel:
         if kind is None or "cg_max_steps" in data:
             raise RequestError(
                 f"{self.path} holds {'a TRPO model' if kind else f'a policy from {module!r}'}. rlexp imports the "
-                "standard policies of SAC, TD3, DDPG, PPO, A2C, DQN, QR-DQN, RecurrentPPO and MaskablePPO."
+                "standard policies of SAC, TD3, DDPG, PPO, A2C, DQN, QR-DQN, TQC, CrossQ, RecurrentPPO and MaskablePPO."
             )
         if kind == "td3" and data.get("policy_delay") == 1 and not data.get("target_noise_clip"):
             return "ddpg"

@@ -2,7 +2,7 @@
 
 from rlexp.learners.dqn.average_reward import AverageReward
 from rlexp.learners.dqn.bootstraps import Bootstrap, Double, Max, NextAction, QDifference, Soft
-from rlexp.learners.dqn.heads import CategoricalHead, Head, QuantileHead, ScalarHead
+from rlexp.learners.dqn.heads import CategoricalHead, Head, ImplicitHead, QuantileHead, ScalarHead
 from rlexp.learners.dqn.learner import DQN
 from rlexp.learners.dqn.scalar_losses import Clipped, Fit, Huber, Regularised, ScalarLoss, Squared
 
@@ -16,6 +16,7 @@ __all__ = [
     "Fit",
     "Head",
     "Huber",
+    "ImplicitHead",
     "Max",
     "NextAction",
     "QDifference",

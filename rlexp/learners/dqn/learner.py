@@ -18,14 +18,13 @@ from rlexp.core.streams import Noise
 from rlexp.core.transitions import ReplayBatch
 from rlexp.learners.dqn.average_reward import AverageReward
 from rlexp.learners.dqn.bootstraps import Bootstrap, QDifference, Values
-from rlexp.learners.dqn.heads import Head, QuantileHead, ScalarHead
+from rlexp.learners.dqn.heads import Head, ImplicitHead, QuantileHead, ScalarHead
 from rlexp.learners.dqn.scalar_losses import Huber, ScalarLoss
 from rlexp.learners.learner import Learner, Update
 from rlexp.learners.optimizer import Optimization, Optimizer
 from rlexp.learners.parts import Network, Scalar, State, Target
 from rlexp.nets.architecture import Architecture
 from rlexp.nets.encoder import one_hot
-from rlexp.nets.q_network import QNetwork
 
 
 class DQN(Learner):
@@ -51,8 +50,10 @@ class DQN(Learner):
         target_update_interval: PositiveCount,
     ) -> None:
         _refuse_senseless(head, bootstrap, loss, average_reward)
-        options = {"dueling": dueling, "noisy_std": noisy_std if noisy else None, **head.network_arguments()}
-        self.q = Network(QNetwork(spaces, architecture, **options))
+        if noisy and isinstance(head, ImplicitHead):
+            raise RequestError("ImplicitHead has no noisy layers. Set algo.noisy=false, or use algo/head=quantile.")
+        options = {"dueling": dueling, **({"noisy_std": noisy_std} if noisy else {}), **head.network_arguments()}
+        self.q = Network(head.network(spaces, architecture, **options))
         self.q_target = Target(self.q)
         # The quantile loss is a sum over quantiles, and its paper raises Adam's epsilon to suit.
         eps = 0.01 / batch_size if isinstance(head, QuantileHead) else None
@@ -67,8 +68,10 @@ class DQN(Learner):
                 self.one_step_only = "algo.average_reward.terminal=zero charges ρ for one step"
 
     def noise(self, batch_size: int) -> Mapping[str, Noise]:
-        noise = self.q.module.exploration_noise(1)
-        return {} if noise is None else {"noise": noise, "target_noise": noise}
+        """Of noisy layers, or IQN's levels, of which a third set chooses the next action."""
+        noise = self.q.module.exploration_noise(batch_size)
+        uses = ("noise", "target_noise", *(["choice_noise"] if isinstance(self.head, ImplicitHead) else []))
+        return {} if noise is None else dict.fromkeys(uses, noise)
 
     def update(self, state: State, batch: ReplayBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
         noise, target_noise = inputs.get("noise"), inputs.get("target_noise")
@@ -77,8 +80,11 @@ class DQN(Learner):
             if self.average_reward is not None:
                 batch = replace(batch, reward=self.average_reward.adjusted_reward(batch, self.rho(state)))
             following = self.q_target.eval.outputs(state, batch.next_obs, target_noise)
+            judged = following
+            if "choice_noise" in inputs:
+                judged = self.q_target.eval.outputs(state, batch.next_obs, inputs["choice_noise"])
             values = Values(
-                target_next=allowed(expected(following), batch.next_obs),
+                target_next=allowed(expected(judged), batch.next_obs),
                 target_now=lambda: expected(self.q_target.eval.outputs(state, batch.obs, target_noise)),
                 trained_next=lambda: allowed(
                     expected(self.q.eval.outputs(state, batch.next_obs, noise)), batch.next_obs
@@ -93,10 +99,10 @@ class DQN(Learner):
             assert batch.next_action is not None
             taken_next = self._outputs_of(state, batch.next_obs, batch.next_action, noise)
             taken = (1 - batch.terminated).unsqueeze(1) * taken_next - taken
-        losses = self.head.loss(taken, following, backup, self.loss)
+        losses = self.head.given(noise).loss(taken, following, backup, self.loss)
         td_error = (expected(taken.detach().unsqueeze(1)).squeeze(1) - target).abs()
         loss = batch.mean(losses)
-        metrics = {"loss": loss, "td_error_abs": td_error.mean()}
+        metrics = {"loss": loss, "td_error_abs": td_error.mean()} | self.head.metrics(target)
         return Update(
             self.optimizer.step(state, loss, inputs["learning_rate"]), metrics, self.head.priority(losses, td_error)
         )
@@ -116,6 +122,9 @@ class DQN(Learner):
             network.allowed(network.values(self.q_target.eval.outputs(state, both)), both).amax(1).chunk(2)
         )
         return state | {self.rho.name: self.average_reward.track(self.rho(state), dict(step), best_now, best_next)}
+
+    def warnings(self, metrics: Mapping[str, float]) -> list[str]:
+        return self.head.warnings(metrics)
 
     def report(self, state: State) -> Mapping[str, Tensor]:
         return {} if self.average_reward is None else {"rho": self.rho(state)}

@@ -16,7 +16,7 @@ from tests.support.running import rows, same_weights, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch", "ignore::RuntimeWarning")
 
-ALGOS = ["sac", "td3", "ddpg", "dqn", "qrdqn", "ppo", "a2c"]
+ALGOS = ["sac", "td3", "ddpg", "dqn", "qrdqn", "ppo", "a2c", "tqc", "crossq"]
 small = functools.cache(running.small)
 
 
@@ -43,7 +43,7 @@ def test_both_backends_take_the_same_steps_and_log_the_same_things(algo):
     shared = ["steps=61", "eval.every_steps=30", "eval.episodes=1", "test.episodes=1", "log.every_steps=10"]
     shared += ["algo.learning_rate=lin_1e-3"]
     ours, theirs = train(algo, *shared, backend="rlexp"), train(algo, *shared)
-    assert type(KeepTrainer.trainer.model).__name__ == algo.upper()
+    assert type(KeepTrainer.trainer.model).__name__.lower() == algo
     assert set(ours) == set(theirs)
     assert (theirs.status, theirs.backend, theirs.steps) == ("finished", "sb3", 62)
     assert (ours.steps, ours.updates, ours.updates_per_step) == (theirs.steps, theirs.updates, theirs.updates_per_step)

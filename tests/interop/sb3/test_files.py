@@ -42,13 +42,18 @@ NORMALISED = "env.normalize_obs=true"
         ("a2c", "image", "box", "algo.use_sde=true"),
         ("dqn", "vector", "discrete"),
         ("qrdqn", "vector", "discrete", "algo.n_quantiles=5"),
+        ("tqc", "unsorted", "box", "algo.n_quantiles=5", "algo.n_critics=3"),
+        ("crossq", "vector", "box", "algo.batch_norm_eps=0.1"),
     ],
     ids=lambda case: "-".join(case[:3]),
 )
 def test_an_exported_model_acts_as_the_policy_and_comes_back(case, capsys):
     policy, normalised = write_policy(*case), NORMALISED in case
     printed = succeeds(capsys, "export", "policy.safetensors", "format=sb3", "out=model.zip")
-    assert f"{case[0].upper()}.load('model.zip')" in printed and ("VecNormalize.load" in printed) == normalised
+    assert (
+        f"{model_class(case[0]).__name__}.load('model.zip')" in printed
+        and ("VecNormalize.load" in printed) == normalised
+    )
     normalizer = VecNormalize.load("model.vecnormalize.pkl", vector_env(*case[1:3])) if normalised else None
     assert_same_actions(policy, model_class(case[0]).load("model.zip", buffer_size=1), normalizer)
     for entry in json.loads(zipfile.ZipFile("model.zip").read("data")).values():
@@ -82,6 +87,9 @@ def test_an_exported_model_trains_on_and_says_what_it_leaves_out(capsys):
         (("dqn", "vector", "offset"), "action whose start is not 0"),
         (("ppo", "vector", "dict"), "Dict or Tuple actions"),
         (("ppo", "vector", "box", "algo.squashed_actions=true"), "algo.squashed_actions=true"),
+        (("droq", "vector", "box"), "algo.dropout_rate=0.01"),
+        (("iqn", "vector", "discrete"), "algo.head=ImplicitHead"),
+        (("crossq", "unsorted", "box"), "CrossQ has no MultiInputPolicy"),
     ],
 )
 def test_what_it_cannot_represent_is_refused_by_name(case, named, capsys):
@@ -113,6 +121,8 @@ def test_an_existing_statistics_file_stops_the_whole_export(capsys):
         ("a2c", "vector", "binary", {}),
         ("dqn", "discrete", "discrete", {"policy_kwargs": {"activation_fn": torch.nn.Tanh}}),
         ("qrdqn", "vector", "discrete", {"policy_kwargs": {"n_quantiles": 4, "net_arch": [32]}}),
+        ("tqc", "vector", "box", {"top_quantiles_to_drop_per_net": 1, "policy_kwargs": {"n_quantiles": 4}}),
+        ("crossq", "vector", "box", {"use_sde": True, "policy_kwargs": {"batch_norm": False}}),
     ],
 )
 def test_an_imported_policy_acts_as_the_model(algo, seen, actions, arguments, capsys):
@@ -257,3 +267,12 @@ def test_the_temperature_is_found_under_its_files_old_name(capsys):
     succeeds(capsys, *import_words())
     (temperature,) = (array for name, array in weights("imported").items() if name.startswith("temperature"))
     assert np.exp(temperature) == pytest.approx(0.25)
+
+
+def test_a_trained_crossq_brings_its_running_statistics_and_its_own_betas(capsys):
+    model = save_model("crossq", learn=30, learning_starts=10, batch_size=8, policy_kwargs={"renorm_warmup_steps": 5})
+    succeeds(capsys, *import_words())
+    assert_same_actions(load("imported"), model)
+    assert weights("imported")["critic/q.0.0.steps"] == 20
+    algo = read_config(Path("imported/config.yaml"))["algo"]
+    assert (algo["renorm_warmup_steps"], algo["optimizer_kwargs"]["betas"]) == (5, [0.5, 0.999])

@@ -9,7 +9,7 @@ import pytest
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces as gym
-from sb3_contrib import QRDQN
+from sb3_contrib import QRDQN, TQC, CrossQ
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import ReplayBufferSamples, RolloutBufferSamples
 
@@ -28,7 +28,7 @@ from rlexp.learners.weights import load_parts, save_parts
 ROWS, UPDATES, RATE = 32, 4, 1e-3
 CONTINUOUS, DISCRETE = gym.Box(-1.0, 1.0, (2,)), gym.Discrete(3)
 CLASSES = {"sac": sb3.SAC, "td3": sb3.TD3, "ddpg": sb3.DDPG, "dqn": sb3.DQN, "qrdqn": QRDQN}
-CLASSES |= {"ppo": sb3.PPO, "a2c": sb3.A2C}
+CLASSES |= {"ppo": sb3.PPO, "a2c": sb3.A2C, "tqc": TQC, "crossq": CrossQ}
 
 
 class Blank(gymnasium.Env):
@@ -62,6 +62,8 @@ class Pair:
         env = Blank(action_space)
         self.spaces = Spaces(env.observation_space, action_space)
         self.learner = plan.make_learner(self.spaces)
+        if algo == "crossq":  # which draws for s′ first
+            self.learner.noise = lambda size, noise=self.learner.noise: dict(reversed(noise(size).items()))
         batch_type = RolloutBatch if algo in ("ppo", "a2c") else ReplayBatch
         self.updater = Updater(self.learner, Engine(engine, torch.device("cpu")), Progress(1), TorchNoise(), batch_type)
 
@@ -157,6 +159,18 @@ OFF_POLICY = {
     "dqn with adamw": ("dqn", ["optimizer=adamw"], optimizer("AdamW")),
     "dqn with sgd": ("dqn", ["optimizer=sgd", "optimizer_kwargs={momentum:0.9}"], optimizer("SGD", momentum=0.9)),
     "qrdqn": ("qrdqn", ["n_quantiles=7"], {"policy_kwargs": {"n_quantiles": 7}}),
+    "tqc": ("tqc", [], {}),
+    "tqc with three critics that drop more": (
+        "tqc",
+        ["n_critics=3", "n_quantiles=7", "top_quantiles_to_drop_per_net=4"],
+        {"top_quantiles_to_drop_per_net": 4, "policy_kwargs": {"n_critics": 3, "n_quantiles": 7}},
+    ),
+    "crossq before it renormalises": ("crossq", [], {}),
+    "crossq as it begins to": (
+        "crossq",
+        ["renorm_warmup_steps=0", "policy_delay=1"],
+        {"policy_delay": 1, "policy_kwargs": {"renorm_warmup_steps": 0}},
+    ),
 }
 
 
@@ -185,7 +199,7 @@ def test_off_policy_updates_match(case):
     check_off_policy(case, 1, "eager")
 
 
-@pytest.mark.parametrize("case", ["sac", "td3", "dqn", "qrdqn"])
+@pytest.mark.parametrize("case", ["sac", "td3", "dqn", "qrdqn", "tqc"])
 def test_n_step_updates_match(case):
     check_off_policy(case, 3, "eager")
 

@@ -1,0 +1,10 @@
+# @package _global_
+algo:
+  net_arch: [64, 64]
+  batch_size: 128
+  gamma: 0.98
+  learning_rate: lin_2e-3
+  tau: 0.02
+  bc_alpha: 25.0
+  pretrain:
+    offline_updates: 20000
