@@ -1,4 +1,4 @@
-"""Steps per second of rlexp and of sb3-contrib's RecurrentPPO and MaskablePPO, on the same settings.
+"""Steps per second of rlexp and of sb3-contrib's RecurrentPPO, MaskablePPO, TQC and CrossQ, on the same settings.
 
     python benchmarks/against_contrib.py [WORKLOAD ...] [--repeats 3] [--device cpu]
 

@@ -81,8 +81,9 @@ def contrib_run(threads: int, workload: Workload, device: str) -> Figures:
     env = VecNormalize(env) if workload.normalize else env
     keys, names = dict(workload.keys), {"net_arch": "net_arch", "memory_size": "lstm_hidden_size"}
     keys["policy_kwargs"] = {theirs: keys.pop(ours) for ours, theirs in names.items() if ours in keys}
-    kind, policy = (sb3_contrib.MaskablePPO, "Mlp") if workload.masks else (sb3_contrib.RecurrentPPO, "MlpLstm")
-    return _timed(kind(f"{policy}Policy", env, seed=0, device=device, **keys), workload.steps)
+    kind = {"ppo": "MaskablePPO", "recurrent_ppo": "RecurrentPPO", "tqc": "TQC", "crossq": "CrossQ"}[workload.algo]
+    policy = "MlpLstmPolicy" if kind == "RecurrentPPO" else "MlpPolicy"
+    return _timed(getattr(sb3_contrib, kind)(policy, env, seed=0, device=device, **keys), workload.steps)
 
 
 def sbx_run(workload: Workload, device: str) -> Figures:

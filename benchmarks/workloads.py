@@ -54,7 +54,7 @@ AGAINST_JAX = {
     "dqn-10": Workload("dqn", "CartPole-v1", 100_000, _JAX_DQN | {"batch_size": 100, "gradient_steps": 5}, 10, 2000),
 }
 
-# RecurrentPPO's defaults, the settings of sb3-contrib's own test of it, and MaskablePPO's defaults.
+# RecurrentPPO's defaults, the settings of sb3-contrib's own test of it, and the defaults of the others.
 _NO_VELOCITY = "rlexp.tasks.no_velocity:CartPoleNoVel-v1"
 _LSTM_64 = {"n_steps": 128, "batch_size": 256, "n_epochs": 10, "learning_rate": 0.0007, "gae_lambda": 0.98}
 _LSTM_64 |= {"max_grad_norm": 1, "memory_size": 64, "net_arch": {"pi": [], "vf": [64]}}
@@ -62,5 +62,9 @@ AGAINST_CONTRIB = {
     "lstm-256": Workload("recurrent_ppo", _NO_VELOCITY, 3072, {}),
     "lstm-64": Workload("recurrent_ppo", _NO_VELOCITY, 16384, _LSTM_64, n_envs=8, normalize=True),
     "masks": Workload("ppo", "Taxi-v4", 24576, {}, masks=True),
+    "tqc": Workload("tqc", "HalfCheetah-v5", 1100, {}),
+    "crossq": Workload("crossq", "HalfCheetah-v5", 400, {}),
+    "crossq-256": Workload("crossq", "HalfCheetah-v5", 1100, {"net_arch": [256, 256]}),
 }
-EVERY_WORKLOAD = WORKLOADS | AGAINST_JAX | AGAINST_CONTRIB | {"zoo-recipe": ZOO_RECIPE}
+LOCOMOTION = {name: Workload("sac", f"{name}-v5", 2000, {}) for name in ("HalfCheetah", "Walker2d", "Hopper")}
+EVERY_WORKLOAD = WORKLOADS | AGAINST_JAX | AGAINST_CONTRIB | LOCOMOTION | {"zoo-recipe": ZOO_RECIPE}
