@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlexp.agents.policy import Policy
+from rlexp.agents.policy import Policy, in_env_units
 from rlexp.core.arrays import Array, host_type, storage_device, to_host, write, zeros
 from rlexp.core.normalizer import RewardNormalizer, scale_for, standardise, with_rows
 from rlexp.core.streams import derive_seed
@@ -164,6 +164,7 @@ class Collector:
     def as_step(self, row: int, finished: Any) -> Step:
         """Its arrays cannot be written to, since what is learned from would not follow."""
         columns = {name.removeprefix(_RAW): to_host(values[row]) for name, values in self._columns.items()}
+        columns["action"] = in_env_units(columns["action"], self._policy.network, self._envs.spaces.action)
         step = self._envs.as_step(columns, finished)
         for array in (step.obs, step.reward, step.next_obs, step.terminated, step.truncated):
             array.flags.writeable = False

@@ -1,16 +1,24 @@
 """A policy network's forward pass, on an engine."""
 
-from collections.abc import Iterable, Mapping
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from rlexp.agents.policy_module import PolicyModule
+from rlexp.agents.raw_batches import action_rows_of, actions_of, rows_of
+from rlexp.core import live
 from rlexp.core.actions import ActionCodec
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
-from rlexp.core.masks import MASK, forbidden_by
 from rlexp.core.normalizer import ObservationNormalizer
+from rlexp.core.tree import Tree
 from rlexp.engines import Engine, Tensors
 from rlexp.learners import Network, State
 from rlexp.nets.history import ACTING, Recall
@@ -81,8 +89,19 @@ class ActionSelector:
         return self._actions[: len(obs)].copy()
 
 
+class Origin(NamedTuple):
+    """What is known of a policy beyond the network that acts."""
+
+    file: Path
+    about: Callable[[], Tree]  # as a policy file has it
+    networks: Callable[[], tuple[Mapping[str, Network], State]]  # the learner's, such as its critic
+    objects: live.Objects
+
+
 class Policy:
-    """From raw observations to the environment's own actions."""
+    """From raw observations to the environment's own actions. Each method takes one observation, or a batch."""
+
+    origin: Origin  # set by whatever hands the policy to a user
 
     def __init__(
         self, network: Network, state: State, engine: Engine, spaces: Spaces, normalizer: ObservationNormalizer | None
@@ -93,27 +112,115 @@ class Policy:
         self._selectors: dict[tuple[int, bool], ActionSelector] = {}
         self._memories: dict[int, np.ndarray] = {}  # by the number of rows
 
-    def __call__(self, observation: object, *, action_mask: object = None) -> object:
-        """The deterministic action for one observation. A policy with a memory goes on from its last call.
+    def __call__(self, observation: Any, *, deterministic: bool = True, action_mask: Any = None) -> Any:
+        """The action. A policy with a memory goes on from its last call with as many observations.
 
         One that was trained with `env.action_masks` needs `action_mask`, unless the observation holds it.
         """
-        codec, rows = self.spaces.observation, self.spaces.observation.rows(1)
-        codec.encode(observation, rows[0])
-        if codec.mask is not None:
-            rows[0, codec.mask] = self._forbidden(observation, action_mask)
-        elif action_mask is not None:
-            raise RequestError("This policy takes no action_mask. Train one with env.action_masks=true.")
-        return self.spaces.action.decode(self.act(rows)[0])
+        rows, is_batch = rows_of(observation, action_mask, self.spaces)
+        chosen = self._act_once(rows, None if deterministic else self._rng)
+        return actions_of(chosen, self.spaces.action, is_batch)
 
-    def _forbidden(self, observation: object, mask: object) -> np.ndarray:
-        mask = observation.get(MASK) if mask is None and isinstance(observation, Mapping) else mask
-        if mask is None:
-            raise RequestError(f'This policy keeps to a mask. Call it as policy(obs, action_mask=info["{MASK}"]).')
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """As Stable-Baselines3's: the action, and the memory for the next call's `state`, which is None without one."""
+        rows, is_batch = rows_of(observation, action_masks, self.spaces)
+        n, starts = len(rows), np.zeros(len(rows)) if episode_start is None else np.reshape(episode_start, -1)
+        if len(starts) != n:
+            raise RequestError(f"episode_start has {len(starts):,} flags. Give one for each of {n:,} observations.")
+        own = self._swap_memory(n, copy.deepcopy(state))
         try:
-            return forbidden_by(mask, self.spaces.action.choices)
-        except ValueError as error:
-            raise RequestError(f"The policy was given {error}.") from None
+            self.begin_episodes(n, np.flatnonzero(starts).tolist())
+            chosen = self._act_once(rows, None if deterministic else self._rng)
+        finally:
+            state = self._swap_memory(n, own)
+        action = actions_of(chosen, self.spaces.action, is_batch)
+        return np.array(action) if isinstance(action, int) else action, state
+
+    def seed(self, seed: int) -> None:
+        """Make the sampled actions repeatable. They never draw on the global generators."""
+        self._rng = np.random.default_rng(seed)
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng()
+
+    def value(self, observation: Any, *, episode: bool = False) -> np.ndarray:
+        """V(s). With a memory, pass an episode's observations so far, and `episode=True`."""
+        rows, is_batch = rows_of(observation, None, self.spaces, needs_mask=False)
+        return self._read(PolicyModule.value_of, rows, is_batch, episode)
+
+    def q_values(self, observation: Any, action: Any = None, *, episode: bool = False) -> np.ndarray:
+        """Q(s, a) for `action`, or for each discrete action. Critics add an axis, before that of the actions."""
+        rows, is_batch = rows_of(observation, None, self.spaces, needs_mask=False)
+        taken = None if action is None else torch.from_numpy(action_rows_of(action, self.spaces.action, len(rows)))
+        return self._read(PolicyModule.q_values_of, rows, is_batch, taken, episode)
+
+    def probabilities(self, observation: Any, action_mask: Any = None, *, episode: bool = False) -> np.ndarray:
+        """π(a|s) for each discrete action. With several components, those of each come in turn."""
+        rows, is_batch = rows_of(observation, action_mask, self.spaces)
+        return self._read(PolicyModule.probabilities_of, rows, is_batch, episode)
+
+    @cached_property
+    def module(self) -> PolicyModule:
+        """An `nn.Module` on batches of raw observations, which shares the trained weights."""
+        return self._as_module(lambda module: None)
+
+    def _as_module(self, before_use: Callable[[nn.Module], None]) -> PolicyModule:
+        def shown(network: Network, state: State) -> Any:
+            network.show(state)
+            before_use(network.module)
+            return network.module
+
+        def other(name: str) -> Any:
+            networks, state = self.origin.networks()
+            return shown(networks[name], state) if networks.get(name, self.network) is not self.network else None
+
+        algo = self.origin.about()["algo"]["name"]
+        return PolicyModule(shown(self.network, self.state), other, self.spaces, self.normalizer, algo)
+
+    def _read(self, method: Callable[..., Tensor], rows: np.ndarray, is_batch: bool, *arguments: Any) -> np.ndarray:
+        """A user's module may change its buffers as it runs, which must reach neither training nor the next call."""
+        with torch.no_grad(), ExitStack() as afterwards:
+
+            def keep_buffers(module: nn.Module) -> None:
+                for buffer in module.buffers():
+                    afterwards.callback(buffer.copy_, buffer.clone())
+
+            module = self._as_module(keep_buffers)
+            values = method(module, module.columns_of(rows), *arguments).cpu().numpy().copy()
+        return values if is_batch else values[0]
+
+    def _act_once(self, rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        """As `act`, but a batch runs eagerly: the next may have another size, and capturing each would be slower."""
+        if len(rows) == 1:
+            return self.act(rows, rng)
+        network, device, memory = self.network, self._engine.device, self.memory(len(rows))
+        noise = None if rng is None else network.module.exploration_noise(len(rows))
+        drawn = None
+        if noise is not None and rng is not None:
+            noise.draw(rng, drawn := noise.zeros())
+        arrays = rows if self.normalizer is None else self.normalizer(rows), drawn, memory if memory.size else None
+        tensors: list[Any] = [None if array is None else torch.from_numpy(array).to(device) for array in arrays]
+        with torch.no_grad():
+            chosen = choose(network, network.spare(self.state), *tensors)
+        if memory.size:
+            memory[...] = chosen["memory"].cpu().numpy()
+        return in_env_units(chosen["action"].cpu().numpy(), network, self.spaces.action)
+
+    def _swap_memory(self, n_envs: int, new: Any) -> Any:
+        """Go on from `new`, or from a blank one if it is None, and return what it replaces."""
+        old = self.memory(n_envs)
+        if new is not None and np.shape(new) != old.shape:
+            raise RequestError(f"state must be what predict last returned for {n_envs:,} observations, or None.")
+        self._memories[n_envs] = np.zeros_like(old) if new is None else np.asarray(new, np.float32)
+        return old if old.size else None
 
     def memory(self, n_envs: int) -> np.ndarray:
         """What it remembers for `act` with this many rows. That is apart from what training remembers."""
@@ -126,8 +233,9 @@ class Policy:
         self.memory(n_envs)[list(indices)] = 0.0
 
     def reset(self) -> None:
-        """The next call opens an episode."""
-        self.begin_episodes(1, [0])
+        """The next call opens an episode, for each of its observations."""
+        for memory in self._memories.values():
+            memory[...] = 0.0
 
     def prepare(self, n_envs: int, explore: bool = False) -> None:
         """Capture now what `act` will need for this many rows."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -90,6 +91,17 @@ class HierarchicalPolicy(Policy):
             (subgoals, stepped), envs = self._playing[n_envs], list(indices)
             subgoals.restart(envs)
             stepped[envs] = False
+
+    def reset(self) -> None:
+        self._playing.clear()
+
+    def _swap_memory(self, n_envs: int, new: Any) -> Any:
+        old = self._playing.pop(n_envs, None)
+        self._playing |= {} if new is None else {n_envs: new}
+        return old
+
+    def _act_once(self, rows: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        return self.act(rows, rng)
 
     def act(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         n = len(rows)

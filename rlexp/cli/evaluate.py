@@ -23,7 +23,8 @@ def main(arguments: list[str]) -> int:
     location, words, config_dirs = location_and_keys("eval", arguments)
     from rlexp.commands.evaluate import evaluate
 
-    path, steps, options, scores, video = evaluate(location, words, config_dirs)
+    done = evaluate(location, words, config_dirs)
+    path, steps, options, scores, video = done.policy, done.steps, done.options, done.scores, done.video
     trained = f" (step {steps:,})" if isinstance(steps, int) else ""
     count = f"{options.episodes} episode{'s' * (options.episodes > 1)}"
     print(f"{path}{trained} on {options.env.id}, {count}, seed {options.seed}")

@@ -19,5 +19,5 @@ def main(arguments: list[str]) -> int:
     keys = read_keys("export", words, {"format": None, "out": None, "trust": False})
     from rlexp.commands.export import export
 
-    print(export(location, **keys))
+    print(export(location, **keys)[1])
     return 0

@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> int:
     elif flags.multirun or _implies_a_sweep(request, composed := request.compose(complete=False)):
         from rlexp.commands.sweep import sweep
 
-        return int(any(job.status != "finished" for job in sweep(request)))
+        return int(bool(sweep(request).failed))
     else:
         train(request, composed)
     return 0

@@ -62,7 +62,7 @@ class _Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
 def collect(location: str, words: Sequence[str], config_dirs: Sequence[str]) -> tuple[EnvRecipe, Path, list[float]]:
     """Returns the environment, the data set's folder, and each episode's return."""
     saved = PolicyFile.read(path := locate_policy(location))
-    options: Options = playing_options(Options, saved, path, words, config_dirs)
+    options: Options = playing_options(Options, saved.about, path, words, config_dirs)
     if options.out is None:
         raise RequestError("Name a new folder for the data set with out=FOLDER.")
     if options.random_episodes > options.episodes:

@@ -6,8 +6,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
+import numpy as np
+
+from rlexp.agents.policy import Policy
+from rlexp.commands.load_policy import policy_from
 from rlexp.config.playing import playing_options, run_folder_of
 from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.errors import BadEnvValueError, RequestError, RunError, os_errors_as
@@ -39,21 +43,39 @@ class Options:
     command = "eval"
 
 
-class Evaluation(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
     policy: Path
     steps: object  # that it was trained for, if its file says
     options: Options
+    returns: np.ndarray
+    lengths: np.ndarray
     scores: dict[str, float]
     video: Path | None
 
+    @property
+    def mean(self) -> float:
+        return self.scores["mean_reward"]
 
-def evaluate(location: str, words: Sequence[str], config_dirs: Sequence[str]) -> Evaluation:
-    saved = PolicyFile.read(path := locate_policy(location))
-    options: Options = playing_options(Options, saved, path, words, config_dirs)
+    @property
+    def std(self) -> float:
+        return self.scores["std_reward"]
+
+    def __repr__(self) -> str:
+        return f"Evaluation(mean={self.mean:.6g}, std={self.std:.6g}, episodes={len(self.returns)})"
+
+
+def evaluate(played: str | Policy, words: Sequence[str], config_dirs: Sequence[str]) -> Evaluation:
+    """`played` is a policy, or where to find one."""
+    if isinstance(played, Policy):
+        path, about = played.origin.file, played.origin.about()
+    else:
+        about = (saved := PolicyFile.read(path := locate_policy(played))).about
+    options: Options = playing_options(Options, about, path, words, config_dirs)
     video = _video_path(options, run_folder_of(path) or path.parent, path)
     out = None if options.out is None else files.require_new_file(Path(options.out))
     with Messages(Terminal(0, verbose=1)):
-        policy = saved.build(options.trust)
+        policy = played if isinstance(played, Policy) else policy_from(saved, path, options.trust)
         evaluator = Evaluator(
             options.env,
             policy.spaces,
@@ -72,11 +94,14 @@ def evaluate(location: str, words: Sequence[str], config_dirs: Sequence[str]) ->
                 )
             except BadEnvValueError as error:
                 raise RunError(f"In evaluation, {error}. Mend the environment or its wrappers.") from error
-    result = scores(episodes)
+            finally:
+                policy.reset()
+    result, returns = scores(episodes), [episode.reward for episode in episodes]
     if out is not None:
         with os_errors_as(RunError, f"Cannot write {out}", "Choose another out."):
-            write_json(out, result | {"returns": [episode.reward for episode in episodes]})
-    return Evaluation(path, saved.about.get("steps"), options, result, video)
+            write_json(out, result | {"returns": returns})
+    lengths = np.array([episode.length for episode in episodes])
+    return Evaluation(path, about.get("steps"), options, np.array(returns), lengths, result, video)
 
 
 def saved_env(location: str | Path, words: Sequence[str], trust: bool, render_mode: str | None) -> Env:
@@ -84,7 +109,7 @@ def saved_env(location: str | Path, words: Sequence[str], trust: bool, render_mo
     if others := [word for word in words if not re.match(r"[+~]*env[.=]", word)]:
         raise RequestError(f"load_env takes env and env.* keys, unlike {others[0]}. Pass render_mode= by name.")
     saved = PolicyFile.read(path := locate_policy(location))
-    options = playing_options(Options, saved, path, [*words, f"trust={trust}"])
+    options = playing_options(Options, saved.about, path, [*words, f"trust={trust}"])
     env = options.env.make(render_mode)
     point_out_pitfalls(options.env.pitfalls(env))
     return env

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from rlexp.commands.load_policy import acting_class
+from rlexp.core import live
 from rlexp.core.errors import RequestError, RunError
 from rlexp.core.files import replacing
 from rlexp.run.folder import require_new_file
@@ -11,7 +13,7 @@ from rlexp.run.policy_file import PolicyFile, locate_policy
 _SUFFIXES = {"onnx": ".onnx", "sb3": ".zip"}
 
 
-def export(location: str, format: object = None, out: object = None, trust: object = False) -> str:
+def export(location: str, format: object = None, out: object = None, trust: object = False) -> tuple[Path, str]:
     """Returns what was written, and how to use it."""
     path = None if out is None else Path(str(out)).expanduser()
     implied = next((name for name, suffix in _SUFFIXES.items() if path and path.suffix.lower() == suffix), None)
@@ -28,7 +30,9 @@ def export(location: str, format: object = None, out: object = None, trust: obje
             f"format={chosen} maps one observation to one action, and algo={saved.about['algo']['name']} holds its "
             "subgoals from step to step. Use rlexp.load_policy or `rlexp eval`."
         )
-    return (_as_onnx if chosen == "onnx" else _as_sb3)(saved, path or source.with_suffix(_SUFFIXES[chosen]), trust)
+    path = path or source.with_suffix(_SUFFIXES[chosen])
+    with live.using(acting_class(saved, trust)):
+        return path, (_as_onnx if chosen == "onnx" else _as_sb3)(saved, path, trust)
 
 
 def _as_onnx(saved: PolicyFile, out: Path, trust: bool) -> str:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from rlexp.commands.luggage import Luggage, unpacked
 from rlexp.commands.resume import resume
 from rlexp.commands.train import train
 from rlexp.config.composition import Composed, compose
@@ -19,6 +20,7 @@ from rlexp.config.merging import overridden
 from rlexp.config.overrides import is_about_launching, quoted
 from rlexp.config.request import Request
 from rlexp.config.saved import resolve
+from rlexp.core import live
 from rlexp.core.checks import whole
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
@@ -71,8 +73,8 @@ class Origin:
     def task(self, root: Path, name: str, words: Sequence[str], config: Config, changes: Sequence[str] | None) -> Task:
         """With `changes`, a run that has begun goes on from its own config; without, it must still match `words`."""
         folder = root.absolute() / name
-        work, names_gpu = partial(_run_job, self, folder, words, changes), str(config.get("device")).startswith("cuda")
-        overrides = [*words, *(changes or [])]
+        work = partial(_run_job, self, folder, words, changes, Luggage())
+        overrides, names_gpu = [*words, *(changes or [])], str(config.get("device")).startswith("cuda")
         return Task(name, folder, Path(self.working_folder), steps_of(config), work, overrides, names_gpu)
 
     @contextlib.contextmanager
@@ -85,18 +87,23 @@ class Origin:
             at_once = count_cores() if self.at_once == -1 else whole(1)(self.at_once)
         except ValueError as error:
             raise RequestError(f"jobs must be {error}, or -1 for one on each core, not {self.at_once}.") from None
+        Luggage().require_fit(isinstance(launcher, Local))
         SlurmQueue(root).refuse_a_second_job(tasks, can_follow=launcher.outlives_the_session)
         launcher.open(root, at_once)
         with contextlib.closing(launcher):
+            live.remember(root)
             yield launcher
 
 
-def _run_job(origin: Origin, folder: Path, words: Sequence[str], changes: Sequence[str] | None) -> None:
-    if changes is not None and (folder / files.CONFIG).exists():
-        resume(folder, replace(origin.request(changes), file=None))
-    else:
-        request, out = origin.request([*words, *(changes or [])]), quoted(str(folder).replace("${", "\\${"))
-        train(replace(request, words=[*request.words, f"out={out}", "resume=auto"]))
+def _run_job(
+    origin: Origin, folder: Path, words: Sequence[str], changes: Sequence[str] | None, luggage: Luggage | bytes = b""
+) -> None:
+    with unpacked(luggage):
+        if changes is not None and (folder / files.CONFIG).exists():
+            resume(folder, replace(origin.request(changes), file=None))
+        else:
+            request, out = origin.request([*words, *(changes or [])]), quoted(str(folder).replace("${", "\\${"))
+            train(replace(request, words=[*request.words, f"out={out}", "resume=auto"]))
 
 
 def require_a_sound_one(configs: Iterable[Callable[[], Config]]) -> None:

@@ -17,7 +17,7 @@ from rlexp.config.request import Request
 from rlexp.config.saved import resolve
 from rlexp.core.errors import RequestError, some
 from rlexp.run import folder as files
-from rlexp.run.summary import Result
+from rlexp.run.result import Result
 
 
 def resume(location: str | Path, request: Request) -> Result:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,25 @@ _USERS_OWN = ("kwargs", "optimizer_kwargs", "encoder", "info_keys")
 """Mappings to which no release adds a key."""
 _NOW_AUTO = (("env", "vector"), ("eval", "n_envs"))
 """Keys that had a fixed default in an earlier release."""
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """It stands for its folder."""
+
+    folder: Path
+    best: dict[str, Any]  # the winner's value for each key that was searched
+    score: float
+    config: Path  # `best.yaml`
+    confirmation: dict[str, list[float | None]]  # the scores of `best` and `start` on fresh seeds
+
+    @classmethod
+    def of(cls, root: Path, record: Config) -> "SearchResult":
+        best = record["best"]
+        return cls(root, values_of(best["overrides"]), best["score"], root / BEST, record["confirmation"])
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
 
 def search(request: Request) -> tuple[Path, Config]:

@@ -3,7 +3,7 @@
 import hashlib
 import shlex
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import count, islice, product
 from pathlib import Path
 
@@ -16,12 +16,28 @@ from rlexp.config.overrides import is_about_launching, values_of
 from rlexp.config.request import Request
 from rlexp.config.saved import resolve
 from rlexp.config.sweep_values import MOST_JOBS, sweep_values
+from rlexp.core import live
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
 from rlexp.study.sweep import FILE_NAME, Job, Sweep
 
 
-def sweep(request: Request) -> list[Job]:
+@dataclass(frozen=True)
+class SweepResult:
+    """It stands for its folder."""
+
+    folder: Path
+    jobs: list[Job]
+
+    @property
+    def failed(self) -> list[Job]:
+        return [job for job in self.jobs if job.status != "finished"]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def sweep(request: Request) -> SweepResult:
     request = replace(request, words=without_the_other_folder(request.words, SWEEP_DIR))
     values, swept, shared = sweep_values(request)
     variants = _variants(request, values, shared)
@@ -61,7 +77,7 @@ def sweep(request: Request) -> list[Job]:
             _point_out_presets([variant for variant in variants.values() if isinstance(variant, Composed)])
             ended = record.run(root, tasks, launcher)
     print(f"To compare them: rlexp report {shlex.quote(str(root))}")
-    return ended
+    return SweepResult(root, ended)
 
 
 def resume_sweep(root: Path, request: Request) -> list[Job]:
@@ -75,9 +91,11 @@ def resume_sweep(root: Path, request: Request) -> list[Job]:
         if summary and summary["status"] == "finished" and not changes:
             job.status, job.error, job.test_return_mean = "finished", None, summary.get("test_return_mean")
             continue
-        tasks[job.folder] = origin.task(root, job.folder, job.overrides, _config_of(root, job, origin) | asked, changes)
+        live.require(config := _config_of(root, job, origin) | asked)
+        tasks[job.folder] = origin.task(root, job.folder, job.overrides, config, changes)
     with origin.launching(root, tasks.values()) as launcher, files.claimed(root):
-        return record.run(root, tasks, launcher)
+        record.run(root, tasks, launcher)
+    return record.jobs
 
 
 def _config_of(root: Path, job: Job, origin: Origin) -> Config:

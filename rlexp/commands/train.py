@@ -6,7 +6,7 @@ from rlexp.config.request import Request
 from rlexp.config.saved import resolve
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
-from rlexp.run.summary import Result
+from rlexp.run.result import Result
 
 
 def train(request: Request, composed: Composed | None = None) -> Result:

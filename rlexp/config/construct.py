@@ -118,7 +118,9 @@ class Keys:
             return _require(value, isinstance(value, dict), "a mapping such as {key:value}")
         if origin is Annotated:
             check = parts[1]
-            return check(self._convert(value, Any, path)) if callable(check) else self._convert(value, parts[0], path)
+            if not callable(check):
+                return self._convert(value, parts[0], path)
+            return check(value if parts[0] is str and isinstance(value, str) else self._convert(value, Any, path))
         if origin is Literal:
             fits = any(value == part and type(value) is type(part) for part in parts)
             return _require(value, fits, ("one of " if len(parts) > 1 else "") + ", ".join(map(str, parts)))
@@ -155,6 +157,14 @@ def _require(value: Any, fits: bool, expected: str) -> Any:
     if not fits:
         raise ValueError(expected)
     return value
+
+
+def keys_taken_by(target: Callable[..., Any]) -> set[str] | None:
+    """None if it takes any."""
+    parameters, takes_any = _parameters(target)
+    groups = [p.annotation for p in parameters if isinstance(p.annotation, type) and issubclass(p.annotation, KeyGroup)]
+    gathered = {key for group in groups for key in keys_taken_by(group) or ()}
+    return None if takes_any else gathered | {parameter.name for parameter in parameters}
 
 
 def _parameters(target: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool]:

@@ -9,12 +9,15 @@ from typing import Any
 from rlexp.agents import Agent, OffPolicyAgent, OnPolicyAgent
 from rlexp.agents.sequences import MemorySettings
 from rlexp.buffers import Replay, Rollout
-from rlexp.config.construct import Keys
+from rlexp.config.construct import Keys, keys_taken_by
 from rlexp.config.hydra_keys import in_folder
 from rlexp.config.library import Config
 from rlexp.config.merging import merge
 from rlexp.config.saved import config_text
+from rlexp.config.single_instance import fitted_to_an_instance, is_an_instance
+from rlexp.core import live
 from rlexp.core.errors import RequestError
+from rlexp.core.imports import locate
 from rlexp.datasets.reading import read_dataset
 from rlexp.envs import EnvRecipe
 from rlexp.learners import Learner
@@ -29,6 +32,7 @@ _BUILT_APART = ("algo", "buffer", "env", "logger", "preset", "callbacks")
 
 
 def make_plan(config: Config, preset_note: str, command: str) -> Plan:
+    live.require(config)
     top = {key: value for key, value in config.items() if key not in _BUILT_APART}
     top["eval"] = {key: value for key, value in config["eval"].items() if key != "env"}
     settings: Settings = Keys(config, "", top).build(Settings)
@@ -44,7 +48,7 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
 
     env = Keys(config, "env", config["env"]).build(EnvRecipe)
     _require_offered(config, memory, env, learner_type, agent_type)
-    return Plan(
+    plan = Plan(
         settings=settings,
         memory=memory,
         env=env,
@@ -61,6 +65,18 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
         preset_note=preset_note,
         command=command,
     )
+    return fitted_to_an_instance(plan)
+
+
+def drop_idle_keys(config: Config, typed: set[str]) -> None:
+    """A learner from Python has no file of its own, so it leaves out what it does not take of its algorithm's."""
+    algo = Keys(config, "algo", config["algo"])
+    taken = [keys_taken_by(kind) for kind in (algo.target(base=Learner), algo.target("agent", Agent), MemorySettings)]
+    if None not in taken:
+        kept = typed.union({"name", "parents", "_target_", "agent"}, *filter(None, taken))
+        for part in [config["algo"][key] for key in kept if isinstance(config["algo"].get(key), dict)]:
+            kept |= (keys_taken_by(locate(part["_target_"])) or set()) if "_target_" in part else set()
+        config["algo"] = {key: value for key, value in config["algo"].items() if key in kept}
 
 
 def plan_in_folder(config: Config, folder: Path, preset_note: str = "", command: str = "") -> Plan:
@@ -140,6 +156,8 @@ def eval_recipe(config: Config) -> EnvRecipe:
     if "action_masks" in changes:
         raise RequestError("eval.env.action_masks has no effect. A policy keeps to masks if it was trained with them.")
     values["vector"] = "sync"
+    if is_an_instance(changes.get("id")):  # it has been made already
+        values["kwargs"] = {}
     merge(values, changes, "add")
     return Keys({"eval": {"env": config["env"]}}, "eval.env", values).build(EnvRecipe)
 
@@ -167,5 +185,12 @@ def _callbacks(config: Config) -> list[Callback]:
 
 
 def _part(config: Config, path: str, values: Any, base: type) -> Any:
+    if live.is_label(values):
+        if not isinstance(part := live.find(values), base):
+            raise RequestError(
+                f"{path} must be a {base.__module__}.{base.__name__}, unlike {live.key_and_name(values)[1]}. "
+                "Make its class a subclass of that."
+            )
+        return part
     keys = Keys(config, path, {"_target_": values} if isinstance(values, str) else values)
     return keys.build(keys.target(base=base))

@@ -13,10 +13,11 @@ from rlexp.config.construct import Keys
 from rlexp.config.library import Config, Library, read_config
 from rlexp.config.merging import apply_override, merge
 from rlexp.config.overrides import parse, quoted
+from rlexp.core import live
 from rlexp.core.errors import RequestError, suggest
 from rlexp.envs import EnvRecipe
 from rlexp.run import folder as files
-from rlexp.run.policy_file import PolicyFile, named_code
+from rlexp.run.policy_file import named_code
 
 log = logging.getLogger(__name__)
 
@@ -24,17 +25,17 @@ _BUILT_IN = re.compile(r"rlexp\.tasks\.[a-z]\w*|rlexp\.envs\.(Locomotion|FrameSt
 _TRAINING_ONLY = ("env.n_envs", "env.normalize_obs", "env.normalize_reward", "env.clip_reward")
 
 
-def playing_options(
-    kind: Any, saved: PolicyFile, path: Path, words: Sequence[str], config_dirs: Sequence[str] = ()
-) -> Any:
-    """`kind` is a dataclass whose first field is `env`, and which has `trust`. `saved` was read from `path`."""
+def playing_options(kind: Any, about: Config, path: Path, words: Sequence[str], config_dirs: Sequence[str] = ()) -> Any:
+    """`kind` is a dataclass whose first field is `env`, and which has `trust`. `about` is of the policy at `path`."""
     overrides = parse(map(_with_quoted_path, words))
-    from_file = {"env": saved.about["env"], "max_episode_steps": saved.about.get("max_episode_steps")}
+    from_file = {"env": about["env"], "max_episode_steps": about.get("max_episode_steps")}
     config: Config = asdict(kind(EnvRecipe("")))
     merge(config, from_file, "add")
     config["env"]["vector"] = "sync"  # a policy file may hold training's
     named = next((str(o.value()) for o in reversed(overrides) if o.key_or_group == "env"), None)
-    if named is not None:  # another task takes the policy's frame stack, and not its arguments and wrappers
+    is_its_own = live.is_label(named) and named == config["env"]["id"]
+    if named is not None and not is_its_own:
+        # Another task takes the policy's frame stack, and not its arguments and wrappers.
         stack = {key: config["env"][key] for key in ("frame_stack", "frame_style", "action_masks")}
         config["env"], from_file["env"] = asdict(EnvRecipe(named, **stack)), {}
         swap_group(Library.of(config_dirs), config, "env", [named])
@@ -48,7 +49,8 @@ def playing_options(
             apply_override(config, override)
 
     # This comes before the options are built, since building follows any `_target_`.
-    code = _code_named_by(config) & _code_named_by(from_file)
+    live.require(config)
+    code = _code_named_by(config) & _code_named_by(from_file) - set(live.given())
     if code and config["trust"] is not True and (strange := code - _code_of_run(run_folder_of(path))):
         raise RequestError(
             f"This policy's environment needs code from outside rlexp: {', '.join(sorted(strange))}. Importing it "

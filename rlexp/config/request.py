@@ -1,5 +1,6 @@
 """What the user asked for, before it is composed."""
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Self
 
 from rlexp.config.composition import Composed, compose
 from rlexp.config.library import Library
+from rlexp.core import live
 from rlexp.core.errors import RequestError
 
 
@@ -34,4 +36,10 @@ class Request:
         return cls(Library.of(config_dirs), keys, file, command, began)
 
     def compose(self, complete: bool = True) -> Composed:
-        return compose(self.library, self.words, self.file, complete)
+        composed = compose(self.library, self.words, self.file, complete)
+        if str(composed.config["algo"].get("_target_")) in live.given():
+            from rlexp.config.plans import drop_idle_keys  # which loads PyTorch
+
+            typed = {key for word in self.words for key in re.findall(r"^\+*algo[./](\w+)", word)}
+            drop_idle_keys(composed.config, typed)
+        return composed

@@ -5,7 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
-class RlexpError(Exception):
+class _Expected:
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the frames, which `%debug` still reaches."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class RlexpError(_Expected, Exception):
     """An expected failure. Its message names the cause and the remedy."""
 
     exit_code = 1
@@ -25,7 +31,7 @@ class BadEnvValueError(RunError):
     """An environment gave, or was about to get, a value that cannot be used. The run adds the step."""
 
 
-class Interrupted(KeyboardInterrupt):
+class Interrupted(_Expected, KeyboardInterrupt):
     """A signal stopped the run, after it saved what it could."""
 
     def __init__(self, signal_number: int, message: str = "Interrupted.") -> None:

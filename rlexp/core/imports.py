@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from rlexp.core import live
 from rlexp.core.errors import RequestError, suggest
 
 Blueprint = dict[str, Any]
@@ -34,8 +35,12 @@ def import_extra(name: str, extra: str) -> Any:
     return import_module(name, f'{name} is in the {extra} extra: pip install ".[{extra}]" in a clone of rlexp.')
 
 
-def locate(name: str) -> Any:
-    """Import `module.Class`."""
+def locate(name: Any) -> Any:
+    """Import `module.Class`, unless it was passed in from Python."""
+    if callable(name):
+        return name
+    if live.is_label(name) or str(name) in live.given():
+        return live.find(name)
     module, _, attribute = str(name).rpartition(".")
     if not all(part.isidentifier() for part in (*module.split("."), attribute)):
         raise RequestError(f"{name!r} does not name a class or function. Write it as module.Name.")
@@ -64,11 +69,16 @@ def check_arguments(creator: Callable[..., Any], owner: str, arguments: dict[str
 
 
 def with_tuples(value: Any) -> Any:
-    """A copy in which each `{"_tuple_": [a, b]}` is `(a, b)`. Neither YAML nor the command line has tuples."""
+    """A copy in which each `{"_tuple_": [a, b]}` is `(a, b)`, and each label of a live object is that object.
+
+    Neither YAML nor the command line has those.
+    """
+    if type(value) not in (dict, list):
+        return live.resolved(value)
     if isinstance(value, dict) and TUPLE in value:
         if len(value) > 1 or not isinstance(value[TUPLE], list):
             raise RequestError(f"A tuple is written as {{{TUPLE}:[1,2]}}, unlike {value}.")
         return tuple(with_tuples(value[TUPLE]))
     if isinstance(value, dict):
         return {key: with_tuples(item) for key, item in value.items()}
-    return [with_tuples(item) for item in value] if isinstance(value, list) else value
+    return [with_tuples(item) for item in value]

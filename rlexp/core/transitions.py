@@ -35,6 +35,7 @@ class Step:
     infos: list[dict[str, Any]]  # always one for each environment
     finished: list[Episode]
     envs: np.ndarray | None = None  # each row's environment, if others spent this step on a reset
+    action: np.ndarray | None = None  # in the environment's units, not yet clipped; discrete ones count from 0
 
     def rows_of(self, values: np.ndarray) -> np.ndarray:
         """From a row for each environment."""

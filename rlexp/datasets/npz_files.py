@@ -1,8 +1,9 @@
-"""Demonstrations in an .npz file, under D4RL's keys."""
+"""Demonstrations in an .npz file, or in arrays from Python, under D4RL's keys."""
 
 import os
 import zipfile
 import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,41 @@ from rlexp.core.env_spaces import Spaces
 from rlexp.core.masks import MASK
 from rlexp.core.transitions import Transitions
 from rlexp.datasets.rows import UnfitDataError, action_rows, flags, numbers, observation_rows, write_masks
+from rlexp.envs.native_batch import on_host
 
 _OTHER_SPELLINGS = {"terminations": "terminals", "truncations": "timeouts", MASK: "action_masks"}
 _KEYS = ("observations", "actions", "rewards", "terminals", "timeouts", "next_observations", "action_masks")
 
 
 def read_npz(path: Path, spaces: Spaces, actions_only: bool) -> Transitions:
-    arrays = _load(path)
+    return _read(_load(path), spaces, actions_only)
+
+
+def read_arrays(given: object, spaces: Spaces, actions_only: bool) -> Transitions:
+    if not isinstance(given, Mapping):
+        raise UnfitDataError(f"it is a {type(given).__name__}. Pass a mapping of arrays named {', '.join(_KEYS[:4])}.")
+    named = {ours: value for name, value in given.items() if (ours := _our_name(str(name)))}
+    return _read(dict(_flat(named)), spaces, actions_only)
+
+
+def _flat(parts: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """Under the names that they would have in a file."""
+    for name, value in parts.items():
+        if isinstance(value, Mapping | tuple):
+            yield from _flat(value if isinstance(value, Mapping) else dict(enumerate(value)), f"{prefix}{name}/")
+            continue
+        try:
+            yield f"{prefix}{name}", on_host(value)
+        except ValueError:
+            raise UnfitDataError(f"its {prefix}{name} have rows of several shapes. Join them in one array.") from None
+
+
+def _our_name(name: str) -> str | None:
+    first, slash, rest = name.partition("/")
+    return first + slash + rest if (first := _OTHER_SPELLINGS.get(first, first)) in _KEYS else None
+
+
+def _read(arrays: dict[str, np.ndarray], spaces: Spaces, actions_only: bool) -> Transitions:
     needed = _KEYS[:2] if actions_only else _KEYS[:4]
     if missing := [key for key in needed if not any(name.partition("/")[0] == key for name in arrays)]:
         raise UnfitDataError(f"it has no {' or '.join(missing)}. Save arrays named {', '.join(needed)}.")
@@ -80,11 +109,9 @@ def _load(path: Path) -> dict[str, np.ndarray]:
     arrays = {}
     try:
         with zipfile.ZipFile(path) as archive:
-            entries = {}
-            for entry in archive.infolist():
-                first, slash, rest = entry.filename.removesuffix(".npy").partition("/")
-                if (first := _OTHER_SPELLINGS.get(first, first)) in _KEYS:
-                    entries[first + slash + rest] = entry
+            entries = {
+                ours: entry for entry in archive.infolist() if (ours := _our_name(entry.filename.removesuffix(".npy")))
+            }
             if (size := sum(entry.file_size for entry in entries.values())) > host_memory() / 2:
                 raise UnfitDataError(f"it unpacks to {size / 1e9:,.1f} GB, over half the memory here. Use part of it.")
             for name, entry in entries.items():

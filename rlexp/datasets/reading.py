@@ -4,11 +4,12 @@ import logging
 import os
 from pathlib import Path
 
+from rlexp.core import live
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.transitions import Transitions
 from rlexp.datasets.minari_files import METADATA, read_minari
-from rlexp.datasets.npz_files import read_npz
+from rlexp.datasets.npz_files import read_arrays, read_npz
 from rlexp.datasets.origin import differences
 from rlexp.datasets.rows import UnfitDataError
 from rlexp.envs import EnvRecipe
@@ -23,14 +24,17 @@ def read_dataset(
 
     `env` is the run's, to compare with the one that the data was recorded in.
     """
-    path = _find(location)
-    if env is not None and (found := list(differences(path / METADATA, env))):
+    path = None if live.is_label(location) else _find(location)
+    if env is not None and path is not None and (found := list(differences(path / METADATA, env))):
         log.warning(
             f"dataset={location} was recorded in another environment than this run's: {'; '.join(found)}. "
             "Set those keys as recorded, unless you mean to transfer."
         )
     try:
-        rows = read_minari(path, spaces) if path.is_dir() else read_npz(path, spaces, actions_only)
+        if path is None:
+            rows = read_arrays(live.find(location), spaces, actions_only)
+        else:
+            rows = read_minari(path, spaces) if path.is_dir() else read_npz(path, spaces, actions_only)
     except UnfitDataError as error:
         raise RequestError(f"Cannot use dataset={location}: {error}") from error
     if spaces.masked and not spaces.observation.forbidden(rows["obs"]).any():

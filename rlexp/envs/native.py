@@ -126,6 +126,7 @@ class NativeEnvs(Stateful):
         columns = obs, reward, next_obs, terminated, truncated, self._episode_id
         finished = [self._episode(i, infos[i]) for i in ended.nonzero()[0].tolist()]
         step = Step(*(column if envs is None else column[envs] for column in columns), infos, finished, envs)  # type: ignore[call-arg, arg-type]
+        step.action = step.rows_of(actions)
 
         if finished:
             self._begin_episodes(np.flatnonzero(ended))

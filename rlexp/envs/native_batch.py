@@ -1,7 +1,7 @@
 """An environment that steps a whole batch by itself, with each library's way of ending an episode smoothed out."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -37,8 +37,10 @@ class NativeStep(NamedTuple):
 
 
 class NativeBatch:
-    def __init__(self, env: Any, env_id: str, n: int, autoreset: str | None, masked: bool = False) -> None:
-        self.env, self._id, self._n = env, env_id, n
+    def __init__(
+        self, env: Any, env_id: str, n: int, autoreset: str | None, masked: bool, close: Callable[[], None]
+    ) -> None:
+        self.env, self._id, self._n, self.close = env, env_id, n, close
         spaces = [_attribute(env, name) for name in _SPACES]
         for name, space in zip(_SPACES, spaces, strict=True):
             if not isinstance(space, gymnasium.Space):
@@ -207,10 +209,6 @@ class NativeBatch:
                 infos[i] = last[i]
         return infos
 
-    def close(self) -> None:
-        if hasattr(self.env, "close"):
-            self.env.close()
-
 
 def _from_single_environments(batch: Any) -> Any:
     if not all(batch.call("has_wrapper_attr", MASK_METHOD)):
@@ -267,9 +265,16 @@ def _by_row(info: Mapping[str, Any], n: int, keys: tuple[str, ...] | None) -> li
 
 
 class OneOfBatch(gymnasium.Env[Any, Any]):
-    """A batch of one as an ordinary environment, for a task that comes in no other form."""
+    """A batch's first row as an ordinary environment, for a task that comes in no other form.
+
+    Only an instance from Python has further rows. They take the same actions, and nothing reads what comes of that.
+    """
 
     def __init__(self, batch: NativeBatch) -> None:
+        self._n = len(batch.resetting)
+        if self._n > 1 and batch.spaces.masked:
+            batch.close()
+            raise RequestError("A batch with action masks cannot be played one row at a time. Pass a single env.")
         self._batch, self.doubt_about_final_obs = batch, batch.doubt_about_final_obs()
         self.observation_space, self.action_space = batch.spaces.observation.space, batch.spaces.action.space
 
@@ -279,10 +284,11 @@ class OneOfBatch(gymnasium.Env[Any, Any]):
         return self._batch.nested(part[0].copy() for part in self._batch.obs), self._mask(self._batch.obs)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        step = self._batch.step(map_leaves(torch.Tensor.numpy, batch_of_one(self.action_space, action)))
+        actions = map_leaves(lambda row: row.numpy().repeat(self._n, 0), batch_of_one(self.action_space, action))
+        step = self._batch.step(actions)
         observation = self._batch.nested(part[0].copy() for part in step.next_obs)
         info = step.infos[0] | self._mask(step.next_obs)
-        return observation, step.reward.item(), step.terminated.item(), step.truncated.item(), info
+        return observation, step.reward.item(0), step.terminated.item(0), step.truncated.item(0), info
 
     def _mask(self, parts: list[np.ndarray]) -> dict[str, Any]:
         return {MASK: parts[-1][0].copy()} if self._batch.spaces.masked else {}

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from rlexp.core import live
 from rlexp.core.checks import PositiveCount, whole
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import Blueprint, check_arguments, with_tuples
 from rlexp.core.masks import UNUSED, has_mask
+from rlexp.envs import live_envs
 from rlexp.envs.atari import AtariBatch, AtariSettings
 from rlexp.envs.box2d import replayable
 from rlexp.envs.contract import check_contract
@@ -38,7 +40,7 @@ def _check_frames(value: Any) -> int:
 
 @dataclass(frozen=True)
 class EnvRecipe:
-    """A Gymnasium id, with `module:` in front if a module must be imported to register it.
+    """A Gymnasium id, with `module:` in front if a module must be imported to register it, or a live label.
 
     From the inside out: the environment, Atari's preprocessing, the time limit, `wrappers`, the curriculum's
     stages, the action mask and the frame stack.
@@ -147,19 +149,28 @@ class EnvRecipe:
             from rlexp.envs.native_batch import OneOfBatch
 
             return OneOfBatch(self.make_batch(1))
-        kwargs = with_tuples(self.kwargs) | ({"render_mode": render_mode} if render_mode else {})
+        kwargs = with_tuples(self.kwargs)
         try:
-            self._check_kwargs(spec, kwargs)
-            if atari is not None:  # the limit counts the agent's steps, so it goes outside the skipping of frames
-                env = atari.wrap(gymnasium.make(spec, -1, disable_env_checker=True, **atari.emulator_arguments(kwargs)))
-                limit = self.max_episode_steps
-                return env if limit is None else gymnasium.wrappers.TimeLimit(env, limit)
-            # rlexp checks every observation itself, with the step that it came from.
-            env = gymnasium.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
+            if live.is_label(self.id):
+                self._check_kwargs(spec, kwargs)
+                env = live_envs.make(spec, kwargs, render_mode, self.max_episode_steps)
+            else:
+                env = self._make_registered(spec, kwargs | ({"render_mode": render_mode} if render_mode else {}), atari)
         except gymnasium.error.Error as error:
             raise explain(self.id, error) from error
-        check_contract(env, self.id)
+        with ExitStack() as on_failure:
+            on_failure.enter_context(env)
+            check_contract(env, self.id)
+            on_failure.pop_all()
         return replayable(env)
+
+    def _make_registered(self, spec: EnvSpec, kwargs: dict[str, Any], atari: AtariSettings | None) -> Env:
+        self._check_kwargs(spec, kwargs)
+        if atari is None:  # rlexp checks every observation itself, with the step that it came from
+            return gymnasium.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
+        # The limit counts the agent's steps, so it goes outside the skipping of frames.
+        env = atari.wrap(gymnasium.make(spec, -1, disable_env_checker=True, **atari.emulator_arguments(kwargs)))
+        return env if self.max_episode_steps is None else gymnasium.wrappers.TimeLimit(env, self.max_episode_steps)
 
     def make_batch(self, n: int) -> "NativeBatch":
         """The environment's own batched version."""
@@ -190,9 +201,12 @@ class EnvRecipe:
                 env = creator(**kwargs)
             except gymnasium.error.Error as error:
                 raise explain(self.id, error) from error
-            on_failure.callback(getattr(env, "close", lambda: None))
+            on_failure.callback(close := getattr(env, "close", lambda: None))
+            if isinstance(env, live_envs.LentBatch):
+                env, n = env.lent, live_envs.size_of(env.lent) or n
+            env = live_envs.as_gymnasium_batch(env)
             env = env if atari is None else AtariBatch(env, atari, self.frame_style == "repeat")
-            batch = NativeBatch(env, self.id, n, self.autoreset, self.action_masks)
+            batch = NativeBatch(env, self.id, n, self.autoreset, self.action_masks, close)
             on_failure.pop_all()
         return batch
 
@@ -218,7 +232,8 @@ class EnvRecipe:
         import cloudpickle  # type: ignore[import-untyped]  # Gymnasium depends on it
 
         spec = self.spec()
-        values = vars(replace(self, wrappers=[located(wrapper) for wrapper in self.wrappers]))
+        wrappers: list[Any] = [located(wrapper) for wrapper in self.wrappers]
+        values = vars(replace(self, kwargs=live.resolved(self.kwargs), wrappers=wrappers))
         try:
             return bytes(cloudpickle.dumps(_Sent(**values, sent_spec=spec)))
         except Exception as error:  # any object may refuse to be pickled, in its own way

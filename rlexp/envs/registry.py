@@ -11,8 +11,10 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from rlexp.core import live
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import INSTALL_IT, import_module
+from rlexp.envs.live_envs import spec_of
 
 LIBRARIES = ("gymnasium.envs.", "ale_py.")
 _EXTRA_FOR_PACKAGE = {
@@ -27,6 +29,8 @@ _EXTRA_FOR_PACKAGE = {
 
 def find_spec(env_id: str) -> EnvSpec:
     """Import whatever registers the id. One with no version means the newest."""
+    if live.is_label(env_id):
+        return spec_of(env_id)
     module, _, name = env_id.rpartition(":")
     if module or name.startswith("ALE/") or ("NoFrameskip" in name and name not in gymnasium.registry):
         import_registrar(env_id)

@@ -143,11 +143,11 @@ class TensorEnvs:
         return torch.cat([rows, forbidden.to(rows.dtype)], 1), unusable, wrong
 
     def as_step(self, columns: Mapping[str, np.ndarray], finished: list[Episode]) -> Step:
-        """From the columns of one call of `advance`. It holds copies."""
+        """From the action and the columns of one call of `advance`. It holds copies."""
         info = {name.removeprefix(INFO): values for name, values in columns.items() if name.startswith(INFO)}
         rows = zip(*(values.tolist() if values.ndim == 1 else values.copy() for values in info.values()), strict=True)
         infos = [dict(zip(info, row, strict=True)) for row in rows] or [{} for _ in range(self.n_envs)]
-        names = ("obs", "reward", "next_obs", "terminated", "truncated", "episode_id")
+        names = ("obs", "reward", "next_obs", "terminated", "truncated", "episode_id", "action")
         return Step(**{name: columns[name].copy() for name in names}, infos=infos, finished=finished)
 
     def prepare_steps(self) -> None:
@@ -171,7 +171,7 @@ class TensorEnvs:
         self._program.inputs["action"][...] = actions
         columns = self._program.run()
         self._obs = columns[OBS].copy()
-        return self.as_step(columns, self.tally.episodes(columns["report"][None])[1])
+        return self.as_step({**columns, "action": actions}, self.tally.episodes(columns["report"][None])[1])
 
     def metrics(self) -> dict[str, Any]:
         return {}

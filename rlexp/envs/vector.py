@@ -115,7 +115,7 @@ class Envs(Stateful):
             self._looks_for_masks = False
             if MASK in infos[0]:
                 log.warning(UNUSED)
-        step = Step(obs, reward, next_obs, terminated, truncated, self._episode_id, infos, finished)
+        step = Step(obs, reward, next_obs, terminated, truncated, self._episode_id, infos, finished, action=actions)
         # These two change what is learned from, and never an episode's return or length.
         if self._clips:
             np.sign(reward, out=reward)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from rlexp.core import live
 from rlexp.core.errors import RequestError
 from rlexp.core.imports import Blueprint, check_arguments, locate, with_tuples
 
@@ -33,8 +34,7 @@ def located(wrapper: str | Blueprint) -> Blueprint:
     arguments.pop("_partial_", None)
     if "_target_" not in arguments:
         raise RequestError(f"Each of env.wrappers is module.Class or has a _target_, unlike {wrapper}.")
-    target = arguments["_target_"]
-    return arguments | {"_target_": target if callable(target) else locate(target)}
+    return dict(live.resolved(arguments)) | {"_target_": locate(arguments["_target_"])}
 
 
 def wrap(env: Env, wrapper: str | Blueprint) -> Env:

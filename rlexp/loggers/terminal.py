@@ -1,4 +1,4 @@
-"""A live progress bar on a terminal, and plain lines anywhere else."""
+"""A live progress bar on a terminal or in a notebook, and plain lines anywhere else."""
 
 import contextlib
 import logging
@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from rlexp.loggers.logger import STEPS, Output, Row, RunInfo
+from rlexp.loggers.notebook import NotebookBar, in_a_notebook
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -22,6 +23,7 @@ class Terminal(Output, logging.Handler):
         logging.Handler.__init__(self, logging.INFO if verbose else logging.WARNING)
         self._total, self._verbose = total_steps, verbose
         self._bar: Any = None
+        self._cell_bar: NotebookBar | None = None
         self._last_line = time.monotonic()
         self._latest_eval: list[str] = []
         self.stage: tuple[str, int, int] | None = None  # on a data set: a name, the updates done and their total
@@ -30,7 +32,9 @@ class Terminal(Output, logging.Handler):
         self.start_bar()
 
     def start_bar(self) -> None:
-        if self._verbose and sys.stdout.isatty():
+        if self._verbose and in_a_notebook():
+            self._cell_bar = NotebookBar(self._total)
+        elif self._verbose and sys.stdout.isatty():
             from rich import console, progress
 
             screen = console.Console()
@@ -49,7 +53,7 @@ class Terminal(Output, logging.Handler):
             screen.show_cursor(True)  # or a killed run would leave the terminal without one
 
     def show_progress(self, steps: int, speed: float, latest_return: float | None) -> None:
-        if self._bar is not None:
+        if self._bar or self._cell_bar:
             parts = [_time_left(self._total - steps, speed), f"{speed:,.0f} steps/s"]
             parts += [] if latest_return is None else [f"return {latest_return:,.1f}"]
             self.show_activity(steps, "  ".join(parts + self._latest_eval))
@@ -60,10 +64,12 @@ class Terminal(Output, logging.Handler):
             self.show_activity(0, "  ".join(parts + self._latest_eval))
 
     def show_activity(self, steps: int, text: str) -> None:
+        name, done, total = self._position(steps)
+        line = f"{name} {done:,}/{total:,}  {text}".removeprefix("step ")
+        if self._cell_bar is not None:
+            self._cell_bar.show(done, total, line)
         if self._bar is not None:
-            name, done, total = self._position(steps)
             with contextlib.suppress(OSError):
-                line = f"{name} {done:,}/{total:,}  {text}".removeprefix("step ")
                 self._bar.update(self._task, completed=done, total=total, description=line, refresh=True)
 
     def _position(self, steps: int) -> tuple[str, int, int]:
@@ -76,14 +82,15 @@ class Terminal(Output, logging.Handler):
         self._latest_eval = [score.partition(" ±")[0] for score in scores[:1]] or self._latest_eval
         if self._verbose > 1:
             self._print("  ".join(f"{key} {_short(value)}" for key, value in sorted(row.items())))
-        elif self._verbose and (
-            scores or (not self._bar and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES)
-        ):
+        elif self._verbose and (scores or (not (self._bar or self._cell_bar) and self._has_been_silent())):
             name, done, total = self._position(int(row[STEPS]))
             parts = [f"{name} {done:>{len(f'{total:,}')},}/{total:,}"]
             parts += [f"{row['time/fps']:,.0f} steps/s"] if "time/fps" in row else []
             parts += [f"return {row['rollout/ep_rew_mean']:,.1f}"] if "rollout/ep_rew_mean" in row else []
             self._print("  ".join(parts + scores))
+
+    def _has_been_silent(self) -> bool:
+        return time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
 
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
@@ -100,6 +107,9 @@ class Terminal(Output, logging.Handler):
                 print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
     def close(self, summary: Mapping[str, Any] | None = None, exit_code: int = 0) -> None:
+        if self._cell_bar is not None:
+            self._cell_bar.close()
+            self._cell_bar = None
         if self._bar is not None:
             bar, self._bar = self._bar, None
             bar.stop()

@@ -1,5 +1,6 @@
 """From observation rows to features."""
 
+import copy
 from typing import Any, Self
 
 import torch
@@ -111,9 +112,10 @@ def _shaped(field: Field, values: Tensor) -> Tensor:
 def _build(blueprint: Blueprint, space: gym.Space[Any]) -> nn.Module:
     if not isinstance(blueprint, dict) or "_target_" not in blueprint:
         raise RequestError(f"Each encoder in algo.encoder needs a _target_, unlike {blueprint}.")
-    arguments = with_tuples(blueprint)
-    name = arguments.pop("_target_")
-    kind = locate(name)
+    name = blueprint["_target_"]
+    arguments = with_tuples({key: value for key, value in blueprint.items() if key != "_target_"})
+    if isinstance(kind := locate(name), nn.Module):  # each network trains a copy, and the user's stays as it is
+        return copy.deepcopy(kind).cpu()
     check_arguments(kind, f"the encoder {name}, after the space", arguments, given=1)
     if not isinstance(module := kind(space, **arguments), nn.Module):
         raise RequestError(f"The encoder {name} must be a torch.nn.Module, and is {type(module).__name__}.")

@@ -177,6 +177,8 @@ def take_saved_weights(location: str, learner: Learner, policy: Policy, recipe: 
 
 def build_evaluator(plan: Plan, trainer: Trainer, stack: ExitStack) -> Evaluator:
     settings, policy = plan.settings.eval, trainer.policy
+    if plan.only_instance_note:  # training is over, and hands it back
+        trainer.envs.close()
     evaluator = Evaluator(
         plan.eval_env,
         policy.spaces,

@@ -5,9 +5,11 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from rlexp.core import live
 from rlexp.core.errors import Interrupted, RequestError
 from rlexp.core.progress import Progress
 from rlexp.core.state import Tree
@@ -23,9 +25,10 @@ from rlexp.run.messages import Messages
 from rlexp.run.outcome import finishing, recorded, summary_of
 from rlexp.run.plan import Plan
 from rlexp.run.policy_file import PolicyFile
+from rlexp.run.result import Result
 from rlexp.run.run import Run
 from rlexp.run.setting_warnings import point_out_idle_steps
-from rlexp.run.summary import Result, closing_lines, versions
+from rlexp.run.summary import closing_lines, versions
 from rlexp.run.superseded import final_policy_steps, keep_what_is_further_on
 from rlexp.run.timetable import Timetable
 
@@ -67,8 +70,9 @@ def launch(
         with _within_memory():
             trainer = backend.build(plan, progress, device, stack, checkpoint is not None)
         timetable = Timetable(plan, progress, clock)
-        scored = timetable.evaluates or settings.test.episodes
-        evaluator = build_evaluator(plan, trainer, stack) if scored else None
+        evaluator = cache(partial(build_evaluator, plan, trainer, stack))
+        if (timetable.evaluates or settings.test.episodes) and not plan.only_instance_note:
+            evaluator()
         run = Run(plan, folder, named, progress, clock, timetable, trainer, evaluator, terminal)
         if checkpoint is not None:
             run.load_state_dict(checkpoint)
@@ -79,6 +83,7 @@ def launch(
             stack.enter_context(files.claimed(folder))
             files.refuse_if_taken(folder)  # another process may have got there while this one was building
         files.tidy(folder)
+        live.remember(folder)
 
         with run.signals, recorded(run, messages, continuing):
             extended = earlier is not None and earlier["status"] == "finished"

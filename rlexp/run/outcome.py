@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rlexp.core import live
 from rlexp.core.errors import BadEnvValueError, Interrupted, RlexpError, RunError
 from rlexp.core.files import write_json, write_text
 from rlexp.loggers import RunInfo
@@ -130,6 +131,7 @@ def summary_of(run: Run, status: str) -> dict[str, Any]:
         "best_eval_return_mean": run.scorer.best_return,
         "seconds": run.clock.seconds(),
         "versions": versions(),
+        "live_objects": dict(map(live.key_and_name, live.labels_in(plan.config))),
     }
 
 
@@ -146,7 +148,16 @@ def _opening_lines(run: Run, continuing: bool) -> str:
         f"{facts['engine']} on {facts['device']}, {threads}"
         + ("" if ratio is None else f", {ratio:.3g} updates per environment step")
         + "".join(f"\n{line}" for line in _ways_of_running(facts.get("graphs", {})))
-        + f"\n{where}"
+        + "".join(f"\n{line}" for line in (_live_objects(run), plan.only_instance_note, where) if line)
+    )
+
+
+def _live_objects(run: Run) -> str:
+    if not (labels := live.labels_in(run.config)):
+        return ""
+    return (
+        f"config.yaml cannot repeat what came from Python: {live.described(labels)}. In another session, pass those "
+        "again to rlexp.resume, load_policy and evaluate."
     )
 
 

@@ -115,6 +115,7 @@ class Plan:
     preset_note: str
     command: str
     vector_note: str = ""
+    only_instance_note: str = ""  # if training and the final test must share one instance of the environment
     memory: MemorySettings = field(default_factory=MemorySettings)
 
     @property

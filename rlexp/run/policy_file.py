@@ -9,6 +9,7 @@ import torch
 
 from rlexp.agents.policy import Policy
 from rlexp.agents.subgoals import HierarchicalPolicy
+from rlexp.core import live
 from rlexp.core.archive import DamagedFileError, archive_kind, read_archive, write_archive
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
@@ -74,7 +75,14 @@ class PolicyFile:
         target, *names = named_code(self.blueprint)
         activation = str(self.blueprint["architecture"]["activation"])
         names += [activation] if "." in activation else []
-        return names if target.startswith("rlexp.nets.") else [target, *names]
+        names = names if target.startswith("rlexp.nets.") else [target, *names]
+        return [name for name in names if name not in live.given()]
+
+    @property
+    def needs_its_learner(self) -> bool:
+        """Whether only the learner that was passed in from Python knows the class of the network that acts."""
+        target = str(self.blueprint["_target_"])
+        return target.startswith("__main__.") or "<locals>" in target
 
     def build(self, trust: bool = False, engine: Engine | None = None) -> Policy:
         try:
@@ -88,6 +96,8 @@ class PolicyFile:
             ) from error
 
     def _build(self, trust: bool, engine: Engine) -> Policy:
+        is_unknown = self.needs_its_learner and self.blueprint["_target_"] not in live.given()
+        live.require([self.blueprint, self.about["algo"]["_target_"] if is_unknown else None])
         if (names := self.outside_code()) and not trust:
             raise RequestError(
                 f"This policy needs code from outside rlexp: {', '.join(names)}. Importing it runs it, "

@@ -7,17 +7,20 @@ from pathlib import Path
 from time import perf_counter
 
 from rlexp.agents.agent import Stage
-from rlexp.agents.policy import Policy
+from rlexp.agents.policy import Origin, Policy
+from rlexp.core import live
 from rlexp.core.archive import require_storable
 from rlexp.core.progress import Progress
 from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.core.streams import GLOBAL_GENERATORS
 from rlexp.core.transitions import Episode, Step
+from rlexp.learners import Network, State
 from rlexp.loggers.terminal import Terminal
 from rlexp.run.callbacks import RolloutReport, load_states, states_of, warn_of_lost_states
 from rlexp.run.checkpoints import Checkpoints
 from rlexp.run.clock import Clock
 from rlexp.run.evaluation import Evaluator
+from rlexp.run.folder import FINAL_POLICY
 from rlexp.run.plan import Plan
 from rlexp.run.rows import Rows
 from rlexp.run.scoring import Scorer
@@ -52,7 +55,7 @@ class Run(Stateful):
         clock: Clock,
         timetable: Timetable,
         trainer: Trainer,
-        evaluator: Evaluator | None,
+        evaluator: Callable[[], Evaluator],
         terminal: Terminal,
     ) -> None:
         """`folder` is absolute, and `named` is the same as the user wrote it, for messages."""
@@ -74,7 +77,11 @@ class Run(Stateful):
         """For callbacks. Training never reads a module's own tensors, so they are shared only on request."""
         policy = self.trainer.policy
         policy.network.show(policy.state)
+        policy.origin = Origin(self.folder / FINAL_POLICY, self.scorer.about, self._networks, live.given())
         return policy
+
+    def _networks(self) -> tuple[dict[str, Network], State]:
+        return self.trainer.learner.networks, self.trainer.policy.state
 
     def stop(self, reason: str = "a callback") -> None:
         """End training after this step. The run then finishes as usual."""

@@ -1,11 +1,13 @@
 """A run's timed evaluations and its final test: their metrics, their videos and the best policy."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from time import perf_counter
 
 from rlexp.core.progress import Progress
+from rlexp.core.state import Tree
 from rlexp.envs.runner import Purpose
 from rlexp.loggers.terminal import Terminal
 from rlexp.run import folder as files
@@ -28,7 +30,7 @@ class Scorer:
     progress: Progress
     clock: Clock
     trainer: Trainer
-    evaluator: Evaluator | None
+    evaluator: Callable[[], Evaluator]
     rows: Rows
     terminal: Terminal
     signals: StopSignals
@@ -56,12 +58,13 @@ class Scorer:
             self.test_scores = self._play("test", "test", episodes)
 
     def policy_file(self, **scored: float) -> PolicyFile:
+        return PolicyFile.of(self.trainer.learner, self.trainer.policy, self.about() | scored)
+
+    def about(self) -> Tree:
         about = {"algo": self.plan.config["algo"], "env": asdict(self.plan.eval_env), "steps": self.progress.steps}
-        about["max_episode_steps"] = self.plan.settings.eval.max_episode_steps
-        return PolicyFile.of(self.trainer.learner, self.trainer.policy, about | scored)
+        return about | {"max_episode_steps": self.plan.settings.eval.max_episode_steps}
 
     def _play(self, purpose: Purpose, prefix: str, episodes: int) -> dict[str, float]:
-        assert self.evaluator is not None
         settings, progress, logger = self.plan.settings, self.progress, self.rows.logger
         when = f"{progress.steps:010d}" + (f"-update-{progress.offline_updates:010d}" if progress.offline else "")
         video = self.folder / "videos" / f"{purpose}-{when}.mp4" if settings.eval.video else None
@@ -71,7 +74,7 @@ class Scorer:
         with self.clock.timing(purpose):
             policy, latest, signals = self.trainer.policy, self.rows.episodes.latest_return, self.signals
             try:
-                played = self.evaluator.play(policy, episodes, seed, purpose, video, lambda: signals.received, latest)
+                played = self.evaluator().play(policy, episodes, seed, purpose, video, lambda: signals.received, latest)
             except EnvStuck as stuck:  # the training environments are between steps, so the run can still be saved
                 log.warning(f"In evaluation, {stuck} (checkpoint.grace_seconds).")
                 raise Abandoned from None

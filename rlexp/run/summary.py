@@ -1,4 +1,4 @@
-"""`summary.json`, and the result that `rlexp.train` returns."""
+"""What `summary.json` and the closing lines say of a run."""
 
 import platform
 import shlex
@@ -7,21 +7,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from rlexp.core import live
 from rlexp.core.version import VERSION
+from rlexp.loggers.notebook import in_a_notebook
+from rlexp.run.result import Result as Result  # where the first release had it
 
 _PACKAGES = ("torch", "numpy", "gymnasium", "llvmlite", "onnxruntime", "hydra", "safetensors", "stable_baselines3")
-
-
-class Result(dict[str, Any]):
-    """The fields of `summary.json` and the run's `folder`, as keys and as attributes."""
-
-    def __init__(self, summary: dict[str, Any], folder: Path) -> None:
-        super().__init__(summary, folder=folder)
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(f"A result has no {name}. It has: {', '.join(self)}.")
-        return self[name]
 
 
 def versions() -> dict[str, str]:
@@ -40,6 +31,8 @@ def git_commit() -> str | None:
 
 
 def resume_command(folder: Path) -> str:
+    if in_a_notebook() or live.labels_in(list(live.given())):
+        return f"rlexp.resume({str(folder)!r})"
     return f"rlexp resume {shlex.quote(f'./{folder}' if str(folder).startswith('-') else str(folder))}"
 
 

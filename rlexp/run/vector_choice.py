@@ -9,6 +9,7 @@ from rlexp.core.imports import check_arguments, with_tuples
 from rlexp.engines import Engine
 from rlexp.envs import EnvRecipe, Envs, TensorEnv
 from rlexp.envs.contract import require_spaces
+from rlexp.envs.live_envs import class_made_by
 from rlexp.envs.native import NativeEnvs
 from rlexp.envs.registry import find_creator
 from rlexp.envs.tensor_batch import TensorEnvs
@@ -53,7 +54,8 @@ def _twin(recipe: EnvRecipe) -> type[TensorEnv] | None:
 def _tensor_class(recipe: EnvRecipe) -> type[TensorEnv] | None:
     spec = recipe.spec()
     creator = None if spec.entry_point is None or recipe.is_from_a_library else find_creator(spec, recipe.id)
-    return creator if isinstance(creator, type) and issubclass(creator, TensorEnv) else None
+    kind = class_made_by(creator)
+    return kind if isinstance(kind, type) and issubclass(kind, TensorEnv) else None
 
 
 def _needing_gymnasium(plan: Plan) -> Iterator[str]:
@@ -119,6 +121,8 @@ def _tensor_env(recipe: EnvRecipe) -> TensorEnv:
         check_arguments(creator, f"env.kwargs of {spec.id}", kwargs)
         env = creator(**kwargs)
     if not isinstance(env, TensorEnv):
+        if env is not None:
+            env.close()
         raise RequestError(
             f"env.vector=tensor needs a rlexp.envs.TensorEnv or a classic control task, unlike {recipe.id}. "
             "Use env.vector=auto."

@@ -1,9 +1,8 @@
-"""Trading several assets with cash, on generated prices or a user's file."""
+"""Trading several assets with cash, on generated prices or a user's file or DataFrame."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
@@ -11,6 +10,9 @@ from gymnasium import spaces
 
 from rlexp.core.checks import Check, number, whole
 from rlexp.core.errors import RequestError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LOOKBACKS = (1, 5, 20)
 _ASSETS, _DAYS = 3, 252
@@ -34,7 +36,7 @@ class Trading(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def __init__(
         self,
-        prices: str | None = None,
+        prices: "str | pd.DataFrame | None" = None,
         assets: int | Sequence[str] | None = None,
         days: int | None = None,
         price_seed: int | None = None,
@@ -81,7 +83,7 @@ class Trading(gymnasium.Env[np.ndarray, np.ndarray]):
                 )
             from rlexp.tasks.trading.price_file import Reading, read_prices  # pandas is slow to import
 
-            table = read_prices(Path(str(prices)), Reading(_checked("assets", assets or (), _names), **reading))
+            table = read_prices(prices, Reading(_checked("assets", assets or (), _names), **reading))
             self._set_market(np.array(table, order="C").reshape(len(table), *table.columns.levshape))
         self._generates = prices is None and price_seed is None
         n = self._close.shape[1]

@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import os
 from datetime import datetime, time, timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -32,14 +33,31 @@ class Reading(NamedTuple):
     fill_gaps: bool = False
 
 
-def read_prices(path: Path, reading: Reading) -> pd.DataFrame:
+def read_prices(source: object, reading: Reading) -> pd.DataFrame:
     """A row for each date. For each asset in turn, the columns are its price and then its features."""
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return _from_frame(pd.DataFrame(source), reading)
+    if not isinstance(source, str | int | float | os.PathLike):
+        raise RequestError(f"env.kwargs.prices must be a CSV file or a DataFrame, not a {type(source).__name__}.")
+    path = Path(str(source))
     try:
         return _parsed(path.expanduser().read_bytes(), path.name, reading)
     except UnreadableError as error:
         raise RequestError(f"The price file {path} {error}.") from error
     except (OSError, ValueError, csv.Error) as error:
         raise RequestError(f"The price file {path} cannot be read ({error}). Name a sound CSV file.") from error
+
+
+def _from_frame(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """By way of its text, which keeps every digit, so that it meets the same checks as a file."""
+    only_counts = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
+    if frame.index.names == [None] and not only_counts:
+        frame = frame.rename_axis(reading.date_column or "Date")
+    text = frame.to_csv(index=not only_counts)
+    try:
+        return _parsed(text.encode(), "DataFrame", reading._replace(decimal_comma=bool(reading.decimal_comma)))
+    except UnreadableError as error:
+        raise RequestError(f"The DataFrame of prices, as to_csv() writes it, {error}.") from error
 
 
 @lru_cache(maxsize=2)  # every environment of a run reads the same file
