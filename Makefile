@@ -3,21 +3,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test browser lint test-slow test-gpu test-gpu-simulated bench peers
+.PHONY: run test browser latex lint test-slow test-gpu test-gpu-simulated bench peers
 
 run: $(INSTALLED)
 	$(BIN)/rlexp algo=sac env=Pendulum
 	@printf '\nTo put rlexp on your PATH in this shell:  source .venv/bin/activate\n'
 
-test: lint browser
+test: lint browser latex
 	$(BIN)/pytest -n 2 --dist worksteal
 
-# The report's page is tested in a real browser. Without one, that test is skipped.
+# $(call provide,TEST,DEBIAN PACKAGES,ADVICE) installs the packages if the test fails and it may.
+define provide
+@if { $(1); } >/dev/null; then :; \
+elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(2); \
+else echo "$(3)"; fi
+endef
+
+# The report's page is tested in a real browser, and its LaTeX is compiled. Without the programs those tests are skipped.
 browser:
-	@if { command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null; then :; \
-	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
-		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium; \
-	else echo "To test the report's page too, put chromium or google-chrome on your PATH."; fi
+	$(call provide,command -v chromium || command -v chromium-browser || command -v google-chrome,chromium,To test the report's page too: put chromium or google-chrome on your PATH.)
+
+latex:
+	$(call provide,command -v pdflatex && command -v pdftotext,texlive-latex-base poppler-utils,To test the report's LaTeX and PDFs too: put pdflatex and pdftotext on your PATH.)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

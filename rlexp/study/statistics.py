@@ -3,7 +3,7 @@
 A stratum is the scores of one environment. Resampling stays within each, so no environment gains or loses weight.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,9 @@ RESAMPLES = 10_000
 _SEED = 0
 _PERCENTILES = (2.5, 97.5)
 _VALUES_AT_ONCE = 2_000_000
+
+Band = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""A value at each of several points, and the ends of its interval."""
 
 
 @dataclass(frozen=True)
@@ -32,24 +35,62 @@ def iqm(scores: ArrayLike) -> np.ndarray:
 
 
 def iqm_estimate(strata: Sequence[ArrayLike], resamples: int = RESAMPLES) -> Estimate:
+    return _estimate(strata, iqm, resamples)
+
+
+def mean_estimate(strata: Sequence[np.ndarray]) -> Estimate:
+    """The mean of the environments' means."""
+    return _estimate(strata, lambda scores: _means(scores, strata).mean(axis=-1))
+
+
+def median_estimate(strata: Sequence[np.ndarray]) -> Estimate:
+    """The median of the environments' means. For a single environment that would be the mean, so it is of the runs."""
+    return _estimate(strata, lambda scores: np.median(_means(scores, strata) if strata[1:] else scores, axis=-1))
+
+
+def optimality_gap_estimate(strata: Sequence[np.ndarray]) -> Estimate:
+    """How far the runs fall short of a normalised score of 1, on average. Passing 1 makes up for nothing."""
+    return _estimate(strata, lambda scores: 1 - np.minimum(scores, 1).mean(axis=-1))
+
+
+def performance_profile(strata: Sequence[np.ndarray], levels: np.ndarray, resamples: int) -> Band:
+    """The fraction of all runs that score above each level."""
+    above = [(np.sort(scores) > levels[:, None]).astype(float) for scores in strata]
+    return _bootstrap(above, lambda runs: runs.mean(axis=-1), resamples)
+
+
+def iqm_band(strata: Sequence[np.ndarray], resamples: int) -> Band:
+    """The IQM and its interval at each point of a curve. A stratum is (points, runs)."""
+    return _bootstrap(strata, iqm, resamples)
+
+
+def _means(scores: np.ndarray, strata: Sequence[np.ndarray]) -> np.ndarray:
+    """Of each environment, where the last axis holds one environment's runs after another's."""
+    sizes = np.array([len(stratum) for stratum in strata])
+    return np.asarray(np.add.reduceat(scores, sizes.cumsum() - sizes, axis=-1) / sizes)
+
+
+def _estimate(
+    strata: Sequence[ArrayLike], statistic: Callable[[np.ndarray], np.ndarray], resamples: int = RESAMPLES
+) -> Estimate:
     """The same scores give the same interval, in whatever order the runs were found."""
-    value, low, high = iqm_band([np.sort(np.asarray(scores, dtype=float))[None] for scores in strata], resamples)
-    return Estimate(float(value[0]), float(low[0]), float(high[0]))
+    ordered = [np.sort(np.asarray(scores, dtype=float))[None] for scores in strata]
+    return Estimate(*(float(each[0]) for each in _bootstrap(ordered, statistic, resamples)))
 
 
-def iqm_band(strata: Sequence[np.ndarray], resamples: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The IQM and its interval at each point of a curve. A stratum is (points, runs), and runs are resampled whole."""
+def _bootstrap(strata: Sequence[np.ndarray], statistic: Callable[[np.ndarray], np.ndarray], resamples: int) -> Band:
+    """A stratum is (points, runs), and runs are resampled whole. `statistic` reduces the last axis."""
     values = np.concatenate(strata, axis=1)
     sizes = [stratum.shape[1] for stratum in strata]
     if min(sizes) < 2:
-        return iqm(values), np.full(len(values), np.nan), np.full(len(values), np.nan)
+        return statistic(values), np.full(len(values), np.nan), np.full(len(values), np.nan)
     generator, starts = np.random.default_rng(_SEED), np.cumsum([0, *sizes[:-1]])
     resampled = []
     for count in _batches(resamples, values.size):
         runs = [start + generator.integers(size, size=(count, size)) for start, size in zip(starts, sizes, strict=True)]
-        resampled.append(iqm(np.take(values, np.concatenate(runs, axis=1), axis=1)))  # (points, count)
+        resampled.append(statistic(np.take(values, np.concatenate(runs, axis=1), axis=1)))  # (points, count)
     low, high = np.percentile(np.concatenate(resampled, axis=1), _PERCENTILES, axis=1)
-    return iqm(values), low, high
+    return statistic(values), low, high
 
 
 def probability_of_improvement(

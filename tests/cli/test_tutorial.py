@@ -12,9 +12,12 @@ import pytest
 from tests.support.running import COMMAND, ROOT
 
 
-def follow(page):
+def follow(page, changes=()):
     """Write the files that the page shows, and run its shell and Python blocks in order."""
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    for old, new in changes:
+        assert old in text
+        text = text.replace(old, new)
     for name, content in re.findall(r"`([\w/]+\.yaml)`:\n\n```yaml\n(.*?)```", text, re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content, encoding="utf-8")
@@ -31,12 +34,21 @@ def follow(page):
         assert result.returncode == 0
 
 
-def test_the_tutorial_leads_to_a_report():
-    follow("tutorial.md")
-    with open("final/report.csv", encoding="utf-8-sig", newline="") as file:
-        groups = list(csv.DictReader(file))
-    assert len(groups) == 3 and all(float(group["iqm"]) > -400 for group in groups)  # a random policy gets −1,200
-    assert Path("pendulum/report_figures/curves_steps.png").exists()
+@pytest.mark.parametrize(
+    "changes",
+    [
+        pytest.param([("seed=range(5)", "seed=range(2)"), ("in range(5)", "in range(1)")], id="few seeds"),
+        pytest.param([], id="as written", marks=pytest.mark.slow),
+    ],
+)
+def test_the_tutorial_ends_in_a_figure_and_a_table_with_the_baseline(changes):
+    follow("tutorial.md", changes)
+    with open("paper/report.csv", encoding="utf-8-sig", newline="") as file:
+        scores = {group["group"]: float(group["iqm"]) for group in csv.DictReader(file)}
+    assert set(scores) == {"SAC", "TD3", "SAC (SB3)"} and min(scores.values()) > -600  # a random policy gets −1,200
+    assert "SAC (SB3) & " in Path("paper/report.tex").read_text()
+    assert "curves_steps,Pendulum-v1,SAC (SB3)," in Path("paper/curves.csv").read_text()
+    assert Path("paper/report_figures/curves_steps.pdf").exists()
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from rlexp.config.library import read_config
 from rlexp.config.request import Request
 from rlexp.config.search_space import search_space
 from rlexp.study.launchers import Task
+from rlexp.study.search.pruning import is_behind
 from rlexp.study.search.trial import Trial
 from tests.config.test_composition import write
 from tests.support.parts import plan_of
@@ -85,7 +86,39 @@ def test_evaluations_form_one_series_whichever_seed_is_ahead(tmp_path):
     assert trial.report_progress() and not trial.report_progress()
     trial.scores[tasks[0]] = 4.0
     trial.report_progress()
-    assert study.trials[0].intermediate_values == {0: 1, 1: 2, 10: 7, 11: 12}
+    assert study.trials[0].intermediate_values == {0: 1, 1: 2, 9: 4, 10: 7, 11: 12}
+
+
+@pytest.mark.parametrize(
+    ("series", "pruned"),
+    [
+        ({2: 0}, False),  # too early
+        ({3: 19}, True),
+        ({3: 20}, False),  # a tie with the median
+        ({9: 24}, True),  # a final test must be in the best quarter
+        ({9: 25}, False),
+        ({9: 99, 12: 0}, False),
+        ({9: 99, 13: 19}, True),  # a good first seed is no shield
+        ({9: 99, 19: 99, 25: 19}, True),
+        ({33: 0}, False),  # no trial to compare with
+    ],
+)
+def test_a_trial_can_fall_behind_on_any_seed(series, pruned):
+    assert is_behind(series, [dict.fromkeys(range(30), value) for value in (10, 20, 30)]) is pruned
+
+
+def test_a_trial_that_was_lucky_on_its_first_seed_is_pruned_on_its_second(capsys):
+    Path("my_luck.py").write_text(
+        "from rlexp.run.callbacks import Callback\n"
+        "class Mislead(Callback):\n"
+        "    def on_step(self, run, step):\n"
+        "        if run.folder.parts[-2:] == ('0001', 'seed-1001'):\n"
+        "            step.reward[:] *= -1\n"
+    )
+    more = ["search.seeds=3", "search.startup_trials=1", "search.trials=2", "jobs=1", "callbacks=[my_luck.Mislead]"]
+    assert main([*SEARCH, "algo.learning_rate=0.5,0.6", *more]) == 0
+    assert [trial.state.name for trial in trials()] == ["COMPLETE", "PRUNED"]
+    assert "seed 2 of 3" in capsys.readouterr().out and not Path("root/trials/0001/seed-1002").exists()
 
 
 @pytest.mark.filterwarnings("error:The reported value is ignored")

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shlex
 from functools import cache
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def write_run(
     seconds=10.0,
     rows=None,
     extra_columns=0,
+    env_file=None,
     **summary,
 ):
     """`typed` and `untyped` change the config by dotted keys; only the first shows in the command.
@@ -53,7 +55,12 @@ def write_run(
     text = yaml.dump({"format": 1} | config, Dumper=_DUMPER, sort_keys=False, allow_unicode=True)
     (folder / "config.yaml").write_text(text, encoding="utf-8")
 
-    command = " ".join([f"rlexp algo={algo} env=E seed={seed} steps={steps}", *(f"{key}=V" for key in typed)])
+    command = " ".join(
+        [
+            f"rlexp algo={algo} env={env_file or shlex.quote(env)} seed={seed} steps={steps}",
+            *(f"{key}=V" for key in typed),
+        ]
+    )
     fields = {"format": 1, "status": "finished", "steps": steps, "device": "cpu", "test_return_mean": score}
     fields |= {"seconds": {"total": seconds, "train": seconds / 2}, "error": None, "command": command}
     (folder / "summary.json").write_text(json.dumps(fields | summary, indent=2))

@@ -5,24 +5,21 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from rlexp.cli.main import main
 from rlexp.core.text import UnreadableError
-from rlexp.study.report import static
 from rlexp.study.report.progress import read_progress
-from tests.study.reporting import report
+from tests.study.reporting import plotted, report
 from tests.study.synthetic import write_run, write_seeds
 from tests.support.running import small, train
 
 CARTPOLE, ACROBOT = "CartPole-v1", "Acrobot-v1"
 FIVE = [100, 200, 300, 400, 9000]
 
-
-@pytest.fixture(autouse=True)
-def _no_figure_files(monkeypatch):
-    monkeypatch.setattr(static, "save_figure", lambda figure, folder: None)
+pytestmark = pytest.mark.usefixtures("no_figure_files")
 
 
 def groups(rows):
@@ -122,11 +119,51 @@ def test_a_built_in_task_goes_by_its_short_name():
     assert (rows["Trading-v0", "dqn"]["threshold"], rows["my_envs:Mine-v0", "dqn"]["threshold"]) == (1, 2)
 
 
-def test_offline_runs_have_a_curve_against_time_but_not_against_steps():
-    write_seeds("runs", [1, 2], steps=0)
-    assert report()[CARTPOLE, "dqn"]["iqm"] == 1.5
-    page = Path("runs/report.html").read_text(encoding="utf-8")
-    assert 'id="curves_time"' in page and 'id="curves_steps"' not in page
+def test_learning_from_a_data_set_is_drawn_against_updates():
+    header = "time/total_timesteps,time/offline_updates,eval/mean_reward\n"
+    (write_run("runs/offline", algo="bc", steps=0) / "progress.csv").write_text(f"{header}0,50,1\n0,100,5\n0,150,9\n")
+    (write_run("runs/both") / "progress.csv").write_text(f"{header}0,20,2\n0,40,4\n500,40,6\n1000,40,8\n")
+    row = report("threshold=5")[CARTPOLE, "bc"]
+    assert (row["steps_to_threshold"], row["updates_to_threshold"]) == (None, 100)
+    lines = {
+        (axis, group): list(zip(*(plotted(f"curves_{axis}", group, column) for column in "xy"), strict=True))
+        for axis in ("steps", "updates")
+        for group in ("bc", "dqn")
+    }
+    assert lines == {
+        ("steps", "bc"): [],
+        ("steps", "dqn"): [(0, 4), (500, 6), (1000, 8)],
+        ("updates", "bc"): [(50, 1), (100, 5), (150, 9)],
+        ("updates", "dqn"): [(20, 2), (40, 4)],
+    }
+
+
+def test_smoothing_is_tensorboards_and_changes_only_the_curves():
+    values = [0, 8, 0, 40]
+    write_seeds("runs", [1, 3], curve=values)
+    plain = report("threshold=40")
+    assert (plotted("curves_steps", "dqn", "x"), plotted("curves_steps", "dqn")) == ([250, 500, 750, 1000], values)
+    for word in ("smooth=0.5", "smooth=3"):
+        assert report("threshold=40", word) == plain
+        assert plotted("curves_steps", "dqn") == pytest.approx(pd.Series(values).ewm(span=3).mean().tolist())
+
+
+def test_smoothing_delays_a_sparse_curve_no_more_than_a_dense_one():
+    write_run("runs/a", curve=np.linspace(0, 1000, 21)[1:])
+    write_run("runs/b", curve=np.linspace(0, 1000, 101)[1:], algo="ppo")
+    report("smooth=0.8")
+    assert plotted("curves_steps", "dqn")[-1] == pytest.approx(plotted("curves_steps", "ppo")[-1], abs=25)
+
+
+def test_the_other_aggregates_and_the_profile_are_of_the_normalised_scores():
+    for env, scores in {CARTPOLE: [0, 20, 100], ACROBOT: [50, 100, 300], "Third-v0": [10, 10, 10]}.items():
+        write_seeds(f"runs/{env}", scores, env=env)
+    rows = report("reference={CartPole:[0,100],Acrobot:[0,100],Third:[0,100]}")
+    keys = ("mean", "median", "optimality_gap")
+    assert [rows["pooled", "dqn"][key] for key in keys] == pytest.approx([2 / 3, 0.4, 5 / 9])
+    assert [rows[ACROBOT, "dqn"][key] for key in keys] == pytest.approx([150, 100, 1 / 6])
+    levels, fractions = (np.array(plotted("profile", "dqn", column)) for column in "xy")
+    assert fractions[(levels > 0.5) & (levels < 1)] == pytest.approx(3 / 9) and (fractions[0], fractions[-1]) == (1, 0)
 
 
 def test_another_metric_can_be_the_score_and_lower_can_be_better():
@@ -272,6 +309,10 @@ def test_a_run_with_damaged_progress_is_scored_but_not_drawn(capsys):
         ("runs threshold={Cartpole:1}", "Did you mean CartPole-v1?"),
         ("runs reference={CartPole:[5,1]}", "a bad one and then a good one"),
         ("runs reference=absent.yaml", "absent.yaml"),
+        ("runs smooth=1.5", "a weight from 0 to below 1"),
+        ("runs labels=[A,B]", "labels takes a YAML file"),
+        ("runs labels={dqm:DQN}", "Did you mean dqn?"),
+        ("runs/a/config.yaml", "is a file, and no CSV of curves"),
         ("runs better=up", "higher or lower"),
         ("runs out=table.csv", "must be a folder or an .html file"),
     ],

@@ -1,9 +1,10 @@
-"""The report's statistics against SciPy's, on fixed data."""
+"""The report's statistics against SciPy's and rliable's, on fixed data."""
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from rlexp.study import statistics
 from rlexp.study.statistics import first_reached, iqm, iqm_band, iqm_estimate, probability_of_improvement
 
 _DATA = np.random.default_rng(7)
@@ -61,6 +62,37 @@ def test_the_probability_of_improvement_is_mann_whitneys_statistic():
     assert estimate.value == pytest.approx(chance(first, second))
     assert (estimate.low, estimate.high) == pytest.approx(scipy_interval([first, second], chance, 5_000), abs=0.026)
     assert probability_of_improvement([[1, 2, 3], [5]], [[0, 0], [5]]).value == 0.75
+
+
+# A row for each environment. The expected values are what rliable 1.2.0 gave for the transpose.
+NORMALISED = np.array(
+    [
+        [0.12, 0.31, 0.08, 0.44, 0.27, 0.19],
+        [0.80, 0.95, 1.10, 0.61, 0.99, 0.73],
+        [1.30, 0.70, 1.90, 1.05, 0.20, 1.48],
+        [0.45, 0.05, 0.52, 0.38, 0.66, 0.41],
+    ]
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "ends"),
+    [
+        ("iqm", 0.58, (0.455, 0.6992)),
+        ("mean", 0.65375, (0.525, 0.7721)),
+        ("median", 0.6375, (0.5108, 0.7283)),
+        ("optimality_gap", 0.4225, (0.3483, 0.5079)),
+    ],
+)
+def test_an_aggregate_agrees_with_rliable(name, value, ends):
+    estimate = getattr(statistics, f"{name}_estimate")(list(NORMALISED))
+    assert estimate.value == pytest.approx(value)
+    assert (estimate.low, estimate.high) == pytest.approx(ends, abs=0.025 * (ends[1] - ends[0]))
+
+
+def test_the_performance_profile_agrees_with_rliable():
+    band = statistics.performance_profile(list(NORMALISED), np.array([0.2, 0.5, 1.0]), 10_000)
+    assert 24 * np.array(band) == pytest.approx(np.array([[19, 13, 5], [15, 10, 2], [22, 16, 8]]))
 
 
 def test_a_threshold_is_reached_at_the_first_point_that_equals_it():

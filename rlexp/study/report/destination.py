@@ -23,7 +23,7 @@ class Destination:
         """`out` is the page's name, or a folder for `report.html`."""
         if out.suffix.lower() in (".html", ".htm") and not out.is_dir():
             return cls(out)
-        if not out.is_dir() and (out.exists() or out.suffix.lower() in (".csv", ".pdf", ".png")):
+        if not out.is_dir() and (out.exists() or out.suffix.lower() in (".csv", ".tex", ".pdf", ".png")):
             raise RequestError(
                 f"out={out} must be a folder or an .html file. The CSV and the figures go beside the page."
             )
@@ -32,6 +32,14 @@ class Destination:
     @property
     def table(self) -> Path:
         return self.page.with_suffix(".csv")
+
+    @property
+    def latex(self) -> Path:
+        return self.page.with_suffix(".tex")
+
+    @property
+    def curves(self) -> Path:
+        return self.page.with_name("curves.csv" if self.page.stem == "report" else f"{self.page.stem}_curves.csv")
 
     @property
     def figures(self) -> Path:
@@ -59,7 +67,7 @@ class Destination:
 
     def _files(self) -> list[Path]:
         figures = sorted(self.figures.iterdir()) if self.figures.is_dir() else []
-        return [path for path in (*figures, self.table, self.page) if os.path.lexists(path)]
+        return [path for path in (*figures, self.table, self.latex, self.curves, self.page) if os.path.lexists(path)]
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.page.parent).as_posix()

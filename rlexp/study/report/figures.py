@@ -6,6 +6,10 @@ from typing import Literal
 import numpy as np
 
 from rlexp.study.report.groups import Group
+from rlexp.study.report.records import SECONDS, STEPS, UPDATES
+
+AXIS_LABELS = {STEPS: "environment steps", SECONDS: "seconds", UPDATES: "updates on the data set"}
+MOST_CURVES = 24
 
 # Okabe and Ito's colours, which survive colour blindness, with a violet and a grey for their yellow and black.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b52ab", "#666666")
@@ -25,7 +29,7 @@ class Style:
         if len(name) > _LONGEST_NAME:
             whole_words = f"#{group.number} {name}"[:_LONGEST_NAME].rpartition(" ")[0]
             name = f"{whole_words} …" if whole_words.count(" ") > 1 else elided(f"#{group.number} {name}")
-        return cls(name, group.number - 1, group.label)
+        return cls(name, group.colour, group.label)
 
     @property
     def colour(self) -> str:
@@ -39,7 +43,7 @@ class Style:
 
 @dataclass
 class Series:
-    """IQMs at the positions `x`, with their intervals."""
+    """Estimates at the positions `x`, with their intervals."""
 
     style: Style
     x: np.ndarray
@@ -53,7 +57,7 @@ class Series:
 
 @dataclass
 class Panel:
-    kind: Literal["curves", "scores", "parameter"]  # scores lie on their side: `x` runs down the page
+    kind: Literal["curves", "profile", "scores", "parameter"]  # scores lie on their side: `x` runs down the page
     title: str
     x_label: str
     y_label: str
@@ -61,6 +65,11 @@ class Panel:
     categories: list[str] | None = None  # the names of x = 0, 1, …
     log_x: bool = False
     threshold: float | None = None
+    statistic: str = "IQM"
+
+    @property
+    def has_lines(self) -> bool:
+        return self.kind in ("curves", "profile")
 
     @property
     def band_opacity(self) -> float:
@@ -74,6 +83,7 @@ class Figure:
     title: str
     caption: str
     panels: list[Panel]
+    heading: str | None = None  # the user's, drawn on the figure itself
 
 
 def elided(text: str, length: int = _LONGEST_NAME) -> str:

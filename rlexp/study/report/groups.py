@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rlexp.core.errors import RequestError, some, suggest
-from rlexp.study.report.runs import LeftOut, Run
+from rlexp.study.report.records import LeftOut, Run
 from rlexp.study.report.settings import (
     ALGO,
     CIRCUMSTANCES,
@@ -14,6 +14,7 @@ from rlexp.study.report.settings import (
     Baseline,
     Baselines,
     Settings,
+    differing_keys,
     short_key,
     short_value,
     typed_keys,
@@ -33,6 +34,8 @@ class Recipe:
     asked: set[str] = field(default_factory=set)  # keys that the user set, unlike defaults and presets
 
     def baseline(self, baselines: Baselines) -> Baseline | None:
+        if self.runs[0].tool:
+            return None
         env_id = str(self.runs[0].config[ENV])
         return baselines(str(self.settings[ALGO]), env_id, str(self.settings.get("preset", "none")))
 
@@ -43,10 +46,17 @@ class Group:
 
     naming: Settings  # the settings that its label is made of
     label: str = ""
+    algorithm: str = ""  # the part of the label that names it
     number: int = 0  # its place in the report, from 1
+    colour: int = 0
+    place_in_labels: int | None = None
     runs: dict[str, list[Run]] = field(default_factory=dict)  # by environment
     left_out: list[LeftOut] = field(default_factory=list)
     recipes: list[Recipe] = field(default_factory=list)
+
+    @property
+    def tool(self) -> str | None:
+        return self.recipes[0].runs[0].tool
 
     @property
     def is_a_trial(self) -> bool:
@@ -54,17 +64,16 @@ class Group:
 
 
 def form_groups(
-    runs: Sequence[Run], left_out: list[LeftOut], group_by: list[str] | None, baselines: Baselines
+    runs: Sequence[Run], left_out: list[LeftOut], keys: list[str] | None, baselines: Baselines
 ) -> list[Group]:
     """Runs that repeat a seed are added to `left_out`. A group all of whose runs failed has none in `runs`."""
     absent = {entry.run: entry for entry in left_out if entry.run is not None}
     everyone = [*runs, *absent]
-    keys = None if group_by is None else [_full_key(key, everyone) for key in group_by]
     _add_circumstances(everyone, keys or [])
     recipes = _recipes(everyone)
     for recipe in recipes:
         recipe.asked = _asked_keys(recipe, baselines)
-    namings = _namings(recipes) if keys is None else [_values(recipe, keys) for recipe in recipes]
+    namings = _namings(recipes) if keys is None else [_chosen_naming(recipe, keys) for recipe in recipes]
 
     groups: dict[Hashable, Group] = {}
     for recipe, naming in zip(recipes, namings, strict=True):
@@ -82,12 +91,6 @@ def form_groups(
     return list(groups.values())
 
 
-def differing_keys(many: Iterable[Settings]) -> list[str]:
-    many = list(many)
-    keys = dict.fromkeys(key for settings in many for key in settings)
-    return [key for key in keys if len({settings.get(key) for settings in many}) > 1]
-
-
 def by_env(recipes: Iterable[Recipe]) -> dict[str, list[Recipe]]:
     found = defaultdict(list)
     for recipe in recipes:
@@ -95,10 +98,10 @@ def by_env(recipes: Iterable[Recipe]) -> dict[str, list[Recipe]]:
     return found
 
 
-def _full_key(key: str, runs: Sequence[Run]) -> str:
+def full_key(key: str, runs: Sequence[Run]) -> str:
     known = {name for run in runs for name in (*run.config, *run.settings)}
     dotted = _ALIASES.get(key, key).replace("/", ".")
-    for spelling in (dotted, f"algo.{dotted}", f"{dotted}._target_", f"algo.{dotted}._target_"):
+    for spelling in (dotted, f"algo.{dotted}", f"{dotted}._target_", f"algo.{dotted}._target_", f"env.kwargs.{dotted}"):
         if spelling in known:
             return spelling
     varied = some(map(printable, differing_keys(run.settings for run in runs)), 12) or "none"
@@ -149,9 +152,14 @@ def _values(recipe: Recipe, keys: Iterable[str]) -> Settings:
     return {key: recipe.settings.get(key) for key in keys}
 
 
+def _chosen_naming(recipe: Recipe, keys: list[str]) -> Settings:
+    """Another tool's runs never join a group of ours."""
+    return _values(recipe, [ALGO, *(key for key in keys if key in recipe.settings)] if recipe.runs[0].tool else keys)
+
+
 def _namings(recipes: list[Recipe]) -> list[Settings]:
     """The algorithm, what was asked for and differs, and whatever more it takes to tell two recipes apart."""
-    environments = by_env(recipes).values()
+    environments = by_env(recipe for recipe in recipes if not recipe.runs[0].tool).values()
     varied = dict.fromkeys(key for rivals in environments for key in differing_keys(r.settings for r in rivals))
     namings = {r: _values(r, [ALGO, *(key for key in varied if key in r.asked)]) for r in recipes}
     while True:
@@ -181,5 +189,6 @@ def _label(groups: list[Group]) -> None:
                 for key, value in sorted(group.naming.items(), key=lambda item: (item[0] != ALGO, item[0] != STAGE))
             ]
             group.label = " ".join(words) or "all runs"
+            group.algorithm = words[0] if ALGO in group.naming else "all runs"
         if len({group.label for group in groups}) == len(groups):
             return

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlexp.study.report.figures import Panel, Series
+from rlexp.study.report.figures import Panel, Series, Style
 
 Json = dict[str, Any]
 
@@ -15,8 +15,17 @@ _DASHES = ("solid", "dash", "dot", "dashdot")
 
 
 def plot(panel: Panel, titled: bool) -> Json:
-    draw = _curve if panel.kind == "curves" else _points
+    draw = _curve if panel.has_lines else _points
     return {"data": [trace for s in panel.series for trace in draw(panel, s)], "layout": _layout(panel, titled)}
+
+
+def lines_layout() -> Json:
+    """For curves that the page works out itself."""
+    return _layout(Panel("curves", "", "", "", []), titled=False) | {"height": 420, "legend": {"tracegroupgap": 0}}
+
+
+def line_look(style: Style) -> Json:
+    return _named(style) | {"line": {"color": style.colour, "width": 2, "dash": _DASHES[style.dashes]}}
 
 
 def _text(name: str) -> str:
@@ -47,8 +56,8 @@ def _layout(panel: Panel, titled: bool) -> Json:
     else:
         along["exponentformat"] = "e"
     line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"dash": "dot", "width": 1, "color": "#444"}}
-    longest = max(len(series.style.name) for series in panel.series)
-    has_legend = panel.kind == "curves" or (not sideways and len(panel.series) > 1)
+    longest = max((len(series.style.name) for series in panel.series), default=0)
+    has_legend = panel.has_lines or (not sideways and len(panel.series) > 1)
     legend_height = has_legend * (10 + 20 * min(8, math.ceil(len(panel.series) / max(1, 70 // (longest + 9)))))
     legend = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "tracegroupgap": 0}
     return {
@@ -66,23 +75,26 @@ def _layout(panel: Panel, titled: bool) -> Json:
     }
 
 
-def _shared(series: Series) -> Json:
+def _named(style: Style) -> Json:
     """The name reaches the hover label as `text`, because a template would expand any %{…} in it."""
     return {
         "type": "scatter",
-        "name": _text(series.style.name),
-        "text": "<br>".join(map(_text, textwrap.wrap(series.style.full_name, 60))),
-        "legendgroup": str(series.style.index),
-        "visible": True if series.shown else "legendonly",
+        "name": _text(style.name),
+        "text": "<br>".join(map(_text, textwrap.wrap(style.full_name, 60))),
+        "legendgroup": str(style.index),
     }
 
 
-def _interval_on_hover(series: Series, value: str, position: str = "") -> Json:
+def _shared(series: Series) -> Json:
+    return _named(series.style) | {"visible": True if series.shown else "legendonly"}
+
+
+def _interval_on_hover(panel: Panel, series: Series, value: str, position: str = "") -> Json:
     known = not np.isnan(series.low).all()
     ends = " [%{customdata[0]:,.4~r}, %{customdata[1]:,.4~r}]" if known else ""
     return {
         "customdata": list(zip(_numbers(series.low), _numbers(series.high), strict=True)),
-        "hovertemplate": f"%{{fullData.text}}<br>IQM %{{{value}:,.4~r}}{ends}{position}<extra></extra>",
+        "hovertemplate": f"%{{fullData.text}}<br>{panel.statistic} %{{{value}:,.4~r}}{ends}{position}<extra></extra>",
     }
 
 
@@ -102,8 +114,8 @@ def _curve(panel: Panel, series: Series) -> list[Json]:
         "x": x,
         "y": _numbers(series.y),
         "mode": "lines" if len(x) > 1 else "markers",
-        "line": {"color": colour, "width": 2, "dash": _DASHES[series.style.dashes]},
-        **_interval_on_hover(series, "y", "<br>at %{x:,.6~r}"),
+        **line_look(series.style),
+        **_interval_on_hover(panel, series, "y", "<br>at %{x:,.6~r}"),
     }
     return [_shared(series) | trace for trace in ([line] if np.isnan(series.low).all() else [band, line])]
 
@@ -127,6 +139,6 @@ def _points(panel: Panel, series: Series) -> list[Json]:
         "marker": {"color": colour, "size": 7 if many else 10},
         "line": {"color": colour, "width": 1.5},
         f"error_{across}": reach | {"type": "data", "color": colour, "thickness": 0.7 if many else 3, "width": 0},
-        **_interval_on_hover(series, across, "" if panel.categories else "<br>at %{x:.4~g}"),
+        **_interval_on_hover(panel, series, across, "" if panel.categories else "<br>at %{x:.4~g}"),
     }
     return [_shared(series) | dots, _shared(series) | estimates]

@@ -1,23 +1,20 @@
 """Which number scores a run, and which is drawn as its learning curve."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from rlexp.core.checks import is_number
 from rlexp.core.errors import RequestError, some, suggest
 from rlexp.study.report.options import Options
-from rlexp.study.report.progress import SECONDS, STEPS
-from rlexp.study.report.runs import Run
+from rlexp.study.report.records import EVALUATION, PUBLISHED, STEPS, TEST, TRAINING, Curve, Run
 from rlexp.study.report.wording import printable
 
-TEST, EVALUATION, TRAINING = "test/mean_reward", "eval/mean_reward", "rollout/ep_rew_mean"
 _RETURNS = {
     TEST: "test return",
     EVALUATION: "evaluation return",
     TRAINING: "training return",
+    PUBLISHED: "published return",
     "best_eval_return_mean": "best evaluation return",
 }
 _IN_SUMMARY = {TEST: "test_return_mean"}
@@ -25,18 +22,27 @@ _IN_SUMMARY = {TEST: "test_return_mean"}
 
 @dataclass(frozen=True)
 class Metrics:
+    """Another tool's run that lacks our kind of return is given the nearest kind it has, unless the user chose one."""
+
     score_name: str
     curve_name: str
     sign: float  # -1 where lower is better
+    score_was_chosen: bool = False
+    curve_was_chosen: bool = False
+    has_unlike_scores: bool = False
+    has_unlike_curves: bool = False
+
+    @staticmethod
+    def title_of(score_name: str) -> str:
+        return printable("last " * (score_name in (EVALUATION, TRAINING)) + _RETURNS.get(score_name, score_name))
 
     @property
     def score_title(self) -> str:
-        last = "last " if self.score_name in (EVALUATION, TRAINING) else ""
-        return printable(last + _RETURNS.get(self.score_name, self.score_name))
+        return "return" if self.has_unlike_scores else self.title_of(self.score_name)
 
     @property
     def curve_title(self) -> str:
-        return printable(_RETURNS.get(self.curve_name, self.curve_name))
+        return "return" if self.has_unlike_curves else printable(_RETURNS.get(self.curve_name, self.curve_name))
 
     @property
     def share_units(self) -> bool:
@@ -46,11 +52,20 @@ class Metrics:
     def curve_sign(self) -> float:
         return self.sign if self.share_units else 1.0
 
-    def score(self, run: Run) -> float:
-        return _score(run, self.score_name)
+    def score_source(self, run: Run) -> str:
+        return _source(run, self.score_name, self.score_was_chosen)
 
-    def curve(self, run: Run, x_name: str) -> tuple[np.ndarray, np.ndarray] | None:
-        return _curve(run, self.curve_name, x_name)
+    def curve_source(self, run: Run) -> str:
+        return _source(run, self.curve_name, self.curve_was_chosen)
+
+    def scored_by(self, runs: Iterable[Run]) -> str:
+        return " or ".join(dict.fromkeys(self.title_of(self.score_source(run)) for run in runs))
+
+    def score(self, run: Run) -> float:
+        return _score(run, self.score_source(run))
+
+    def curve(self, run: Run, axis: str) -> Curve | None:
+        return _curve(run, self.curve_source(run), axis)
 
 
 def columns_needed(options: Options) -> set[str]:
@@ -59,7 +74,7 @@ def columns_needed(options: Options) -> set[str]:
 
 
 def choose_metrics(runs: Sequence[Run], options: Options) -> Metrics:
-    """One metric for all runs, since a test return and a training return cannot be ranked together."""
+    """One metric for all of rlexp's runs, since a test return and a training return cannot be ranked together."""
 
     def scored(run: Run, name: str) -> bool:
         return math.isfinite(_score(run, name))
@@ -67,14 +82,28 @@ def choose_metrics(runs: Sequence[Run], options: Options) -> Metrics:
     def drawn(run: Run, name: str) -> bool:
         return _curve(run, name, STEPS) is not None
 
-    score = _most_common(runs, [options.metric] if options.metric else [TEST, EVALUATION, TRAINING], scored)
+    returns = [EVALUATION, TRAINING, PUBLISHED]
+    score = _most_common(runs, [options.metric] if options.metric else [TEST, *returns], scored)
     if score is None:
         raise _unknown("metric", options.metric, runs)
     logged = _most_common(runs, [options.curve] if options.curve else _curves_for(score), drawn)
     if logged is None and options.curve:
         raise _unknown("curve", options.curve, runs)
-    curve = logged or _most_common(runs, [EVALUATION, TRAINING], drawn) or EVALUATION
-    return Metrics(score, curve, -1.0 if options.lower_is_better else 1.0)
+    curve = logged or _most_common(runs, returns, drawn) or EVALUATION
+    sign = -1.0 if options.lower_is_better else 1.0
+    metrics = Metrics(score, curve, sign, bool(options.metric), curve in (options.curve, options.metric))
+    return replace(
+        metrics,
+        has_unlike_scores=any(metrics.score_source(run) != score for run in runs),
+        has_unlike_curves=any(metrics.curve_source(run) != curve for run in runs),
+    )
+
+
+def _source(run: Run, name: str, was_chosen: bool) -> str:
+    if not run.tool or name not in (TEST, EVALUATION, TRAINING, PUBLISHED):
+        return name
+    stand_ins = [PUBLISHED] if was_chosen else [EVALUATION, TRAINING, PUBLISHED]
+    return next((each for each in (name, *stand_ins) if each in run.logged), name)
 
 
 def _curves_for(score: str) -> list[str]:
@@ -85,30 +114,26 @@ def _curves_for(score: str) -> list[str]:
 
 def _most_common(runs: Sequence[Run], names: list[str], has: Callable[[Run, str], bool]) -> str | None:
     """The first name that nearly as many runs have as any, so that one odd run does not change the report."""
-    counts = {name: sum(has(run, name) for run in runs) for name in names}
-    return next((name for name in names if counts[name] and counts[name] >= 0.75 * max(counts.values())), None)
+    for voters in ([run for run in runs if not run.tool], runs):
+        counts = {name: sum(has(run, name) for run in voters) for name in names}
+        if most := max(counts.values()):
+            return next(name for name in names if counts[name] >= 0.75 * most)
+    return None
 
 
 def _score(run: Run, name: str) -> float:
     """A field of the summary, or else the last value in a column. NaN if there is neither."""
     if is_number(value := run.summary.get(_IN_SUMMARY.get(name, name))):
         return float(value)  # type: ignore[arg-type]
-    values = run.columns.get(name, np.empty(0))
-    logged = values[~np.isnan(values)]
-    return float(logged[-1]) if len(logged) else math.nan
+    return float(run.logged[name].values[-1]) if name in run.logged else math.nan
 
 
-def _curve(run: Run, name: str, x_name: str) -> tuple[np.ndarray, np.ndarray] | None:
-    if name not in run.columns or x_name not in run.columns:
-        return None
-    x, y = run.columns[x_name], run.columns[name]
-    if not (kept := np.isfinite(x) & np.isfinite(y)).any():
-        return None
-    return np.maximum.accumulate(x[kept]) if x_name == SECONDS else x[kept], y[kept]
+def _curve(run: Run, name: str, axis: str) -> Curve | None:
+    return run.logged[name].against(axis) if name in run.logged else None
 
 
 def _unknown(key: str, name: str | None, runs: Sequence[Run]) -> RequestError:
-    known = sorted({printable(column) for run in runs for column in run.column_names})
+    known = sorted({printable(column) for run in runs for column in run.logged})
     if key == "metric":
         known += sorted({field for run in runs for field, value in run.summary.items() if is_number(value)})
     lacking = f"has {key}={name}.{suggest(name, known)}" if name else "logged a return. Choose a score with metric=."

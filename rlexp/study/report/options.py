@@ -1,10 +1,11 @@
 """What the user asked of the report."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rlexp.core.errors import RequestError, some, suggest
+from rlexp.study.report.records import Run
 
 Value = TypeVar("Value")
 
@@ -17,12 +18,17 @@ class Options:
     lower_is_better: bool = False
     threshold: float | Mapping[str, float] | None = None
     reference: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # the scores that become 0 and 1
+    labels: Mapping[str, str] = field(default_factory=dict)
+    labels_are_shared: bool = False  # a file may serve several reports, and so name what this one lacks
+    title: str | None = None
+    smooth: float = 0.0  # the weight of a moving average
 
 
-def by_environment(key: str, given: Mapping[str, Value], envs: Iterable[str], strict: bool) -> dict[str, Value]:
-    """`Mine` stands for `module:Mine-v1`. With `strict`, a name that fits no environment is a mistake."""
-    bare = {env: env.rpartition(":")[2] for env in envs}
-    names = {env: [env, env.rpartition("-v")[0], name, name.rpartition("-v")[0]] for env, name in bare.items()}
+def by_environment(
+    key: str, given: Mapping[str, Value], runs: Mapping[str, Sequence[Run]], strict: bool
+) -> dict[str, Value]:
+    """An environment's name stands for all its variants. With `strict`, a name that fits none is a mistake."""
+    names = {env: its_runs[0].env_spellings for env, its_runs in runs.items()}
     for name in given if strict else ():
         if not any(name in spellings for spellings in names.values()):
             raise RequestError(

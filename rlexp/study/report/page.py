@@ -11,9 +11,9 @@ from rlexp.core.errors import some
 from rlexp.core.version import VERSION
 from rlexp.study.report import interactive, tables
 from rlexp.study.report.comparison import LEADERS, Comparison, Table
+from rlexp.study.report.explorer import explorer_data
 from rlexp.study.report.figures import Figure, Style
-from rlexp.study.report.groups import differing_keys
-from rlexp.study.report.settings import ALGO, short_key, short_value
+from rlexp.study.report.settings import ALGO, differing_keys, short_key, short_value
 from rlexp.study.report.wording import interval, number, printable
 
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
@@ -25,21 +25,23 @@ _METHOD = (
 
 
 def page(comparison: Comparison, warnings: list[str], overall: list[Figure], by_env: list[Figure]) -> str:
-    title = f"Report on {printable(some(comparison.roots))}"
+    title = comparison.options.title or f"Report on {printable(some(comparison.roots))}"
     body = [f"<h1>{escape(title)}</h1>", _note(tables.overview(comparison))]
     if warnings:
         body.append(f'<ul class="warnings">{"".join(f"<li>{escape(warning)}</li>" for warning in warnings)}</ul>')
+    body += map(_note, tables.other_tools_scores(comparison))
     if overall:
         main = comparison.tables[0]
         body += [f"<h2>{escape(tables.heading(comparison, main))}</h2>", _results(comparison, main), _note(_METHOD)]
-        body += [_scales(main), _figures(overall), _chances(main, "h3")]
+        body += [_scales(main), _figures(overall), _aggregates(main, "h3"), _chances(main, "h3")]
     if by_env:
         body += ["<h2>Each environment</h2>", "" if overall else _note(_METHOD)]
         for table in comparison.environments:
-            content = _results(comparison, table) + _chances(table, "h4")
+            content = _results(comparison, table) + _aggregates(table, "h4") + _chances(table, "h4")
             opened = not overall or len(comparison.environments) <= 4
             body.append(_details(tables.heading(comparison, table), content, opened))
         body.append(_figures(by_env))
+    body.append(_explorer(comparison))
     if comparison.left_out:
         rows = [[printable(cell) for cell in (e.folder, e.state, e.reason)] for e in comparison.left_out]
         body += ["<h2>Left out</h2>", _table([["run", "state", "reason"], *rows], "words")]
@@ -60,6 +62,7 @@ def page(comparison: Comparison, warnings: list[str], overall: list[Figure], by_
 <main>{"".join(body)}</main>
 <script>{get_plotlyjs()}</script>
 <script>{(own / "page.js").read_text(encoding="utf-8")}</script>
+<script>{(own / "explorer.js").read_text(encoding="utf-8")}</script>
 </body>
 </html>
 """
@@ -89,16 +92,48 @@ def _name_cell(style: Style, text: str) -> str:
     return f'<td class="name"><span class="swatch" style="background:{style.colour}"></span>{escape(text)}</td>'
 
 
-def _results(comparison: Comparison, table: Table) -> str:
-    header, *cells = tables.cells(table)
-    rows = [[f"<td>{escape(cell)}</td>" for cell in row] for row in cells]
+def _group_table(table: Table, cells: list[list[str]], kind: str) -> str:
+    rows = [[f"<td>{escape(cell)}</td>" for cell in row] for row in cells[1:]]
     for markup, row in zip(rows, table.rows, strict=True):
         markup[tables.GROUP_COLUMN] = _name_cell(Style.of(row.group), row.group.label)
+    return _markup_table(cells[0], rows, kind)
+
+
+def _aggregates(table: Table, heading: str) -> str:
+    how = "The mean and the median are those of the environments' mean scores. " * bool(table.normalisation)
+    if "optimality_gap" in table.rows[0].aggregates:
+        how += "The optimality gap is how far runs fall short of a normalised score of 1, on average."
+    content = _group_table(table, tables.aggregate_cells(table), "aggregates")
+    return f"<{heading}>Other aggregates, with 95% intervals</{heading}>{content}{_note(how) if how else ''}"
+
+
+def _data(content: object) -> str:
+    """With no < in it, no name can end the script element."""
+    text = json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return f'<script type="application/json">{text}</script>'
+
+
+def _explorer(comparison: Comparison) -> str:
+    if not (data := explorer_data(comparison))["views"]:
+        return ""
+    pickers = {"task": "Environment", "metric": "Metric", "axis": "Against"}
+    controls = [f'<label>{label} <select name="{name}"></select></label>' for name, label in pickers.items()]
+    slider = '<input name="smooth" type="range" min="0" max="0.99" step="0.01">'
+    controls.append(f"<label>Smoothing {slider} <output></output></label>")
+    note = _note("IQM over seeds and its 95% bootstrap interval. smooth= gives the other figures the same smoothing.")
+    return (
+        f'<section id="explore"><h2>Any logged metric</h2><div class="controls">{"".join(controls)}</div>'
+        f'<div class="explored"></div>{note}{_data(data)}</section>'
+    )
+
+
+def _results(comparison: Comparison, table: Table) -> str:
+    results = _group_table(table, tables.cells(comparison, table), "results")
     reaching = (
         f"A run reaches the threshold when its {comparison.metrics.curve_title} first does. Runs that never do count "
         "as the slowest, so a median exists only where more than half got there."
     )
-    return _markup_table(header, rows, "results") + ("" if table.threshold is None else _note(reaching))
+    return results + ("" if table.threshold is None else _note(reaching))
 
 
 def _scales(table: Table) -> str:
@@ -133,12 +168,10 @@ def _figures(figures: list[Figure]) -> str:
     for figure in figures:
         plots = []
         for panel in figure.panels:
-            plot = interactive.plot(panel, titled=figure.name.endswith("_by_env"))
-            # With no < in it, no name can end the script element.
-            data = json.dumps(plot, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+            plot = interactive.plot(panel, titled=figure.name.endswith(("_by_env", "aggregates")))
             holder = f'<div class="plot" style="height:{plot["layout"]["height"]}px"></div>'
-            plots.append(f'{holder}<script type="application/json">{data}</script>')
-        curves = figure.panels[0].kind == "curves"
+            plots.append(holder + _data(plot))
+        curves = figure.panels[0].has_lines
         hint = " Click a name to hide or show it, drag to zoom, and double-click to go back." * curves
         sections.append(
             f'<section id="{figure.name}" class="{"half" if curves and len(plots) == 1 else "whole"}">'
@@ -149,8 +182,10 @@ def _figures(figures: list[Figure]) -> str:
 
 def _settings(table: Table) -> str:
     """Every difference, also those that follow from an algorithm's name and so are in no label."""
-    runs = {row: [run for its_runs in row.runs.values() for run in its_runs] for row in table.rows}
-    differing = differing_keys(run.settings for some_runs in runs.values() for run in some_runs)
+    runs = {row: row.all_runs for row in table.rows}
+    tools = {row.group.tool for row in table.rows}
+    settings = ([run.settings for row in runs if row.group.tool == tool for run in runs[row]] for tool in tools)
+    differing = sorted({key for alike in settings for key in differing_keys(alike)})
     keys = [key for key in differing if key != ALGO]
     if not keys:
         return ""

@@ -2,12 +2,11 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import yaml
 
 from rlexp.core.checks import is_number
@@ -15,67 +14,88 @@ from rlexp.core.errors import RequestError
 from rlexp.core.text import UnreadableError
 from rlexp.run.folder import CONFIG, SUMMARY, read_summary
 from rlexp.study.report import progress
+from rlexp.study.report.other_tools import published
+from rlexp.study.report.other_tools.folders import read_folders
+from rlexp.study.report.records import STEPS, LeftOut, Run, logged_in
 from rlexp.study.report.settings import ALGO, ENV, STAGE, Settings, flat, learning_settings
+from rlexp.study.report.tasks import spellings, task_of, typed_env, without_the_task
 
 _SWEEP, _SEARCH = "sweep.json", "search.json"
 _INSIDE_A_RUN = {"checkpoints", "tensorboard", "videos", "wandb"}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, where PyYAML was built with it
+_NOTHING_KNOWN = (
+    "holds no run of rlexp's, no monitor.csv, evaluations.npz, progress.csv or TensorBoard events, "
+    "and no CSV with the columns step and return"
+)
 
-
-@dataclass(eq=False)
-class Run:
-    folder: Path
-    config: Settings  # every key
-    settings: Settings  # those that tell groups apart
-    summary: Settings
-    column_names: list[str] = field(default_factory=list)
-    columns: dict[str, np.ndarray] = field(default_factory=dict)
-    progress_fault: str | None = None
-
-    @property
-    def env(self) -> str:
-        """A built-in task goes by its id alone."""
-        module, _, name = str(self.config[ENV]).rpartition(":")
-        return name if module.startswith("rlexp.") else str(self.config[ENV])
-
-    @property
-    def seed(self) -> object:
-        return self.config.get("seed")
-
-    @property
-    def is_a_trial(self) -> bool:
-        return str(self.settings.get(STAGE)).startswith("trial")
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    folder: Path
-    state: Literal["failed", "unfinished", "pruned", "damaged", "never started", "missing", "duplicate", "no score"]
-    reason: str
-    run: Run | None = None  # if its settings are known, so that its group can own up to it
+Folders = dict[Path, tuple[Path, list[str]]]
+"""The root under which each was found, and the names of its files."""
 
 
 def read_runs(roots: Sequence[Path], columns: Collection[str]) -> tuple[list[Run], list[LeftOut]]:
-    """The finished runs, and everything else that is or should have been a run."""
-    finished: list[Run] = []
-    left_out: list[LeftOut] = []
-    for folder, files in _folders(roots, left_out):
+    """The finished runs, and everything else that is or should have been a run. A root may be a file of curves."""
+    found: list[Run | LeftOut] = []
+    others: Folders = {}
+    claimed: set[Path] = set()  # runs and sweeps
+    ours: set[Path] = set()  # runs, and all that is inside them
+    for root, folder, files in _folders([root for root in roots if root.is_dir()], found):
         if _SWEEP in files:
-            left_out += _jobs_without_a_run(folder)
+            found += _jobs_without_a_run(folder)
         if _holds_a_run(folder, files):
-            outcome = _read_run(folder, columns)
-            if isinstance(outcome, Run):
-                finished.append(outcome)
-            else:
-                left_out.append(outcome)
-    return finished, left_out
+            found.append(_read_run(folder, columns))
+            ours.add(folder)
+        elif folder.parent in ours and folder != root:
+            ours.add(folder)
+        else:
+            others[folder] = root, files
+        claimed |= {folder} if _SEARCH in files else set()
+    own_runs = [run for each in found if (run := each if isinstance(each, Run) else each.run)]
+    envs = {name for run in own_runs for name in (*spellings(str(run.env_id)), typed_env(run)) if name}
+    logs = {folder: entry for folder, entry in others.items() if "wandb" not in folder.relative_to(entry[0]).parts}
+    found += read_folders(logs, columns, envs)  # wandb keeps copies of TensorBoard's files
+    found += _published([root for root in roots if not root.is_dir()], logs, {each.folder for each in found})
+    found += _barren(others, claimed | {each.folder for each in found})
+    return [each for each in found if isinstance(each, Run)], [each for each in found if isinstance(each, LeftOut)]
 
 
-def _folders(roots: Sequence[Path], left_out: list[LeftOut]) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder once, however many roots or links lead to it."""
+def _published(named: list[Path], folders: Folders, runs: set[Path]) -> Iterator[Run | LeftOut]:
+    """A fault in a file that the user named stops the report, since they asked for that very file."""
+    tables = [
+        folder / name
+        for folder, (_, files) in folders.items()
+        for name in sorted(files)
+        if name.lower().endswith(published.SUFFIXES) and runs.isdisjoint([folder, *folder.parents])
+    ]
+    paths: dict[Path, Path] = {}
+    for path in (*named, *filter(published.looks_like_curves, tables)):
+        paths.setdefault(path.resolve(), path)
+    for path in paths.values():
+        try:
+            yield from published.read_published(path)
+        except (UnreadableError, OSError) as error:
+            fault = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else str(error)
+            if path in named:
+                raise RequestError(f"{path} {fault}.") from error
+            yield LeftOut(path, "damaged", fault)
+
+
+def _barren(folders: Folders, yields: set[Path]) -> Iterator[LeftOut]:
+    """The topmost folders that gave nothing, except those inside a run and those that a report wrote."""
+    fruitful = {parent for path in yields for parent in (path, *path.parents)}
+    for folder, (root, files) in folders.items():
+        if folder in fruitful or (folder != root and (folder.parent not in fruitful or yields & set(folder.parents))):
+            continue
+        beside = folder.with_name(f".{folder.name.removesuffix('_figures')}.digests.json") if folder.name else folder
+        is_a_report = beside.is_file() or any(name.endswith(".digests.json") for name in files)
+        if folder == root or not is_a_report:
+            yield LeftOut(folder, "unrecognised", _NOTHING_KNOWN)
+
+
+def _folders(roots: Sequence[Path], found: list[Run | LeftOut]) -> Iterator[tuple[Path, Path, list[str]]]:
+    """Each folder once, with its root and its files, however many roots or links lead to it."""
 
     def unreadable(error: OSError) -> None:
-        left_out.append(LeftOut(Path(error.filename), "damaged", f"the folder cannot be read: {error.strerror}"))
+        found.append(LeftOut(Path(error.filename), "damaged", f"the folder cannot be read: {error.strerror}"))
 
     seen = set()
     for root in roots:
@@ -84,17 +104,17 @@ def _folders(roots: Sequence[Path], left_out: list[LeftOut]) -> Iterator[tuple[P
                 children.clear()
                 continue
             seen.add(real)
-            skipped = _INSIDE_A_RUN if CONFIG in files else set()
+            skipped = _INSIDE_A_RUN if _holds_a_run(Path(folder), files) else {"__pycache__"}
             children[:] = sorted(name for name in children if name not in skipped and not name.startswith("."))
-            yield Path(folder), files
+            yield root, Path(folder), files
 
 
 def _holds_a_run(folder: Path, files: Collection[str]) -> bool:
-    """Other tools write a config.yaml too, so one alone counts only if it begins as ours do."""
-    if sum(name in files for name in (CONFIG, SUMMARY, progress.FILE_NAME)) > 1:
+    """Other tools write a config.yaml and a progress.csv too, so without a summary the config must look like ours."""
+    if SUMMARY in files and (CONFIG in files or progress.FILE_NAME in files):
         return True
     try:
-        return CONFIG in files and (folder / CONFIG).read_bytes().startswith(b"format: ")
+        return CONFIG in files and bool(re.search(rb"(?m)^(\xef\xbb\xbf)?format: \d", (folder / CONFIG).read_bytes()))
     except OSError:
         return False
 
@@ -119,10 +139,12 @@ def _jobs_without_a_run(root: Path) -> list[LeftOut]:
 
 def _read_run(folder: Path, columns: Collection[str]) -> Run | LeftOut:
     try:
-        config = _read_config(folder / CONFIG)
+        config, task = _read_config(folder / CONFIG)
     except ValueError as error:
         return LeftOut(folder, "damaged", f"{CONFIG} {error}")
-    run = Run(folder, config, learning_settings(config) | _search_stage(folder), {})
+    run = Run(
+        folder, config, without_the_task(learning_settings(config), config, task) | _search_stage(folder), {}, task
+    )
     try:
         summary = read_summary(folder)
     except RequestError as error:
@@ -147,7 +169,8 @@ def _read_run(folder: Path, columns: Collection[str]) -> Run | LeftOut:
     return run
 
 
-def _read_config(path: Path) -> Settings:
+def _read_config(path: Path) -> tuple[Settings, Settings]:
+    """Every key, and those of its task."""
     try:
         content: Any = yaml.load(path.read_bytes(), _LOADER)
         config = flat(content) if isinstance(content, dict) else {}
@@ -158,7 +181,7 @@ def _read_config(path: Path) -> Settings:
         raise ValueError("is not valid YAML" + (f" on line {mark.line + 1}" if mark else "")) from error
     if not {ALGO, ENV, "seed"} <= set(config):
         raise ValueError("is cut short, or is not one that rlexp saved")
-    return config
+    return config, task_of(content)
 
 
 def _search_stage(folder: Path) -> Settings:
@@ -175,12 +198,12 @@ def _search_stage(folder: Path) -> Settings:
 
 def _add_progress(run: Run, wanted: Collection[str]) -> None:
     prefix = run.config.get("eval.prefix", "eval")
-    own_names = {f"{prefix}{name[4:]}" if name.startswith("eval/") else name: name for name in wanted}
-    names, columns = progress.read_progress(run.folder / progress.FILE_NAME, own_names)
-    steps = columns[progress.STEPS]
-    if (last := steps[-1] if len(steps) else 0) != run.summary["steps"]:
+    own_names = {f"{prefix}{name[4:]}" if name.startswith("eval/") else name for name in wanted}
+    columns = progress.read_progress(run.folder / progress.FILE_NAME, own_names)[1]
+    if (last := columns[STEPS][-1] if len(columns[STEPS]) else 0) != run.summary["steps"]:
         raise UnreadableError(
             f"ends at step {last:,.0f} and the run at {run.summary['steps']:,}; restore it from a copy"
         )
-    run.column_names = names
-    run.columns = {own_names.get(name, name): values for name, values in columns.items()}
+    for name, logged in logged_in(columns, own_names).items():
+        run.logged[f"eval{name.removeprefix(prefix)}" if name.startswith(f"{prefix}/") else name] = logged
+        run.logged |= {name: logged} if name in wanted else {}

@@ -8,8 +8,7 @@ import numpy as np
 from rlexp.core.errors import RequestError, some
 from rlexp.study.report.metrics import Metrics
 from rlexp.study.report.options import by_environment
-from rlexp.study.report.progress import STEPS
-from rlexp.study.report.runs import Run
+from rlexp.study.report.records import STEPS, Run
 from rlexp.study.report.wording import printable
 
 

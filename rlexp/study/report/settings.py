@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,12 +57,22 @@ def learning_settings(config: Settings) -> Settings:
     return kept | ({"init_from": "a saved policy"} if "init_from" in config else {})
 
 
+def differing_keys(many: Iterable[Settings]) -> list[str]:
+    many = list(many)
+    keys = dict.fromkeys(key for settings in many for key in settings)
+    return [key for key in keys if len({settings.get(key) for settings in many}) > 1]
+
+
+def typed_words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return []
+
+
 def typed_keys(command: str) -> tuple[set[str], bool]:
     """The keys on a run's command line, and whether they are all that was asked for, with no file to add more."""
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        return set(), False
+    words = typed_words(command)
     keys = {word.lstrip("+~").partition("=")[0] for word in words if "=" in word or word.startswith("~")}
     from_file = "experiment" in keys or any(word.endswith((".yaml", ".yml")) for word in words)
     complete = {"algo", "env"} <= keys and not from_file

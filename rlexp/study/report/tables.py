@@ -1,53 +1,87 @@
-"""The tables as text: cells for the terminal and the page, and a CSV file with every digit."""
+"""The tables as text: cells for the terminal and the page, and CSV files with every digit."""
 
 import csv
 import io
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from rich.cells import cell_len
 
+from rlexp.core.errors import some
 from rlexp.study.report.comparison import Comparison, Reaching, Row, Table
+from rlexp.study.report.figures import Figure
 from rlexp.study.report.wording import counted, interval, number, printable
 
 GROUP_COLUMN = 1
+AGGREGATE_TITLES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap"}
 _MOST_ROWS, _MOST_TABLES, _WIDEST_LABEL = 20, 7, 44
 _CSV_HEADER = (
     "environment,number,group,metric,seeds,runs,left_out,iqm,iqm_low,iqm_high,"
-    "p_best_beats_it,p_low,p_high,threshold,reached,reached_of,steps_to_threshold,seconds_to_threshold"
+    "p_best_beats_it,p_low,p_high,threshold,reached,reached_of,steps_to_threshold,seconds_to_threshold,"
+    "updates_to_threshold,mean,mean_low,mean_high,median,median_low,median_high,"
+    "optimality_gap,optimality_gap_low,optimality_gap_high,scored_by"
 )
 
 
-def cells(table: Table) -> list[list[str]]:
+def cells(comparison: Comparison, table: Table) -> list[list[str]]:
     """The header, then a row for each group. A column with nothing to say is dropped."""
     header = ["#", "group", "seeds", "left out", "IQM", "95% interval", f"P(#{table.rows[0].group.number} beats it)"]
-    header += [] if table.threshold is None else [f"reached {table.threshold:g}", "median steps", "median seconds"]
-    body = [_row_cells(table, row) for row in table.rows]
-    kept = [column for column in range(len(header)) if any(row[column] for row in body)]
-    return [[row[column] for column in kept] for row in [header, *body]]
+    if table.threshold is not None:
+        header += [f"reached {table.threshold:g}", "median steps", "median updates", "median seconds"]
+    metrics = comparison.metrics
+    body = [
+        [*_row_cells(table, row), metrics.scored_by(row.all_runs) * metrics.has_unlike_scores] for row in table.rows
+    ]
+    kept = [column for column in range(len(header) + 1) if any(row[column] for row in body)]
+    return [[row[column] for column in kept] for row in [[*header, "scored by"], *body]]
+
+
+def aggregate_cells(table: Table) -> list[list[str]]:
+    """The header, then each group's aggregates other than the IQM."""
+    rows = [["#", "group", *(AGGREGATE_TITLES[name].lower() for name in list(table.rows[0].aggregates)[1:])]]
+    for row in table.rows:
+        estimates = list(row.aggregates.values())[1:]
+        texts = [f"{number(each.value, (each.low, each.high))} {interval(each)}".strip() for each in estimates]
+        rows.append([str(row.group.number), row.group.label, *texts])
+    return rows
+
+
+def seeds_cell(row: Row) -> str:
+    return "-".join(map(str, sorted({min(row.seeds), max(row.seeds)})))
 
 
 def _row_cells(table: Table, row: Row) -> list[str]:
-    fewest, most = min(row.seeds), max(row.seeds)
     chance = table.beats.get((table.rows[0], row))
     return [
         str(row.group.number),
         row.group.label,
-        str(most) if fewest == most else f"{fewest}-{most}",
+        seeds_cell(row),
         str(row.left_out or ""),
         number(row.iqm.value, (row.iqm.low, row.iqm.high)),
         interval(row.iqm),
         f"{chance.value:.2f} {interval(chance, probability=True)}".strip() if chance else "",
-        *([] if row.reaching is None else _reaching_cells(row.reaching)),
+        *([] if row.reaching is None else reaching_cells(row.reaching)),
     ]
 
 
-def _reaching_cells(reaching: Reaching) -> list[str]:
-    steps = f"{reaching.steps:,.0f}" if math.isfinite(reaching.steps) else ""
-    never = "not reached" if math.isinf(reaching.steps) else ""
-    return [f"{reaching.reached} of {reaching.runs}", steps or never, number(reaching.seconds) or never]
+def reaching_cells(reaching: Reaching) -> list[str]:
+    steps, updates = (f"{count:,.0f}" if math.isfinite(count) else "" for count in (reaching.steps, reaching.updates))
+    medians = {"steps": steps, "updates": updates, "seconds": number(reaching.seconds)}
+    texts = ["not reached" if math.isinf(getattr(reaching, name)) else text for name, text in medians.items()]
+    return [f"{reaching.reached} of {reaching.runs}", *texts]
+
+
+def other_tools_scores(comparison: Comparison) -> list[str]:
+    """A line for each group that rlexp did not train, which says where its scores come from."""
+    lines = []
+    for group in (group for group in comparison.groups if group.tool and group.runs):
+        runs = [run for runs in group.runs.values() for run in runs]
+        sources = [(run, comparison.metrics.score_source(run)) for run in runs]
+        origins = (run.logged[name].origin if name in run.logged else "" for run, name in sources)
+        lines.append(printable(f"{group.label} is scored by {some(origins, 3, '; or ') or f'its {sources[0][1]}'}."))
+    return lines
 
 
 def heading(comparison: Comparison, table: Table) -> str:
@@ -68,10 +102,13 @@ def overview(comparison: Comparison) -> str:
 def terminal_text(comparison: Comparison, warnings: list[str]) -> str:
     lines = [overview(comparison)]
     for table in comparison.tables[:_MOST_TABLES]:
-        lines += ["", heading(comparison, table), *_aligned(cells(table)[: _MOST_ROWS + 1])]
+        lines += ["", heading(comparison, table), *_aligned(cells(comparison, table)[: _MOST_ROWS + 1])]
         lines += _more(len(table.rows) - _MOST_ROWS, "group")
-        lines += [f"  {table.normalisation.explanation}"] if table.normalisation else []
+        if table.normalisation:
+            lines += ["", *_aligned(aggregate_cells(table)[: _MOST_ROWS + 1]), f"  {table.normalisation.explanation}"]
     lines += _more(len(comparison.tables) - _MOST_TABLES, "environment")
+    if others := other_tools_scores(comparison):
+        lines += ["", *others[:_MOST_ROWS], *_more(len(others) - _MOST_ROWS, "such line")]
     if comparison.left_out:
         lines += ["", "Left out:"]
         for (state, reason), alike in groupby(comparison.left_out[:_MOST_ROWS], lambda e: (e.state, e.reason)):
@@ -99,21 +136,50 @@ def _aligned(rows: list[list[str]]) -> Iterator[str]:
 
 
 def csv_text(comparison: Comparison) -> str:
+    columns = _CSV_HEADER.split(",")
+    records = (_record(comparison, table, row) for table in comparison.tables for row in table.rows)
+    return _csv([columns, *([record.get(column, "") for column in columns] for record in records)])
+
+
+def _record(comparison: Comparison, table: Table, row: Row) -> dict[str, object]:
+    metrics = comparison.metrics
+    sources = " or ".join(dict.fromkeys(printable(metrics.score_source(run)) for run in row.all_runs))
+    record: dict[str, object] = {
+        "environment": "pooled" if table.normalisation else table.title,
+        "number": row.group.number,
+        "group": row.group.label,
+        "metric": f"{'normalised ' * bool(table.normalisation)}{sources}",
+        "seeds": min(row.seeds),
+        "runs": len(row.all_runs),
+        "left_out": row.left_out,
+        "scored_by": metrics.scored_by(row.all_runs),
+    }
+    for name, estimate in row.aggregates.items():
+        record |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+    if chance := table.beats.get((table.rows[0], row)):
+        record |= {"p_best_beats_it": chance.value, "p_low": chance.low, "p_high": chance.high}
+    if reaching := row.reaching:
+        record |= {"threshold": table.threshold, "reached": reaching.reached, "reached_of": reaching.runs}
+        record |= {f"{name}_to_threshold": getattr(reaching, name) for name in ("steps", "seconds", "updates")}
+    return record
+
+
+def curves_text(figures: Sequence[Figure]) -> str:
+    """Every point of every line that the figures draw."""
+    rows: list[Sequence[object]] = [("figure", "environment", "group", "x_axis", "x", "y_axis", "y", "low", "high")]
+    for figure, panel in ((figure, panel) for figure in figures for panel in figure.panels if panel.has_lines):
+        for series in panel.series:
+            names = figure.name, panel.title, series.style.full_name, panel.x_label
+            points = zip(*(each.tolist() for each in (series.x, series.y, series.low, series.high)), strict=True)
+            rows += [(*names, x, panel.y_label, *values) for x, *values in points]
+    return _csv(rows)
+
+
+def _csv(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns := _CSV_HEADER.split(","))
-    for table in comparison.tables:
-        for row in table.rows:
-            values: list[object] = ["pooled" if table.normalisation else table.title, row.group.number, row.group.label]
-            values += [f"{'normalised ' * bool(table.normalisation)}{printable(comparison.metrics.score_name)}"]
-            values += [min(row.seeds), sum(map(len, row.strata)), row.left_out]
-            values += [row.iqm.value, row.iqm.low, row.iqm.high]
-            chance = table.beats.get((table.rows[0], row))
-            values += [chance.value, chance.low, chance.high] if chance else [""] * 3
-            if reaching := row.reaching:
-                values += [table.threshold, reaching.reached, reaching.runs, reaching.steps, reaching.seconds]
-            writer.writerow([*map(_csv_cell, values), *[""] * (len(columns) - len(values))])
-    return text.getvalue()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+    # Without a byte-order mark, Excel garbles accents.
+    return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
 
 
 def _csv_cell(value: object) -> object:

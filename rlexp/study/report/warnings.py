@@ -5,20 +5,22 @@ from collections.abc import Iterator
 
 from rlexp.core.errors import some
 from rlexp.study.report.comparison import Comparison
-from rlexp.study.report.groups import Group, Recipe, by_env, differing_keys
-from rlexp.study.report.progress import STEPS
-from rlexp.study.report.settings import ALGO, Baselines, short_key, shown
+from rlexp.study.report.groups import Group, Recipe, by_env
+from rlexp.study.report.records import EVALUATION, PUBLISHED, STEPS, TRAINING
+from rlexp.study.report.settings import ALGO, Baselines, differing_keys, short_key, shown
+from rlexp.study.report.tasks import UNKNOWN
 from rlexp.study.report.wording import counted, printable
 
 ENOUGH_SEEDS = 5
 
 
-def find_warnings(comparison: Comparison, baselines: Baselines, has_reference: bool) -> list[str]:
+def find_warnings(comparison: Comparison, baselines: Baselines) -> list[str]:
     found = [
+        *_about_other_tools(comparison),
         *_about_seeds(comparison),
         *_about_presets(comparison, baselines),
         *_about_fairness(comparison),
-        *_about_pooling(comparison, has_reference),
+        *_about_pooling(comparison),
         *_about_curves(comparison),
     ]
     return [printable(text) for text in found]
@@ -26,6 +28,36 @@ def find_warnings(comparison: Comparison, baselines: Baselines, has_reference: b
 
 def _names(groups: list[Group]) -> str:
     return some((group.label for group in groups), 3, "; ")
+
+
+def _about_other_tools(comparison: Comparison) -> Iterator[str]:
+    metrics, runs = comparison.metrics, comparison.runs
+    shared = [name for name in (EVALUATION, TRAINING) if all(name in run.logged for run in runs)]
+    for key, what, source_of in (("metric", "scores", metrics.score_source), ("curve", "curves", metrics.curve_source)):
+        kinds: dict[str, list[Group]] = defaultdict(list)
+        for table in comparison.environments:
+            sources = [(source_of(run), row.group) for row in table.rows for run in row.all_runs]
+            for source, group in sources if len({source for source, _ in sources}) > 1 else ():
+                kinds[source].append(group)
+        if kinds:
+            titles = {name: metrics.title_of(name) for name in kinds}
+            titles = {name: title.removeprefix("last ") for name, title in titles.items()} if key == "curve" else titles
+            each = "; ".join(f"the {titles[name]} of {some(g.label for g in groups)}" for name, groups in kinds.items())
+            remedy = f" Every run has {key}={shared[0]}, which compares like with like." if shared else ""
+            if PUBLISHED in kinds:
+                remedy = " If you know how a file's returns were measured, head them eval_return or train_return."
+            caution = " Training returns include exploration." if TRAINING in kinds else ""
+            yield f"Unlike {what} are compared: {each}.{caution}{remedy}"
+    remedy = (
+        "To say otherwise, put a log in a folder named after its environment, or give a CSV the column environment."
+    )
+    if assumed := [run for run in runs if run.env_is_assumed]:
+        folders = some(run.folder for run in assumed)
+        yield f"Taken to be on {assumed[0].env}, since they name no environment: {folders}. {remedy}"
+    if len(comparison.environments) > 1 and (lost := [run.folder for run in runs if run.env == UNKNOWN]):
+        yield f"Compared with no others, since they name no environment: {some(lost)}. {remedy}"
+    if empty := [e.folder for e in comparison.left_out if e.state == "unrecognised" and e.folder in comparison.roots]:
+        yield f"Nothing in {some(empty)} could be read as a run."
 
 
 def _about_seeds(comparison: Comparison) -> Iterator[str]:
@@ -100,16 +132,17 @@ def _about_fairness(comparison: Comparison) -> Iterator[str]:
         yield f"Runs trained for different lengths on {some(uneven)}. Each is scored where it ended."
     if any(run.is_a_trial for run in comparison.runs):
         yield "The best of a search's trials is partly the luckiest. Judge it by search=winner, on fresh seeds."
-    if len(devices := {str(run.summary.get("device")).partition(":")[0] for run in comparison.runs}) > 1:
+    devices = {str(run.summary.get("device")).partition(":")[0] for run in comparison.runs if not run.tool}
+    if len(devices) > 1:
         yield f"Runs used different devices ({some(sorted(devices))}), so their seconds do not compare algorithms."
 
 
-def _about_pooling(comparison: Comparison, has_reference: bool) -> Iterator[str]:
+def _about_pooling(comparison: Comparison) -> Iterator[str]:
     if comparison.pooled is None:
         if len(comparison.environments) > 1:
             yield "No group ran on every environment, so nothing is pooled. group_by= can join groups."
-        elif has_reference:
-            yield "reference= is for pooling several environments, and there is only one."
+        elif comparison.options.reference and "optimality_gap" not in comparison.tables[0].rows[0].aggregates:
+            yield f"reference= has no scores for {comparison.tables[0].title}, so there is no optimality gap."
         return
     pooled = {row.group for row in comparison.pooled.rows}
     if partial := [group for group in comparison.groups if group.runs and group not in pooled]:

@@ -1,7 +1,7 @@
 """Asking Optuna for values, training them, pruning the hopeless, and checking the winner on fresh seeds."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -15,8 +15,9 @@ from rlexp.core.errors import RequestError, RunError
 from rlexp.study.dispatch import Dispatcher, Outcome
 from rlexp.study.launchers import Launcher, Task
 from rlexp.study.progress_display import ProgressDisplay
+from rlexp.study.search.pruning import is_behind
 from rlexp.study.search.space import Dimension, overrides, small_grid
-from rlexp.study.search.trial import MARKS, Trial
+from rlexp.study.search.trial import Trial
 
 MakeTask = Callable[[str, list[str]], Task]
 """Given a folder inside the search's root and overrides."""
@@ -56,11 +57,10 @@ class Search:
     def connect(self, name: str, seed: int, fingerprint: str) -> None:
         settings = self._settings
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        pruner = optuna.pruners.MedianPruner(settings.startup_trials, n_warmup_steps=MARKS // 3)
         try:
             storage = settings.storage or _sqlite(self._root / "study.db")
             self.study = optuna.create_study(
-                storage=storage, study_name=name, pruner=pruner, direction="maximize", load_if_exists=True
+                storage=storage, study_name=name, direction="maximize", load_if_exists=True
             )
         except Exception as error:  # each database's driver has errors of its own
             reason = str(error.__cause__ or error).splitlines()[0]
@@ -90,18 +90,37 @@ class Search:
         with Dispatcher(launcher, self._root, display) as dispatcher:
             for stopped in self._trials(TrialState.RUNNING):
                 if stopped.user_attrs.get("owner") == self._owner:
-                    self._begin(optuna.Trial(self.study, stopped._trial_id), dispatcher, stopped.intermediate_values)
+                    trial = self._begin(optuna.Trial(self.study, stopped._trial_id))
+                    trial.series |= stopped.intermediate_values
+                    dispatcher.submit(trial.take(len(trial.tasks)))  # any of them may be in a cluster's queue
             while True:
-                # New values are asked for as late as can be, so that they are chosen with all that is known.
-                while dispatcher.load < (launcher.parallelism or launcher.slots) and self._wants_more(dispatcher):
-                    self._begin(self._ask(), dispatcher)
+                self._fill(dispatcher, launcher.parallelism or launcher.slots)
                 if not dispatcher.load:
                     break
                 for outcome in dispatcher.step():
                     self._note(outcome, dispatcher)
                 for trial in list(self._active) if self._settings.prune else ():
-                    if trial.report_progress() and trial.optuna.should_prune():
-                        self._end(trial, TrialState.PRUNED, "pruned", dispatcher)
+                    if trial.report_progress() and self._is_hopeless(trial):
+                        self._end(trial, TrialState.PRUNED, f"pruned {trial.position}", dispatcher)
+
+    def _fill(self, dispatcher: Dispatcher, places: int) -> None:
+        """A trial that may be pruned runs a seed at a time, unless places would otherwise stand empty."""
+        if dispatcher.stopping:
+            return
+        for trial in self._active:
+            if trial.submitted == len(trial.scores):
+                dispatcher.submit(trial.take(1))
+        # New values are asked for as late as can be, so that they are chosen with all that is known.
+        while dispatcher.load < places and self._wants_more():
+            trial = self._begin(self._ask())
+            may_be_pruned = self._settings.prune and trial.optuna.number >= self._settings.startup_trials
+            dispatcher.submit(trial.take(1 if may_be_pruned else len(trial.tasks)))
+        for trial in self._active:
+            dispatcher.submit(trial.take(max(0, places - dispatcher.load)))
+
+    def _is_hopeless(self, trial: Trial) -> bool:
+        finished = [other.intermediate_values for other in self._trials(TrialState.COMPLETE)]
+        return len(finished) >= self._settings.startup_trials and is_behind(trial.series, finished)
 
     def _ask(self) -> Any:
         """A sampler would repeat some points of a small grid, with the same result, and miss others."""
@@ -112,18 +131,18 @@ class Search:
         asked.set_user_attr("owner", self._owner)
         return asked
 
-    def _wants_more(self, dispatcher: Dispatcher) -> bool:
+    def _wants_more(self) -> bool:
         counts = self.counts()
         if counts["failed"] >= _HOPELESS_AFTER and not counts["complete"]:
             return False
-        return not dispatcher.stopping and sum(counts.values()) < self._settings.trials
+        return sum(counts.values()) < self._settings.trials
 
-    def _begin(self, trial: Any, dispatcher: Dispatcher, reported: Iterable[int] = ()) -> None:
+    def _begin(self, trial: Any) -> Trial:
         words, first = overrides(self._space, trial.params), self._settings.first_seed
         seeds = range(first, first + self._settings.seeds)
         tasks = [self._make_task(f"trials/{trial.number:04d}/seed-{seed}", [*words, f"seed={seed}"]) for seed in seeds]
-        self._active.append(Trial(trial, words, tasks, self._metric, reported=set(reported)))
-        dispatcher.submit(tasks)
+        self._active.append(Trial(trial, words, tasks, self._metric))
+        return self._active[-1]
 
     def _note(self, outcome: Outcome, dispatcher: Dispatcher) -> None:
         trial = next((trial for trial in self._active if outcome.task in trial.tasks), None)

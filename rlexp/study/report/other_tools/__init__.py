@@ -1,0 +1,1 @@
+"""Runs that rlexp did not make: logs of other tools, and tables of published curves."""
