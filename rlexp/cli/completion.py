@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from rlexp.cli import COMMANDS
 from rlexp.commands.listing import KINDS
+from rlexp.config.auto import choices_of
 from rlexp.config.composition import compose
 from rlexp.config.library import Library
 from rlexp.config.merging import flatten
@@ -60,7 +61,7 @@ def suggestions(line: str) -> list[str]:
         choices = [f"{key}={path}" for path in _paths(value)]
     elif equals:
         done, comma, _ = value.rpartition(",")
-        options = ["none", *library.subgroups(key)] if key == "preset" else library.options(key)
+        options = ["none", *library.subgroups(key)] if key == "preset" else choices_of(library, key)
         choices = [f"{key}={done}{comma}{option}" for option in options]
     else:
         choices = [*([] if earlier else COMMANDS), *_keys(library, earlier, word)]

@@ -1,5 +1,6 @@
 """What there is to choose from."""
 
+from rlexp.config import auto
 from rlexp.config.library import Library
 from rlexp.config.presets import ATARI, all_presets
 
@@ -22,6 +23,8 @@ def choices(library: Library, kind: str) -> list[tuple[str, str]]:
         ]
     group = kind.removesuffix("s")
     lines = [(name, library.description(f"{group}/{name}")) for name in library.options(group)]
+    if kind == "algos" and auto.is_meant(library, auto.AUTO):
+        return [(auto.AUTO, auto.ABOUT), *lines]
     if kind == "envs":
         ids = [library.load(f"env/{name}").get("id", "") for name, _ in lines]
         return [(name, f"{env_id:<25} {about}") for (name, about), env_id in zip(lines, ids, strict=True)]

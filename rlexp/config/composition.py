@@ -15,15 +15,16 @@ from typing import Any, Self
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 
-from rlexp.config import hydra_keys, saved
+from rlexp.config import auto, hydra_keys, saved
 from rlexp.config.hydra_internals import DefaultsList, create_defaults_list
 from rlexp.config.library import Config, Library, read_config
-from rlexp.config.merging import apply_override, flatten, merge
+from rlexp.config.merging import NewKeys, apply_override, flatten, merge
 from rlexp.config.overrides import parse, written
 from rlexp.config.presets import find_preset, preset_values
 from rlexp.core.errors import RequestError, suggest
 
 _MAY_NEED_GYMNASIUM = re.compile(r"env(\.(?!n_envs|normalize|vector).*)?|algo|algo\.agent|backend|render|experiment")
+_OF_THE_ALGORITHM = re.compile(r"(algo|buffer|preset)\b")
 _PRIMARY = "rlexp"
 _GROUPS = ("algo", "env", "buffer", "logger", "preset", "experiment")
 SEVERAL_AT_ONCE = ("experiment", "logger")
@@ -53,6 +54,36 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
         return _from_saved(library, saved.upgrade(values, file), overrides, file)
 
     overrides = _with_additions_joined(library, [*_checked(library, _choices_in(values, file)), *overrides])
+    algos = [override.value() for override in overrides if override.key_or_group == "algo"]
+    if not (algos and auto.is_meant(library, algos[-1])):
+        composed = _from_groups(library, overrides, values, file)
+    else:
+        composed = _from_recipe(library, [o for o in overrides if not _chooses_algo(library, o)], values, file)
+    if complete:
+        require_chosen(composed.missing)
+    return composed
+
+
+def _from_recipe(library: Library, overrides: list[Override], values: Config, file: Path | None) -> Composed:
+    """The choice rests on a draft that has no algorithm, and so cannot yet tell which keys there will be."""
+    of_the_task = [override for override in overrides if not _OF_THE_ALGORITHM.match(override.key_or_group)]
+    draft = _from_groups(library, of_the_task, values, file, new_keys="add")
+    if draft.config["env"]["id"] is None:
+        return replace(draft, missing="an environment")
+    envs = [str(o.value()) for o in overrides if o.key_or_group == "env" and _is_group(library, o)]
+    recipe, why = auto.choose_recipe(library, draft.config, envs[-1] if envs else None)
+    composed = _from_groups(library, [*_checked(library, recipe), *overrides], values, file)
+    return replace(composed, preset_note=f"{composed.preset_note} ({why})")
+
+
+def _chooses_algo(library: Library, override: Override) -> bool:
+    return override.key_or_group == "algo" and _is_group(library, override)
+
+
+def _from_groups(
+    library: Library, overrides: list[Override], values: Config, file: Path | None, new_keys: NewKeys = "refuse"
+) -> Composed:
+    """`new_keys` says what becomes of a key that only an experiment or the file has."""
     defaults = _defaults_list(library, overrides)
     env = defaults.overrides.known_choices.get("env")
     if env and library.file(f"env/{env}") is None and (short := library.short_env_name(env)):
@@ -60,8 +91,6 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
     algo = defaults.overrides.known_choices.get("algo")
     has_env = env or "id" in values.get("env", {}) or any(o.key_or_group == "env.id" for o in overrides)
     missing = None if algo and has_env else "an environment" if algo else "an algorithm"
-    if complete:
-        require_chosen(missing)
 
     paths = [str(default.config_path) for default in defaults.defaults]
     layers = [
@@ -83,11 +112,10 @@ def compose(library: Library, words: Sequence[str], file: Path | None = None, co
         config["env"]["id"] = config["env"]["id"] or env
         config["preset"] = defaults.overrides.known_choices.get("preset") or "none"
         if preset:  # one of ours may have keys for a part that was swapped out, such as another head's
-            new_keys = "skip" if library.is_built_in(preset) else "refuse"
             settings = preset_values(library, preset, lineage, own_keys)
-            merge(config, settings, new_keys, f" in {library.file(preset)}")  # type: ignore[arg-type]
+            merge(config, settings, "skip" if library.is_built_in(preset) else "refuse", f" in {library.file(preset)}")
         for origin, layer in late:
-            merge(config, layer, "refuse", f" in {origin}")
+            merge(config, layer, new_keys, f" in {origin}")
         for override in defaults.config_overrides:
             apply_override(config, override)
         _require_mappings(config)
@@ -222,8 +250,11 @@ def _check_choice(library: Library, override: Override) -> None:
     for choice in value if isinstance(value, list) else [value]:
         if not isinstance(choice, str) or not choice or ".." in choice or choice.startswith("/") or "${" in choice:
             raise RequestError(f"{key}={choice} is not a name. `rlexp list` shows the choices.")
-        if key not in ("env", "preset") and library.file(f"{key}/{choice}") is None:
-            options = library.options(key)
+        if (
+            key not in ("env", "preset")
+            and choice not in (options := auto.choices_of(library, key))
+            and library.file(f"{key}/{choice}") is None
+        ):
             raise RequestError(
                 f"There is no {key}={choice}.{suggest(choice, options)} The choices are: {', '.join(options)}."
             )

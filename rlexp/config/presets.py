@@ -24,18 +24,23 @@ def find_preset(
         raise RequestError(f"There is no preset={kind}.{suggest(kind, kinds)} The choices are: {', '.join(kinds)}.")
     if kind == "none":
         return None, "preset none"
-    env_id = str(env_keys["id"])
-    chosen = library.load(f"env/{env}") if env and library.file(f"env/{env}") else {}
-    named_by_file = chosen.get("env", chosen).get("id", env_id) == env_id  # unless env.id was changed since
-    env_names = [name for name in (env if named_by_file else None, library.short_env_name(env_id), env_id) if name]
-    if re.fullmatch(r"(.*:)?(ALE/.*|\w+NoFrameskip-v\d)", env_id) and env_keys.get("atari") is not False:
-        env_names.append(ATARI)
+    env_names = names_of_env(library, env, env_keys)
     for algo in lineage:
         for source in [kind, "zoo"] if kind == "tuned" else [kind]:
             for name in env_names:
                 if library.file(f"preset/{source}/{algo}/{name}") is not None:
                     return f"preset/{source}/{algo}/{name}", f"preset {source}/{algo}/{name}"
     return None, f"the algorithm's defaults (no {kind} preset for this pair)"
+
+
+def names_of_env(library: Library, env: str | None, env_keys: Config) -> list[str]:
+    """Those under which settings for it may be filed, the most particular first."""
+    env_id = str(env_keys["id"])
+    chosen = library.load(f"env/{env}") if env and library.file(f"env/{env}") else {}
+    named_by_file = chosen.get("env", chosen).get("id", env_id) == env_id  # unless env.id was changed since
+    names = [name for name in (env if named_by_file else None, library.short_env_name(env_id), env_id) if name]
+    is_atari = re.fullmatch(r"(.*:)?(ALE/.*|\w+NoFrameskip-v\d)", env_id) and env_keys.get("atari") is not False
+    return [*names, ATARI] if is_atari else names
 
 
 def preset_values(library: Library, preset: str, lineage: list[str], own_keys: Mapping[str, Any]) -> Config:

@@ -1,0 +1,25 @@
+# What algo=auto takes. A recipe is a few words of a command line, and its settings are in the presets.
+
+# The recipe that reaches each task's mark soonest, of those in docs/benchmarks.md.
+measured:
+  CartPole: algo=ppo
+  Acrobot: algo=ppo
+  MountainCar: algo=dqn
+  Pendulum: algo=td3
+  MountainCarContinuous: algo=sac
+  LunarLander: algo=ppo
+  Taxi: algo=q_table
+  TaxiMasked: algo=dqn
+  CartPoleNoVel: algo=recurrent_ppo
+  PendulumNoVel: algo=sac
+  RepeatPreviousEasy: algo=recurrent_ppo
+  Hopper: algo=ppo
+
+# For any other task, and whenever there is a data set: the first of these that fits.
+otherwise:
+  dataset_and_bounded: algo=iql
+  dataset: algo=bc
+  goals_and_bounded: algo=sac buffer=her
+  goals_and_discrete: algo=dqn buffer=her
+  bounded: algo=sac  # continuous actions with bounds, and no images
+  any: algo=ppo
