@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from rlexp.commands.report import _folder
+from rlexp.commands.report import source_named
 from rlexp.study.report.runs import Run, read_runs
 
 _FIRST = ("folder", "status", "algo", "env", "seed", "steps", "test_return_mean", "best_eval_return_mean", "problem")
@@ -14,7 +14,7 @@ _FIRST = ("folder", "status", "algo", "env", "seed", "steps", "test_return_mean"
 
 def load_runs(folders: Sequence[str]) -> pd.DataFrame:
     """A run that did not finish has its row too, with the reason as its `problem`."""
-    finished, left_out = read_runs(list(map(_folder, folders)), columns=())
+    finished, left_out = read_runs(list(map(source_named, folders)), columns=())
     rows = [_row(run.folder, run, "finished", run.progress_fault) for run in finished]
     rows += [_row(entry.folder, entry.run, entry.state, entry.reason) for entry in left_out]
     table = pd.DataFrame(sorted(rows, key=lambda row: row["folder"]))

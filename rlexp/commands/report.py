@@ -52,14 +52,14 @@ class Report(NamedTuple):
 
 def report(folders: Sequence[str], keys: dict[str, Any], config_dirs: Sequence[str]) -> Report:
     keys = KEYS | keys
-    roots, options, baselines = list(map(_source, folders)), _options(keys), find_baselines(config_dirs)
+    roots, options, baselines = list(map(source_named, folders)), _options(keys), find_baselines(config_dirs)
     home = next((root for root in roots if root.is_dir()), roots[0].parent)
     destination = Destination.of(home if keys["out"] is None else Path(str(keys["out"])).expanduser())
     comparison = compare(roots, options, baselines)
     return Report(comparison, find_warnings(comparison, baselines), destination)
 
 
-def _source(word: str) -> Path:
+def source_named(word: str) -> Path:
     """A folder of runs, or a file of curves."""
     path = Path(word).expanduser()
     if word == "latest" and not path.exists():

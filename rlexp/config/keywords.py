@@ -73,8 +73,8 @@ class Words:
     def _whole(self, value: Any, key: str) -> Any:
         if key == "callbacks" and not isinstance(value, list | tuple | Mapping | str | None):
             value = [value]
-        is_data = key == "dataset" and isinstance(value, Mapping)
-        if is_data or (key in _ENVS and not isinstance(value, str | None)):
+        is_data = key == "dataset" and not isinstance(value, os.PathLike)
+        if (is_data or key in _ENVS) and not isinstance(value, str | None):
             return self._labelled(value, _ENVS.get(key, key))
         return self._plain(value, key, _is_an_argument(key))
 

@@ -13,7 +13,16 @@ from rlexp.run.policy_file import PolicyFile
 from tests.interop.odd_envs import Odd
 from tests.interop.policies import write_policy
 from tests.support.encoders import Everything
-from tests.support.running import ALGOS, ROOT, algo_config, needs_continuous_actions, same_weights, weights
+from tests.support.running import (
+    ALGOS,
+    ROOT,
+    algo_config,
+    needs_a_dataset,
+    needs_continuous_actions,
+    only_clones,
+    same_weights,
+    weights,
+)
 from tests.support.tiny import tiny
 
 FILE, FIXTURES = "policy.safetensors", ROOT / "tests" / "formats" / "fixtures" / "1"
@@ -142,7 +151,8 @@ def test_every_algorithm_gives_what_it_has_and_names_what_it_lacks(algo):
 
 
 def needed_by(algo):
-    return ["dataset=never-read"] if {"n_batches", "beta"} & set(algo_config(algo)) else []
+    data = ["dataset=never-read"] if only_clones(algo) or needs_a_dataset(algo) else []
+    return data + (["algo.net_arch=[6,6]"] if "net_arch" in algo_config(algo) else [])
 
 
 def test_a_mask_is_needed_for_probabilities_and_not_for_values():
@@ -220,7 +230,7 @@ def test_what_is_no_observation_is_refused(obs):
         assert isinstance(caught.value, RequestError)
 
 
-@pytest.mark.parametrize("target", ["planted.Learner", "rlexp.learners.sac.replace"])
+@pytest.mark.parametrize("target", ["planted.Learner", "rlexp.learners.sac.soft_actor"])
 def test_a_strangers_file_cannot_name_the_code_that_builds_its_critics(target, tmp_path):
     (tmp_path / "planted.py").write_text("open('ran', 'w')")
     saved = PolicyFile.read(FIXTURES / "sac")
