@@ -88,6 +88,8 @@ log:
   window: 100              # episodes in rollout/ep_rew_mean
   monitor_every: null      # vector steps between rows of monitor.csv; null writes no such file
   verbose: 1               # 0 shows warnings alone, 2 every metric
+  norms: false             # of each network's weights and gradients
+  histograms: false        # of each layer's, for TensorBoard and wandb
 
 checkpoint:
   every_steps: null

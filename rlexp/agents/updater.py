@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from rlexp.agents.diagnostics import Diagnostics
 from rlexp.agents.metric_sums import MetricSums
 from rlexp.buffers import PrioritizedReplay, Source
 from rlexp.buffers.table import Draws, samples_row_by_row
@@ -41,7 +42,8 @@ class _Prepared(NamedTuple):
 
 
 class Updater(Stateful):
-    saved = Saved(calls="calls", rng="_rng", ledger="_metric_sums")
+    saved = Saved(calls="calls", rng="_rng", ledger="_metric_sums", diagnostics="_diagnostics")
+    newer = ("diagnostics",)
 
     def __init__(
         self, learner: Learner, engine: Engine, progress: Progress, rng: np.random.Generator, batch_type: type[Batch]
@@ -54,6 +56,7 @@ class Updater(Stateful):
         engine.roots.append(learner)
         self._state = learner.initial_state(engine.device)
         self._metric_sums = MetricSums(self._state, engine.device)
+        self.diagnose(norms=False, histograms=False)
         self._programs: dict[tuple[str, int], _Prepared] = {}
         self.calls = 0
         self._warned: set[str] = set()
@@ -66,6 +69,10 @@ class Updater(Stateful):
         """As it is after every update so far, some of which may have been waiting for a GPU."""
         self._engine.settle()
         return self._state
+
+    def diagnose(self, norms: bool, histograms: bool) -> None:
+        """Before any phase is prepared."""
+        self._diagnostics = Diagnostics(self.learner.networks, self._state, norms, histograms)
 
     def prepare(self, phase: str, source: Source, draws: Draws) -> None:
         """Capture `phase` for batches like the one that `draws` picks from `source`."""
@@ -219,6 +226,7 @@ class Updater(Stateful):
         batch = self._batch_type.from_columns(self.preprocess(columns, state | inputs))
         before = state | {name: state[name].detach().requires_grad_() for name in self.learner.networks}
         before |= {key: state[key].clone() for key in self._buffers}  # modules change them in place
+        before |= self._diagnostics.requests(state)
         with torch.enable_grad():
             return self.learner.update(dict(before), batch, inputs, phase), before, index
 
@@ -227,6 +235,7 @@ class Updater(Stateful):
         changed = {
             name: x.detach() for name, x in update.state.items() if x is not before[name] or name in self._buffers
         }
+        changed = self._diagnostics.enter(state, changed)
         skipped = halted = None
         if update.halt is not None:
             skipped = state[_HALTED]
@@ -277,8 +286,14 @@ class Updater(Stateful):
         self._warned |= warnings
         with torch.no_grad():
             values |= {name: value.item() for name, value in self.learner.report(self.state).items()}
+        values |= self._diagnostics.take_norms()
         values |= {name: schedule(self._progress.remaining) for name, schedule in self.learner.schedules.items()}
         return {f"train/{name}": value for name, value in (values | self.counters()).items()}
+
+    def layers(self) -> dict[str, np.ndarray]:
+        """For histograms. It comes before `metrics`, which forgets the gradients."""
+        self._engine.settle()
+        return self._diagnostics.layers()
 
     def require_finite(self) -> None:
         remedy = "Lower algo.learning_rate, set algo.max_grad_norm, or scale the rewards and observations."

@@ -11,6 +11,7 @@ _CIRCUMSTANCES = (
     *("steps", "max_*", "device", "threads", "engine", "render", "buffer.device", "env.vector", "env.workers"),
     "dataset",  # it may have moved; the checkpoint makes sure that its rows are the same
     *("eval.*", "test.*", "log.every_*", "log.verbose", "logger*", "checkpoint.*", "callbacks*"),
+    *("log.norms", "log.histograms"),
 )
 """These do not change what the experiment is."""
 

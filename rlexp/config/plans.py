@@ -65,6 +65,8 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
         preset_note=preset_note,
         command=command,
     )
+    if settings.log.histograms and all(type(output).histograms is Output.histograms for output in plan.outputs):
+        raise RequestError("log.histograms needs a logger that shows them. Add logger=tensorboard or logger=wandb.")
     return fitted_to_an_instance(plan)
 
 

@@ -94,6 +94,8 @@ class Optimizer(Part):
         """Return the state after one step down the gradient of `loss`."""
         weights = [state[network.name] for network in self.networks]
         gradients = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
+        for network, gradient in zip(self.networks, gradients, strict=True):
+            state = network.with_gradient(state, gradient)
         with torch.no_grad():
             if self.max_grad_norm is not None:
                 norm = torch.stack([gradient.square().sum() for gradient in gradients]).sum().sqrt()

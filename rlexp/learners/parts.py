@@ -111,6 +111,14 @@ class Network(Part):
         """The entries of the state that a call may change in place."""
         return [f"{self.name}.{name}" for name in self._buffers]
 
+    @property
+    def gradient_key(self) -> str:
+        return f"the gradient of {self.name}"
+
+    def with_gradient(self, state: State, gradient: Tensor) -> State:
+        """How an optimiser shows the flat gradient to `log.norms` and `log.histograms`, if they are on."""
+        return state | {self.gradient_key: gradient} if self.gradient_key in state else state
+
     def with_spare_buffers(self, state: State) -> State:
         return state | {key: state[key].clone() for key in self.buffer_keys}
 

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from rlexp.core.state import Saved, Stateful
 
@@ -14,6 +16,23 @@ log = logging.getLogger(__name__)
 Row = Mapping[str, float | str]
 STEPS, EPISODES = "time/total_timesteps", "time/episodes"
 OFFLINE_UPDATES = "time/offline_updates"
+_BINS = 64
+
+
+class Histogram(NamedTuple):
+    counts: np.ndarray
+    edges: np.ndarray  # one more than the counts
+    total: float
+    squares: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        """Of those that are finite."""
+        values = values[np.isfinite(values)].astype(float)
+        low, high = (values.min(), values.max()) if values.size else (0.0, 0.0)
+        margin = 0.0 if low < high else abs(low) / 100 or 0.5  # NumPy's own would dwarf a lone small value
+        counts, edges = np.histogram(values, _BINS, (low - margin, high + margin))
+        return cls(counts, edges, float(values.sum()), float(np.square(values).sum()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +54,9 @@ class Output:
 
     def write(self, row: Row, x: int) -> None:
         raise NotImplementedError
+
+    def histograms(self, histograms: Mapping[str, Histogram], x: int) -> None:
+        """With `log.histograms`, before each row."""
 
     def video(self, key: str, path: Path, x: int) -> None:
         """An MP4 file was recorded."""
@@ -72,6 +94,10 @@ class Logger(Stateful):
             with self._guarded(output):
                 output.open(run)
                 self._opened.append(output)
+
+    def histograms(self, arrays: Mapping[str, np.ndarray], x: int) -> None:
+        histograms = {key: Histogram.of(values) for key, values in arrays.items()}
+        self._each(lambda output: output.histograms(histograms, x))
 
     def video(self, key: str, path: Path, x: int) -> None:
         self._each(lambda output: output.video(key, path, x))

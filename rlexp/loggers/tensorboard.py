@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from rlexp.loggers.logger import Output, Row, RunInfo
+from rlexp.loggers.logger import Histogram, Output, Row, RunInfo
 
 
 class TensorBoardOutput(Output):
@@ -32,9 +32,19 @@ class TensorBoardOutput(Output):
         values = [self._summary.Value(tag=key, simple_value=value) for key, value in numbers.items()]
         self._emit(step=x, summary=self._summary(value=values))
 
+    def histograms(self, histograms: Mapping[str, Histogram], x: int) -> None:
+        values = [self._summary.Value(tag=key, histo=_fields(histogram)) for key, histogram in histograms.items()]
+        self._emit(step=x, summary=self._summary(value=values))
+
     def _emit(self, **fields: Any) -> None:
         self._records.write(self._events.Event(wall_time=time.time(), **fields).SerializeToString())
         self._records.flush()
 
     def close(self, summary: Mapping[str, Any], exit_code: int) -> None:
         self._records.close()
+
+
+def _fields(histogram: Histogram) -> dict[str, Any]:
+    counts, edges = histogram.counts.tolist(), histogram.edges.tolist()
+    sums = {"num": sum(counts), "sum": histogram.total, "sum_squares": histogram.squares}
+    return sums | {"min": edges[0], "max": edges[-1], "bucket_limit": edges[1:], "bucket": counts}

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from rlexp.core.files import write_json, write_text
-from rlexp.loggers.logger import Output, Row, RunInfo
+from rlexp.loggers.logger import Histogram, Output, Row, RunInfo
 
 log = logging.getLogger(__name__)
 
@@ -148,6 +148,10 @@ class WandbOutput(Output):
 
     def write(self, row: Row, x: int) -> None:
         self._run.log({**row, _X_AXIS: x})
+
+    def histograms(self, histograms: Mapping[str, Histogram], x: int) -> None:
+        shown = {key: self._wandb.Histogram(np_histogram=(h.counts, h.edges)) for key, h in histograms.items()}
+        self._run.log(shown | {_X_AXIS: x})
 
     def video(self, key: str, path: Path, x: int) -> None:
         self._run.log({key: self._wandb.Video(str(path), format="mp4"), _X_AXIS: x})

@@ -72,6 +72,7 @@ def build_trainer(
         memory=plan.memory,
     )
     agent = plan.make_agent(learner, context)
+    agent.updater.diagnose(settings.log.norms, settings.log.histograms)
     engine.watch_everything = bool(plan.callbacks) or not type(agent).__module__.startswith("rlexp.")
     progress.offline_total = sum(stage.updates for stage in agent.stages)
     if settings.init_from is not None and not resuming:

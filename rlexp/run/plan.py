@@ -54,6 +54,8 @@ class LogSettings:
     window: PositiveCount
     monitor_every: Count | None
     verbose: Literal[0, 1, 2]
+    norms: bool
+    histograms: bool
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from rlexp.run.env_metrics import METRICS, EnvMetrics
 from rlexp.run.episodes import RecentEpisodes
 from rlexp.run.monitor import Monitor
 from rlexp.run.plan import Plan
-from rlexp.run.trainer import Trainer
+from rlexp.run.trainer import AgentTrainer, Trainer
 
 _HIDDEN_FROM = {
     "train/n_updates": "tensorboard",
@@ -34,6 +34,7 @@ class Rows(Stateful):
         self._progress, self._clock, self.csv = progress, clock, CsvOutput()
         self.logger = Logger([terminal, self.csv, *plan.outputs], STEPS if settings.x_axis == "steps" else EPISODES)
         self.episodes, self._env_metrics, every = RecentEpisodes(settings.window), EnvMetrics(), settings.monitor_every
+        self._histograms = settings.histograms
         self.monitor = Monitor(folder, every, list(plan.env.info_keys)) if every else None
 
     def add(self, step: Step) -> None:
@@ -61,6 +62,8 @@ class Rows(Stateful):
 
     def write(self, trainer: Trainer) -> None:
         trainer.require_finite()
+        if self._histograms and isinstance(trainer, AgentTrainer):
+            self.logger.histograms(trainer.agent.updater.layers(), self.x)
         progress = self._progress
         row = {STEPS: progress.steps, EPISODES: progress.episodes} | self._clock.metrics(progress.steps)
         row |= {OFFLINE_UPDATES: progress.offline_updates} if progress.offline_total else {}

@@ -89,6 +89,7 @@ def _lacking_settings(plan: Plan) -> Iterator[str]:
     yield from lacking(plan.config["algo"], plan.env.n_envs, plan.env.action_masks).values()
     if plan.settings.engine not in ("auto", "eager"):
         yield f"engine={plan.settings.engine}"
+    yield from (f"log.{key}=true" for key in ("norms", "histograms") if getattr(plan.settings.log, key))
     if plan.env.curriculum and isinstance(plan.config["algo"].get("ent_coef"), str):
         yield "env.curriculum with a learned algo.ent_coef, which each new stage resets"
     buffer = plan.config["buffer"]
