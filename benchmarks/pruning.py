@@ -18,11 +18,11 @@ SEARCHES = {
         *("algo.learning_rate=tag(log,interval(5e-5,5e-3))", "algo.gae_lambda=interval(0.8,1)"),
     ],
     "DQN on CartPole": [
-        *("algo=dqn", "env=CartPole", "steps=10000", "algo.learning_starts=500", "algo.gamma=interval(0.9,0.999)"),
+        *("algo=dqn", "env=CartPole", "steps=30000", "algo.gamma=interval(0.9,0.999)"),
         *("algo.learning_rate=tag(log,interval(5e-5,1e-2))", "algo.target_update_interval=int(interval(50,1000))"),
     ],
 }
-SHARED = ["search.space=none", "search.trials=20", "search.seeds=3", "threads=1", "eval.episodes=5", "test.episodes=20"]
+SHARED = ["search.space=none", "search.trials=25", "search.seeds=3", "threads=1", "eval.episodes=5", "test.episodes=20"]
 
 
 def measure(root: Path, words: list[str]) -> tuple[int, dict]:

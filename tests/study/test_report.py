@@ -123,7 +123,7 @@ def test_learning_from_a_data_set_is_drawn_against_updates():
     header = "time/total_timesteps,time/offline_updates,eval/mean_reward\n"
     (write_run("runs/offline", algo="bc", steps=0) / "progress.csv").write_text(f"{header}0,50,1\n0,100,5\n0,150,9\n")
     (write_run("runs/both") / "progress.csv").write_text(f"{header}0,20,2\n0,40,4\n500,40,6\n1000,40,8\n")
-    row = report("threshold=5")[CARTPOLE, "bc"]
+    row = report("threshold=5", "group_by=algo")[CARTPOLE, "bc"]
     assert (row["steps_to_threshold"], row["updates_to_threshold"]) == (None, 100)
     lines = {
         (axis, group): list(zip(*(plotted(f"curves_{axis}", group, column) for column in "xy"), strict=True))

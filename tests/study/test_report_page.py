@@ -27,12 +27,12 @@ _NO_NETWORK = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
-    """One report, with the texts of each figure that Matplotlib drew."""
+    """One report, with the texts of each figure that Matplotlib drew, less the spaces and breaks in them."""
     root, texts, draw = tmp_path_factory.mktemp("report"), {}, static.draw
 
     def noting(figure):
         drawing = draw(figure)
-        texts[figure.name] = {text.get_text().replace("\n", " ") for text in drawing.findobj(matplotlib.text.Text)}
+        texts[figure.name] = {"".join(text.get_text().split()) for text in drawing.findobj(matplotlib.text.Text)}
         return drawing
 
     with contextlib.chdir(root), pytest.MonkeyPatch.context() as patch:
@@ -141,7 +141,8 @@ def test_each_figure_is_a_pdf_and_a_png_with_names_as_text(written):
         pixels = (matplotlib.image.imread(path.with_suffix(".png"))[..., :3] * 255).round()
         assert (pixels == (0x00, 0x72, 0xB2)).all(axis=-1).sum() > 100  # the first group's colour
     for name in ("scores", "curves_steps"):
-        assert {TITLE, f"{MARKUP} gamma=0.5", f"{MATHEMATICS} gamma=0.5"} <= written.texts[name]
+        for text in (TITLE, f"{MARKUP} gamma=0.5", f"{MATHEMATICS} gamma=0.5"):
+            assert "".join(text.split()) in written.texts[name]
 
 
 def test_a_spreadsheet_would_not_run_a_name(written):

@@ -19,6 +19,7 @@ from rlexp.study.report.settings import (
     short_value,
     typed_keys,
 )
+from rlexp.study.report.tasks import OF_A_TASK
 from rlexp.study.report.wording import printable
 
 _ALIASES = {"algo": ALGO, "env": ENV}
@@ -149,7 +150,8 @@ def _asked_keys(recipe: Recipe, baselines: Baselines) -> set[str]:
 
 
 def _values(recipe: Recipe, keys: Iterable[str]) -> Settings:
-    return {key: recipe.settings.get(key) for key in keys}
+    """A key of the task is among the settings only if the run trained with another value than it was scored with."""
+    return {key: recipe.settings.get(key) for key in keys if key in recipe.settings or not OF_A_TASK.fullmatch(key)}
 
 
 def _chosen_naming(recipe: Recipe, keys: list[str]) -> Settings:

@@ -167,9 +167,9 @@ def _record(comparison: Comparison, table: Table, row: Row) -> dict[str, object]
 def curves_text(figures: Sequence[Figure]) -> str:
     """Every point of every line that the figures draw."""
     rows: list[Sequence[object]] = [("figure", "environment", "group", "x_axis", "x", "y_axis", "y", "low", "high")]
-    for figure, panel in ((figure, panel) for figure in figures for panel in figure.panels if panel.has_lines):
+    for name, panel in ((figure.name, panel) for figure in figures for panel in figure.panels if panel.has_lines):
         for series in panel.series:
-            names = figure.name, panel.title, series.style.full_name, panel.x_label
+            names = name, panel.title, series.style.full_name, panel.x_label
             points = zip(*(each.tolist() for each in (series.x, series.y, series.low, series.high)), strict=True)
             rows += [(*names, x, panel.y_label, *values) for x, *values in points]
     return _csv(rows)

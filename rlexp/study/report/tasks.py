@@ -10,7 +10,7 @@ from rlexp.study.report.settings import ENV, Settings, differing_keys, flat, sho
 
 UNKNOWN = "unknown environment"
 _KEYS = ("id", "kwargs", "wrappers", "max_episode_steps")
-_OF_A_TASK = re.compile(rf"(eval\.)?env\.({'|'.join(_KEYS)})(\..*)?")
+OF_A_TASK = re.compile(rf"(eval\.)?env\.({'|'.join(_KEYS)})(\..*)?")
 
 
 def task_of(config: Mapping[str, Any]) -> Settings:
@@ -25,8 +25,8 @@ def task_of(config: Mapping[str, Any]) -> Settings:
 def without_the_task(settings: Settings, config: Settings, task: Settings) -> Settings:
     """Training in another variant than the one that gives the score is a part of the method."""
     trained = {key: config.get(key, "default") for key in (*config, *task) if key.startswith("env.")}
-    others = {key: value for key, value in trained.items() if _OF_A_TASK.fullmatch(key) and value != task.get(key)}
-    return {key: value for key, value in settings.items() if not _OF_A_TASK.fullmatch(key)} | others
+    others = {key: value for key, value in trained.items() if OF_A_TASK.fullmatch(key) and value != task.get(key)}
+    return {key: value for key, value in settings.items() if not OF_A_TASK.fullmatch(key)} | others
 
 
 def spellings(env_id: str) -> list[str]:

@@ -36,13 +36,10 @@ _NO_CURVE = "walltime|std|stderr|sem|error|low|high|lower|upper|min|max|unnamed\
 
 def looks_like_curves(path: Path) -> bool:
     """For a file that was found in a folder, where other tables lie too."""
-
-    def are_headings(row: list[str]) -> bool:
-        return _has_steps(row) and any(_matching(row, pattern) for pattern in _RETURNS.values())
-
     try:
         with path.open("rb") as file:
-            return Sheet.find(decode(file.read(_LONGEST_HEAD)), are_headings) is not None
+            head = decode(file.read(_LONGEST_HEAD))
+        return Sheet.find(head, lambda row: _are_headings(row) and _names_a_return(row)) is not None
     except UnreadableError:
         return True  # reading it gives the reason
     except OSError:
@@ -54,7 +51,7 @@ def read_published(path: Path) -> list[Run]:
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UnreadableError("is a workbook or another packed file, not text; save it as CSV")
-    if (sheet := Sheet.find(decode(data), _has_steps)) is None:
+    if (sheet := Sheet.find(decode(data), _are_headings)) is None:
         raise UnreadableError(
             "has no column named step; head its columns step and return, and if they vary method, environment and "
             "seed, and give steps in full, not as frames or millions"
@@ -117,8 +114,14 @@ def _matching(headings: list[str], pattern: str) -> list[str]:
     return [heading for heading in headings if re.fullmatch(pattern, re.sub(r"[\W_]", "", heading.lower()))]
 
 
-def _has_steps(row: list[str]) -> bool:
-    return len(row) > 1 and bool(_matching(row, _HEADINGS["steps"]))
+def _are_headings(row: list[str]) -> bool:
+    """A row of a report's own `curves.csv` names steps and a return too, but has their values beside them."""
+    has_values = _names_a_return(row) and any(re.fullmatch(r"-?[\d.]+", cell) for cell in row)
+    return len(row) > 1 and bool(_matching(row, _HEADINGS["steps"])) and not has_values
+
+
+def _names_a_return(row: list[str]) -> bool:
+    return any(_matching(row, pattern) for pattern in _RETURNS.values())
 
 
 def _only(sheet: Sheet, pattern: str, what: str) -> str | None:
