@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rlexp.engines import Engine
 from rlexp.engines.cpu_graph import CpuGraph
-from rlexp.engines.native import products
+from rlexp.engines.native import products, schedule
 from rlexp.engines.native.machine import MachineCode
 from tests.support.parity import graph_of
 from tests.support.random_programs import random_program
@@ -99,6 +99,41 @@ def test_large_products_go_to_onnx_runtime(shape, native):
     assert isinstance(graph.replayer, MachineCode) == native
     assert native or "1.7 billion multiply-adds" in graph.replay.reason
     assert (graph.run()["y"] == shape[-1]).all()
+
+
+FINISHES = {
+    "relu": lambda y, x: y.relu(),
+    "relu's gradient": lambda y, x: torch.where(x <= 0, 0.0, y),
+    "a row and a column": lambda y, x: y * x[:1] - x[:, :1],
+    "joined, flat": lambda y, x: torch.cat([x.flatten(), y.flatten()]),
+    "joined, side by side": lambda y, x: torch.cat([x, y.relu()], 1),
+    "turned": lambda y, x: y.T.relu(),
+    "beside itself turned": lambda y, x: y.reshape(y.shape[::-1]).T + y,
+    "read twice": lambda y, x: y.relu() + y.sum(),
+    "two products": lambda y, x: y + (x @ x.T) @ x,
+}
+
+
+@pytest.mark.usefixtures("each_instruction_set")
+@pytest.mark.parametrize("name", FINISHES)
+def test_a_product_that_finishes_its_own_result_changes_no_bit(name, monkeypatch):
+    rng, fuse, saved = np.random.default_rng(0), schedule.fuse, []
+    a, b, x = (rng.standard_normal(shape, np.float32) for shape in [(13, 9), (9, 70), (13, 70)])
+    a[0, 0], x[1, 1] = np.nan, np.nan
+
+    def function(a, b, x):
+        return FINISHES[name](a @ b, x)
+
+    def counting(kernels, results):
+        saved.append(len(kernels) - len(fused := fuse(kernels, results)))
+        return fused
+
+    monkeypatch.setattr(schedule, "fuse", counting)
+    fused = natively(function, a, b, x)
+    monkeypatch.setattr(schedule, "fuse", lambda kernels, results: kernels)
+    np.testing.assert_array_equal(fused, natively(function, a, b, x))
+    np.testing.assert_allclose(fused, function(*map(torch.from_numpy, (a, b, x))), atol=1e-3)
+    assert saved == [name not in ("turned", "beside itself turned", "read twice")]
 
 
 def test_the_tile_that_a_processor_takes_changes_no_bit(monkeypatch):

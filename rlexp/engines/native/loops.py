@@ -1,9 +1,10 @@
 """Kernels that go through a formula's elements, and store or reduce them."""
 
+from collections.abc import Callable
 from functools import cache
 
 from rlexp.engines.llvm_ir import TYPES, Function, Vector, constant
-from rlexp.engines.native.values import DType, Kernel, Value, View, parts
+from rlexp.engines.native.values import SUMS, DType, Kernel, Value, View, parts
 from rlexp.engines.operations import OPERATIONS
 
 _LANES = 16
@@ -39,32 +40,41 @@ def write_loop(f: Function, kernel: Kernel) -> None:
                 pointer, apart = f.moved(pointer, f.lane(apart, 0), view.dtype), None
             return f.load(pointer, lanes, strides[number], view.dtype, apart)
 
-        @cache
-        def evaluate(value: Value) -> Vector:
-            if isinstance(value, View):
-                return load(value)
-            if value.op == "Literal":
-                return constant(value.number, lanes, TYPES[value.dtype])
-            if value.op == "Take":
-                return load(*value.operands)
-            operands, given = [evaluate(x) for x in value.operands], value.operands[-1].dtype
-            return (
-                f.cast(operands[0], given, value.dtype) if value.op == "Cast" else compute(value.op, given, *operands)
-            )
+        def leaf(value: Value) -> Vector:
+            return load(value) if isinstance(value, View) else load(*value.operands)
 
+        evaluate = evaluator(f, lanes, leaf)
         x, place = evaluate(formula), pointers[0]
         if scattered:
             place = f.moved(place, f.lane(evaluate(scattered[0]), 0), dtype)
         if kernel.kind != "map":
             x = _joined(f, x, _ACROSS_LANES[dtype.kind][kernel.kind]) if joins_lanes else x
-            x = compute(kernel.kind, dtype, f.load(place, x.lanes, strides[0], dtype), x)
+            x = _compute(f, kernel.kind, dtype, f.load(place, x.lanes, strides[0], dtype), x)
         f.store(x, place, strides[0], dtype)
-
-    def compute(op: str, given: DType, *operands: Vector) -> Vector:
-        return (OPERATIONS[op].machine or {})[given.kind](f, *operands)
 
     loops = [(count, in_bytes(steps)) for count, steps in outer]
     f.nest(loops, f.arguments, lambda at, _: f.in_chunks(length, lanes, at, in_bytes(strides), chunk))
+
+
+def evaluator(f: Function, lanes: int, leaf: Callable[[Value], Vector]) -> Callable[[Value], Vector]:
+    """Works each part of a formula out once. `leaf` gives a view, a `Take` or a product's sums."""
+
+    @cache
+    def evaluate(value: Value) -> Vector:
+        if isinstance(value, View) or value.op in ("Take", SUMS):
+            return leaf(value)
+        if value.op == "Literal":
+            return constant(value.number, lanes, TYPES[value.dtype])
+        operands, given = [evaluate(x) for x in value.operands], value.operands[-1].dtype
+        if value.op == "Cast":
+            return f.cast(operands[0], given, value.dtype)
+        return _compute(f, value.op, given, *operands)
+
+    return evaluate
+
+
+def _compute(f: Function, op: str, given: DType, *operands: Vector) -> Vector:
+    return (OPERATIONS[op].machine or {})[given.kind](f, *operands)
 
 
 def _axes(views: list[View]) -> list[tuple[int, list[int]]]:

@@ -2,9 +2,11 @@
 
 from typing import cast
 
+from rlexp.engines.capture.nodes import Shape
 from rlexp.engines.llvm_ir import TYPES, Axis, Function, Vector, constant
 from rlexp.engines.native import llvm
-from rlexp.engines.native.values import Kernel, Value, View
+from rlexp.engines.native.loops import evaluator
+from rlexp.engines.native.values import Kernel, Value, View, views
 
 _BLOCK = 8
 
@@ -24,27 +26,36 @@ def write_product(f: Function, kernel: Kernel) -> None:
     The rows and the terms may each have several axes: a is (*rows, *terms) and b is (*terms, columns).
     """
     target, a, b = (cast(View, view) for view in (kernel.target, *kernel.operands[:2]))
-    bias, pointer = kernel.operands[2], dict(zip(kernel.reads, f.arguments[1:], strict=True))
+    bias, *finish = kernel.operands[2:]
+    pointer = dict(zip(kernel.reads, f.arguments[1:], strict=True))
     start = [f.arguments[0], pointer[a], pointer[b], pointer[bias] if isinstance(bias, View) else f.arguments[0]]
     if kernel.kind == "product":
-        _write_tiles(f, target, a, b, bias, start)
+        start += [pointer[view] for formula in finish for view in views(formula)]
+        _write_tiles(f, target, a, b, bias, start, *finish)
         return
     steps = [view.strides[0] * view.dtype.itemsize for view in (target, a, b, target)]
     first, left, right = (view._replace(shape=view.shape[1:], strides=view.strides[1:]) for view in (target, a, b))
     f.repeat(target.shape[0], start, steps, lambda at, _: _write_tiles(f, first, left, right, bias, at))
 
 
-def _write_tiles(f: Function, target: View, a: View, b: View, bias: Value, start: list[str]) -> None:
+def _write_tiles(
+    f: Function, target: View, a: View, b: View, bias: Value, start: list[str], finish: Value | None = None
+) -> None:
+    """`start` points to the target, a, b, the bias, and then each view in `finish`."""
     dtype, rank = target.dtype, len(target.shape) - 1
     bias_strides = bias.strides if isinstance(bias, View) else (0,) * (rank + 1)
     tile_rows, tile_columns = _tile(target.shape[0], target.shape[-1])
+    others = [] if finish is None else views(finish)
 
-    def axis(length: int, *strides: int) -> Axis:  # the strides of the target, a, b and the bias
-        return length, [stride * dtype.itemsize for stride in strides]
+    def axis(length: int, strides: Shape, of_target: int | None = None) -> Axis:  # those of the target, a, b and bias
+        more = [0 if of_target is None else view.strides[of_target] * view.dtype.itemsize for view in others]
+        return length, [*(stride * dtype.itemsize for stride in strides), *more]
 
-    rows, *more_rows = (axis(target.shape[i], target.strides[i], a.strides[i], 0, bias_strides[i]) for i in range(rank))
-    terms = [axis(length, 0, a.strides[rank + i], b.strides[i], 0) for i, length in enumerate(b.shape[:-1])]
-    columns = axis(target.shape[-1], 1, 0, 1, bias_strides[-1])
+    rows, *more_rows = (
+        axis(target.shape[i], (target.strides[i], a.strides[i], 0, bias_strides[i]), i) for i in range(rank)
+    )
+    terms = [axis(length, (0, a.strides[rank + i], b.strides[i], 0)) for i, length in enumerate(b.shape[:-1])]
+    columns = axis(target.shape[-1], (1, 0, 1, bias_strides[-1]), rank)
     # A product that adds to its target can stop and go on, so it takes one image at a time, which stays in the cache.
     passes = [terms.pop(0)] if bias == target and len(terms) > 1 else []
 
@@ -62,8 +73,18 @@ def _write_tiles(f: Function, target: View, a: View, b: View, bias: Value, start
             a_column = (f.load(f.moved(at[1], row * a.strides[0], dtype), lanes, 0, dtype) for row in range(height))
             return [f.intrinsic("fmuladd", x, b_row, total) for x, total in zip(a_column, sums, strict=True)]
 
+        def finished(row: int, sums: Vector) -> Vector:
+            def leaf(value: Value) -> Vector:
+                if not isinstance(value, View):
+                    return sums
+                at = f.moved(pointers[4 + others.index(value)], row * value.strides[0], value.dtype)
+                return f.load(at, width, value.strides[1], value.dtype)
+
+            return sums if finish is None else evaluator(f, width, leaf)(finish)
+
         for row, total in enumerate(f.nest(terms, pointers, add_term, [first(row) for row in range(height)])):
-            f.store(f.resized(total, width), f.moved(pointers[0], row * target.strides[0], dtype), 1, dtype)
+            at = f.moved(pointers[0], row * target.strides[0], dtype)
+            f.store(finished(row, f.resized(total, width)), at, 1, dtype)
 
     def panel(pointers: list[str], width: int) -> None:
         f.in_chunks(rows[0], tile_rows, pointers, rows[1], lambda at, height: tile(at, height, width))

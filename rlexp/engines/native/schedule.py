@@ -11,6 +11,7 @@ from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.capture.nodes import BOOL, INT, Node, Shape
 from rlexp.engines.llvm_ir import TYPES
 from rlexp.engines.native import convolutions, values
+from rlexp.engines.native.fusion import fuse
 from rlexp.engines.native.values import Buffer, Formula, Kernel, Value, View, broadcast, dense, literal
 from rlexp.engines.operations import OPERATIONS
 
@@ -46,10 +47,11 @@ class Schedule:
         self.results: dict[Key, View] = {}
         for key, node in graph.results.items():
             self.results[key] = self._own_buffer(known[node])
+        self.kernels = fuse(self.kernels, self.results.values())
 
     def _own_buffer(self, value: Value) -> View:
         if isinstance(value, View) and value.buffer.memory is None and value.contiguous:
-            whole = value.buffer.nbytes == math.prod(value.shape) * value.dtype.itemsize
+            whole = value.buffer.nbytes == value.size * value.dtype.itemsize
             if whole and all(value.buffer is not other.buffer for other in self.results.values()):
                 return value
         return self._copy(value)

@@ -33,6 +33,10 @@ class View(NamedTuple):
         return self.buffer.memory.ctypes.data + self.offset * self.dtype.itemsize
 
     @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def contiguous(self) -> bool:
         axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return all(stride == dense for length, stride, dense in axes if length != 1)
@@ -49,6 +53,8 @@ class Formula(NamedTuple):
 
 
 Value = View | Formula
+SUMS = "Sums"
+"""In the formula that finishes a product, the operation that stands for a·b + bias."""
 
 
 def dense_strides(shape: Shape) -> Shape:
@@ -128,8 +134,8 @@ class Kernel(NamedTuple):
     """`map` stores an operand, and `Add`, `Mul`, `Max` or `Min` joins it to the target, which reduces the axes where
     the target has stride 0. A second operand moves each element of the target on by an offset.
 
-    `product` is a·b + bias (which may be the target itself), `products` is one for each index of the first axis, and
-    `transpose` copies a matrix whose columns are contiguous.
+    `product` is a·b + bias (which may be the target itself), or a fourth operand that is a formula of that. `products`
+    is one for each index of the first axis, and `transpose` copies a matrix whose columns are contiguous.
     """
 
     kind: str
