@@ -93,6 +93,7 @@ class Agent(Stateful):
     collects: ClassVar[bool] = True  # False if its stages are all that it does
     collector: Collector | None = None
     _noise_holds: NoiseHolds | None = None
+    _reward_factor = 1.0
     sequence_length = 1  # of the runs of steps in a batch
     steps_per_rollout = 0  # in vector steps, if that is fixed
     waits_for_episodes = False  # whether `rollout_complete` depends on `count_episodes`
@@ -146,6 +147,11 @@ class Agent(Stateful):
                 self.network, self.updater.state, context.engine, context.spaces, context.n_envs, explore=True
             )
             self._held_noise = self._selector.noise if self._holds_noise else np.zeros(0, np.float32)
+
+    @property
+    def reward_scale(self) -> float:
+        """What rewards are now multiplied by before they are learned from."""
+        return self._reward_factor * (1.0 if self.reward_normalizer is None else self.reward_normalizer.scale)
 
     @property
     def needs_each_step(self) -> str | None:

@@ -91,7 +91,7 @@ class OffPolicyAgent(Agent):
                 raise RequestError("algo.return_bound scales the rewards already. Set env.normalize_reward=false.")
             self.reward_normalizer = BoundedReturns(context.n_envs, gamma, return_bound)
         self._source: Replay | Mixture = self.buffer
-        self._pretraining, self._reward_factor = None, 1.0
+        self._pretraining = None
         if context.load_dataset is not None:
             self._pretraining = Pretraining(self, self._layout, self.buffer, pretrain or PretrainingBudget())
             self.stages, self._source = self._pretraining.stages, self._pretraining.source

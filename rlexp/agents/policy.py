@@ -182,8 +182,7 @@ class Policy:
             networks, state = self.origin.networks()
             return shown(networks[name], state) if networks.get(name, self.network) is not self.network else None
 
-        algo = self.origin.about()["algo"]["name"]
-        return PolicyModule(shown(self.network, self.state), other, self.spaces, self.normalizer, algo)
+        return PolicyModule(shown(self.network, self.state), other, self.spaces, self.normalizer, self.origin.about)
 
     def _read(self, method: Callable[..., Tensor], rows: np.ndarray, is_batch: bool, *arguments: Any) -> np.ndarray:
         """A user's module may change its buffers as it runs, which must reach neither training nor the next call."""

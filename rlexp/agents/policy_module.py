@@ -1,6 +1,8 @@
 """A trained agent's networks as one `nn.Module` on raw observations, through which gradients flow."""
 
+import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
 from rlexp.core.masks import MASK
 from rlexp.core.normalizer import ObservationNormalizer, standardise
+from rlexp.core.tree import Tree
 from rlexp.nets.critics import ValueNetwork
 from rlexp.nets.hierarchy import Hierarchy
 from rlexp.nets.history import Observations, Recall
@@ -23,11 +26,15 @@ from rlexp.nets.stochastic import ActorCritic
 Columns = list[Tensor]
 """Each field's own columns of a batch of rows, and then any mask's."""
 
+_JUDGES = ("value", "critic")
+"""The names under which a learner keeps the networks that give values."""
+
 
 class PolicyModule(nn.Module):
     """Observations are a batch: a tensor, or a dictionary or tuple of tensors, with the environment's own values.
 
     A memory reads the batch as one episode from its first step, which the caller confirms with `episode`.
+    Values are in the units of the environment's rewards, however those were scaled for learning.
     """
 
     def __init__(
@@ -36,13 +43,18 @@ class PolicyModule(nn.Module):
         other_network: Callable[[str], nn.Module | None],
         spaces: Spaces,
         normalizer: ObservationNormalizer | None,
-        algo: str,
+        about: Callable[[], Tree],
     ) -> None:
-        """`other_network` gives the learner's network of that name, if it has one."""
+        """`other_network` gives the learner's network of that name, if it has one. `about` is as in a file."""
         super().__init__()
         self.network: Any = network
-        self._other, self._spaces, self._normalizer, self._algo = other_network, spaces, normalizer, algo
+        self._other, self._spaces, self._normalizer, self._about = other_network, spaces, normalizer, about
         self.eval()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy takes its critics along, which are otherwise built at their first use."""
+        others = {name: self._other(name) for name in _JUDGES}
+        return vars(self) | {"_other": partial(dict.get, others), "_about": partial(dict, self._about())}
 
     def forward(self, obs: Any, action_mask: Any = None, *, episode: bool = False) -> Tensor:
         """What the deterministic action follows from: Q-values, log-probabilities, or the continuous action itself."""
@@ -64,7 +76,10 @@ class PolicyModule(nn.Module):
 
     def value_of(self, columns: Columns, episode: bool) -> Tensor:
         self._refuse_a_hierarchy("value")
-        others = (self._other(name) for name in ("value", "critic") if not isinstance(self.network, ActorCritic))
+        return self._in_reward_units(self._learned_value(columns, episode))
+
+    def _learned_value(self, columns: Columns, episode: bool) -> Tensor:
+        others = (self._other(name) for name in _JUDGES if not isinstance(self.network, ActorCritic))
         if critic := next((other for other in others if isinstance(other, ValueNetwork)), None):
             return self._over(critic, columns, episode)
         if hasattr(self.network, "distribution_and_value"):
@@ -76,6 +91,9 @@ class PolicyModule(nn.Module):
 
     def q_values_of(self, columns: Columns, action: Tensor | None, episode: bool) -> Tensor:
         self._refuse_a_hierarchy("q_values")
+        return self._in_reward_units(self._learned_q(columns, action, episode))
+
+    def _learned_q(self, columns: Columns, action: Tensor | None, episode: bool) -> Tensor:
         codec, of_each_action = self._spaces.action, self._acting_q()
         if of_each_action is None:
             critics = self._other("critic")
@@ -86,7 +104,7 @@ class PolicyModule(nn.Module):
                 return self._of_actions(critics, columns, action, episode)
 
             def of_each_action(obs: Observations) -> Tensor:
-                return torch.stack(list(critics(obs)), 1)
+                return self._of_each_critic(critics, obs)
 
         values = self._over(of_each_action, columns, episode)
         if action is None:
@@ -108,12 +126,29 @@ class PolicyModule(nn.Module):
         if self.network.squashed:
             middle, half_range = self._action_range()
             rows = (rows - middle) / half_range.clamp_min(1e-30)
-        return self._over(lambda obs, taken: torch.stack(list(critics(obs, taken)), 1), columns, episode, rows)
+        return self._over(partial(self._of_each_critic, critics), columns, episode, rows)
+
+    def _of_each_critic(self, critics: nn.Module, *inputs: Any) -> Tensor:
+        """The axes of one tensor could be the batch's and the critics' in either order."""
+        if isinstance(values := critics(*inputs), Tensor):
+            remedy = f"Let {type(critics).__name__}.forward return a list, with a tensor for each critic."
+            raise self._lacks("Q-values that rlexp can read", remedy)
+        return torch.stack(list(values), 1)
+
+    def _in_reward_units(self, values: Tensor) -> Tensor:
+        about = self._about()
+        if "reward_scale" not in about and about["env"].get("normalize_reward"):
+            warnings.warn(
+                "This policy learned from scaled rewards, and its file does not hold the scale. So its values are "
+                "right only up to a positive factor.",
+                stacklevel=1,
+            )
+        return values / float(about.get("reward_scale", 1.0))
 
     def _scores(self, obs: Observations) -> Tensor:
         self._refuse_a_hierarchy("single forward pass")
         if (q := self._acting_q()) is not None:
-            return masked(q(obs), obs, self._spaces.observation)
+            return masked(self._in_reward_units(q(obs)), obs, self._spaces.observation)
         if hasattr(self.network, "distribution") and not self._spaces.action.continuous:
             return self.network.distribution(obs).snapshot()
         if not self.network.squashed:
@@ -124,6 +159,8 @@ class PolicyModule(nn.Module):
     def _acting_q(self) -> Callable[[Any], Tensor] | None:
         """(B, actions), if the network that acts is a Q network."""
         network = self.network
+        if self._spaces.action.continuous:
+            return None
         if isinstance(network, QTable):
             return lambda obs: network.table[network.state_index(obs)]
         if hasattr(network, "outputs"):
@@ -195,4 +232,4 @@ class PolicyModule(nn.Module):
             raise self._lacks(what, "Each of its levels works towards a subgoal. They are in module.network.levels.")
 
     def _lacks(self, what: str, remedy: str) -> RequestError:
-        return RequestError(f"algo={self._algo} has no {what}. {remedy}")
+        return RequestError(f"algo={self._about()['algo']['name']} has no {what}. {remedy}")

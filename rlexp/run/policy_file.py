@@ -35,7 +35,7 @@ class PolicyFile:
     acts_with: str  # its name in `networks`
     networks: Weights  # every trained network, so that training can start from the file
     normalization: Tree | None
-    about: Tree  # `algo` and `env` as configured, `steps`, and `eval_return` if it was just scored
+    about: Tree  # `algo` and `env` as configured, `steps`, `reward_scale`, and `eval_return` if it was just scored
 
     @classmethod
     def of(cls, learner: Learner, policy: Policy, about: Tree) -> Self:

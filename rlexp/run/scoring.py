@@ -62,7 +62,8 @@ class Scorer:
 
     def about(self) -> Tree:
         about = {"algo": self.plan.config["algo"], "env": asdict(self.plan.eval_env), "steps": self.progress.steps}
-        return about | {"max_episode_steps": self.plan.settings.eval.max_episode_steps}
+        about |= {"max_episode_steps": self.plan.settings.eval.max_episode_steps}
+        return about | {"reward_scale": self.trainer.reward_scale}
 
     def _play(self, purpose: Purpose, prefix: str, episodes: int) -> dict[str, float]:
         settings, progress, logger = self.plan.settings, self.progress, self.rows.logger

@@ -22,6 +22,10 @@ class Trainer(Protocol):
     @property
     def warming_up(self) -> bool: ...
 
+    @property
+    def reward_scale(self) -> float:
+        """What rewards are now multiplied by before they are learned from."""
+
     def facts(self) -> Tree:
         """`updates`, `engine`, `device` and `threads` for the summary, and what it knows of `updates_per_step`,
         `graphs` and `audits`."""
@@ -52,6 +56,10 @@ class AgentTrainer(Stateful):
     @property
     def warming_up(self) -> bool:
         return self.agent.warming_up
+
+    @property
+    def reward_scale(self) -> float:
+        return self.agent.reward_scale
 
     def facts(self) -> Tree:
         engine = self.engine

@@ -1,5 +1,10 @@
 """What a loaded policy gives: batches, samples, `predict`, its values and its module."""
 
+import copy
+import pickle
+from pathlib import Path
+
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -23,7 +28,7 @@ from tests.support.running import (
     same_weights,
     weights,
 )
-from tests.support.tiny import tiny
+from tests.support.tiny import SHORT, tiny
 
 FILE, FIXTURES = "policy.safetensors", ROOT / "tests" / "formats" / "fixtures" / "1"
 
@@ -34,8 +39,11 @@ def _without_capture(monkeypatch):
     monkeypatch.setattr(PolicyFile, "build", lambda saved, trust: build(saved, trust, engine()))
 
 
-def loaded(algo, seen="vector", actions="discrete", *words):
+def loaded(algo, seen="vector", actions="discrete", *words, reward_scale=1.0):
     write_policy(algo, seen, actions, *words)
+    saved = PolicyFile.read(FILE)
+    saved.about["reward_scale"] = reward_scale
+    saved.write(Path(FILE))
     return rlexp.load_policy(FILE)
 
 
@@ -135,14 +143,21 @@ def test_gradients_reach_the_pixels():
 @pytest.mark.parametrize("algo", [algo for algo in ALGOS if "goal" not in algo_config(algo)])
 def test_every_algorithm_gives_what_it_has_and_names_what_it_lacks(algo):
     continuous, table = needs_continuous_actions(algo), "net_arch" not in algo_config(algo)
-    policy = loaded(algo, "discrete" if table else "vector", "box" if continuous else "discrete", *needed_by(algo))
-    obs, given = sample(policy)[0], {}
+    seen, words = ("discrete", []) if table else ("nested", ["env.normalize_obs=true", "algo.net_arch=[6,6]"])
+    words += ["dataset=never-read"] if only_clones(algo) or needs_a_dataset(algo) else []
+    policy = loaded(algo, seen, "box" if continuous else "discrete", *words, reward_scale=0.5)
+    (obs, each), given = sample(policy), {}
     action = policy(obs)
+    copied = pickle.loads(pickle.dumps(policy.module))
     for name, arguments in {"value": (), "q_values": (action,), "probabilities": ()}.items():
         try:
             given[name] = getattr(policy, name)(obs, *arguments, episode=True)
         except RequestError as error:
             assert str(error).startswith(f"algo={algo} has no ")
+            continue
+        # Batch statistics or dropout would make a row depend on the others, or on the call.
+        close(getattr(policy, name)(each[0], *(x[0] for x in arguments), episode=True), given[name][0])
+        close(getattr(copied, name)(obs, *arguments, episode=True).detach(), given[name])
     assert given and all(len(values) == 5 and np.isfinite(values).all() for values in given.values())
     others = set(PolicyFile.read(FILE).networks) - {policy.network.name}
     assert "critic" not in others or given.keys() & {"value", "q_values"}
@@ -150,9 +165,61 @@ def test_every_algorithm_gives_what_it_has_and_names_what_it_lacks(algo):
         assert np.array_equal(policy.module(obs).argmax(1), action)
 
 
-def needed_by(algo):
-    data = ["dataset=never-read"] if only_clones(algo) or needs_a_dataset(algo) else []
-    return data + (["algo.net_arch=[6,6]"] if "net_arch" in algo_config(algo) else [])
+def test_distributions_of_returns_give_their_means():
+    policy = loaded("tqc", "vector", "box", "algo.n_quantiles=4")
+    obs = sample(policy)[0]
+    quantiles = by_hand(
+        np.hstack([obs, np.tile([0.5, -1], (5, 1))]), relu, "critic/q.1.0", "critic/q.1.2", "critic/q.1.4"
+    )
+    close(policy.q_values(obs, [2, 0])[:, 1], quantiles.mean(1))
+    policy = loaded("c51", "vector", "discrete", "algo.n_atoms=3", "algo.v_min=-2", "algo.v_max=6", reward_scale=0.5)
+    odds = np.exp(by_hand(obs, relu, "q/body.0", "q/body.2", "q/head")).reshape(5, -1, 3)
+    close(policy.q_values(obs), expected := odds @ [-4, 4, 12] / odds.sum(2))
+    close(policy.module(obs).detach(), expected)
+
+
+class Lottery(gymnasium.Env):
+    """An episode is one step, which pays a hundred times what was seen."""
+
+    observation_space, action_space = gymnasium.spaces.Box(-1, 1, (1,)), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = np.float32(self.np_random.choice([[-1], [1]]))
+        return self.seen, {}
+
+    def step(self, action):
+        return self.seen, 100.0 * self.seen.item(), True, False, {}
+
+
+@pytest.mark.parametrize(("algo", "backend"), [("dqn", "rlexp"), ("ppo", "rlexp"), ("ppo", "sb3")])
+def test_values_are_in_the_environments_units_whatever_scale_was_learned_from(algo, backend):
+    updates = {"train_freq": 1} if algo == "dqn" else {"n_epochs": 10}
+    result = tiny(algo, {"algo": updates | {"learning_rate": 0.02}}, env=Lottery, env__normalize_reward=True,
+                  steps=128, backend=backend)  # fmt: skip
+    policy, obs = rlexp.load_policy(result), np.float32([[-1], [1]])
+    values = policy.q_values(obs, 0) if algo == "dqn" else policy.value(obs)
+    np.testing.assert_allclose(values, [-100, 100], rtol=0.1)
+
+
+def test_a_data_sets_values_are_in_its_own_units():
+    seen = np.tile(np.float32([[-1], [1]]), (8, 1))
+    data = {"observations": seen, "actions": 0 * seen, "rewards": 100 * seen[:, 0], "terminals": np.ones(16)}
+    env = Lottery()
+    env.action_space = env.observation_space
+    algo = {"net_arch": [8], "batch_size": 8, "critic_learning_rate": 0.02}
+    algo |= {"pretrain.offline_updates": 80, "pretrain.return_span": 2}
+    result = rlexp.train(SHORT, {"algo": algo}, algo="iql", env=env, dataset=data, steps=0)
+    np.testing.assert_allclose(rlexp.load_policy(result).q_values(seen[:2], [0]), [[-100] * 2, [100] * 2], rtol=0.1)
+
+
+def test_a_copy_of_the_module_shares_nothing():
+    policy = loaded("sac", "vector", "box")
+    obs, copied = sample(policy)[0], copy.deepcopy(policy.module)
+    before = policy(obs)
+    for weight in copied.parameters():
+        weight.data.zero_()
+    assert np.array_equal(policy(obs), before) and not np.allclose(copied(obs).detach(), before)
 
 
 def test_a_mask_is_needed_for_probabilities_and_not_for_values():
@@ -193,13 +260,20 @@ def test_a_released_hierarchy_predicts_as_it_acts_and_has_no_values():
         policy.q_values(obs, action)
 
 
-def test_released_files_give_their_critics():
-    sac, ppg = (rlexp.load_policy(FIXTURES / name) for name in ("sac", "ppg"))
-    obs = sample(sac)[0]
-    assert sac.q_values(obs, sac(obs)).shape == (5, 2)
+@pytest.mark.filterwarnings("ignore:This policy learned from scaled")
+@pytest.mark.parametrize("name", ["sac", "awac", "her", "rainbow", "td3.safetensors", "q_table.safetensors"])
+def test_released_files_give_their_q_values(name):
+    policy = rlexp.load_policy(FIXTURES / name)
+    obs = sample(policy)[0]
+    assert policy.q_values(obs, policy(obs)).shape == ((5, 2) if policy.spaces.action.continuous else (5,))
+
+
+def test_a_released_ppg_gives_its_true_value_and_warns_that_the_scale_is_unknown():
+    ppg = rlexp.load_policy(FIXTURES / "ppg")
     obs = sample(ppg)[0]
     auxiliary = ppg.network.module.distribution_and_value(tuple(ppg.module.columns_of(obs)))[1]
-    assert not np.allclose(ppg.value(obs), auxiliary.detach())
+    with pytest.warns(UserWarning, match="up to a positive factor"):
+        assert not np.allclose(ppg.value(obs), auxiliary.detach())
 
 
 def test_stable_baselines_scores_it_as_a_loop_of_ones_own_does():

@@ -138,6 +138,11 @@ class Sb3Trainer(Stateful):
     def warming_up(self) -> bool:
         return bool(self._progress.steps < self._warmup_steps)
 
+    @property
+    def reward_scale(self) -> float:
+        env = self.model.get_vec_normalize_env()
+        return 1 / math.sqrt(env.ret_rms.var + env.epsilon) if env is not None and env.norm_reward else 1.0
+
     def facts(self) -> Tree:
         return {
             "updates": self.updates,
