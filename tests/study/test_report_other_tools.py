@@ -197,6 +197,7 @@ def test_published_curves_stand_beside_ours(capsys):
         CURVES.replace("method,env,seed,step,return", "Algorithm, Task, Run, Time steps, Mean Reward"),
         CURVES.replace("1250.25", '"1,250.25"').replace("2000", "2k").replace("1000", "1e3").replace("-3", "−3"),
         CURVES.replace("A,CartPole,1", "a ,cartpole,1") + "A,CartPole,1,2000,n/a\n",
+        CURVES.replace("A,CartPole,0,2", "\uff21.,CartPole,0.0,2"),
         "step,method,seed,return\n2000,A,0,1250.25\n1000,A,1,-3\n1000,A,0,1.5\n",
     ],
 )

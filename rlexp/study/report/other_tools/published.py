@@ -1,6 +1,7 @@
 """Curves in a plain CSV file, such as those of a paper."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -103,11 +104,12 @@ def _runs(
 
 
 def _names(sheet: Sheet, heading: str | None) -> list[str | None]:
-    """A name in another case, or with other spaces, is spelled as it first was."""
+    """A name that was only typed another way is spelled as it first was."""
     if heading is None:
         return [None] * len(sheet.rows)
     first: dict[str, str] = {}
-    return [first.setdefault(name.casefold(), name) for name in (" ".join(t.split()) for t in sheet.texts(heading))]
+    names = (re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(text.split())) for text in sheet.texts(heading))
+    return [first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name) for name in names]
 
 
 def _matching(headings: list[str], pattern: str) -> list[str]:
