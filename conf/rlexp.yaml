@@ -20,6 +20,7 @@ algo:
   memory_size: 64
   sequence_length: null  # steps that a memory is trained through; null is up to 128 in a rollout, and 16 in replay
   burn_in: null          # steps before a replayed sequence that only fill the memory; null is 8
+  intrinsic_reward: null # {_target_: module.Class, coef: 0.5} adds a bonus of your own to the reward
 buffer: {}
 logger: {}
 preset: null

@@ -1,6 +1,6 @@
 """From a full rollout to the table that is learned from, on the device that learns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,13 @@ from rlexp.agents.sequences import MEMORY
 from rlexp.buffers import Rollout, Table
 from rlexp.buffers.rollout import generalised_advantages
 from rlexp.core.arrays import as_tensor, host_type, storage_device, to_host, write, write_later, zeros
-from rlexp.core.transitions import Column
+from rlexp.core.transitions import Column, RolloutBatch, StepBatch
 from rlexp.core.tree import Tree
 from rlexp.engines import Engine, Tensors
 from rlexp.engines.interleaving import Turns
 from rlexp.learners import OnPolicyLearner, State
+from rlexp.learners.intrinsic import RUNNING_SUM, Motivation
+from rlexp.learners.parts import changes
 from rlexp.nets.history import Recall
 
 _EPISODE = "latest episode"
@@ -29,7 +31,7 @@ class Assessment:
     """
 
     def __init__(
-        self, rollout: Rollout, extras: Iterable[str], device: torch.device, memories: Mapping[str, int]
+        self, rollout: Rollout, learner: OnPolicyLearner, device: torch.device, memories: Mapping[str, int]
     ) -> None:
         place, self._shape = storage_device(device), (rollout.n_steps, rollout.n_envs)
         size, self._memories = rollout.n_steps * rollout.n_envs, memories
@@ -43,13 +45,24 @@ class Assessment:
         if memories:
             self._recalled["begins"] = Column()
             self._carried[_EPISODE] = torch.full((rollout.n_envs,), -1, device=device)
+        self._learner, self._assessed = learner, ["value", "log_prob", "next_value"]
+        self._motivation: Motivation | None = learner.motivation
         own = dict.fromkeys(("value", "log_prob", "advantage", "returns"), Column())
+        if self._motivation is not None:
+            self._assessed += self._motivation.assessed_columns
+            own |= dict.fromkeys(self._motivation.batch_columns, Column())
+            self._carried[RUNNING_SUM] = torch.zeros(rollout.n_envs, dtype=torch.float64, device=device)
+        self._estimated = dict.fromkeys(["reward", "terminated", "truncated", *self._assessed, *own])
+        del self._estimated["log_prob"]
         self.table = Table(size, own | self._recalled, place)
-        self._columns |= self.table.columns | {"next_value": zeros((size,), np.float32, place)}
+        self._columns |= {name: zeros((size,), np.float32, place) for name in self._assessed} | self.table.columns
+        extras = [*learner.columns, *(RolloutBatch.OUTCOMES if learner.needs_next_obs else ())]
         self.table.columns |= {name: self._columns[name] for name in ("obs", "action", *extras)}
         self.table.order = np.arange(size).reshape(self._shape).T.ravel()  # one environment after another
 
-    def prepare(self, learner: OnPolicyLearner, state: State, engine: Engine, gamma: float, gae_lambda: float) -> None:
+    def prepare(self, state: State, engine: Engine, gamma: float, gae_lambda: float) -> None:
+        learner, motivation = self._learner, self._motivation
+
         def assess(state: Tensors, rows: Tensors) -> tuple[Tensors, Tensors]:
             obs: Any = rows["obs"]
             if self._memories:
@@ -61,14 +74,20 @@ class Assessment:
                 next_obs: Any = Recall(rows["next_obs"], obs.after) if self._memories else rows["next_obs"]
                 next_value = learner.assess(state, next_obs, rows["action"])[0]
             outputs = {"value": value.float(), "log_prob": log_prob.float(), "next_value": next_value.float()}
+            changed: Tensors = {}
+            if motivation is not None:
+                steps = StepBatch(obs=rows["obs"], action=rows["action"], next_obs=rows["next_obs"])
+                seen, bonuses = motivation.assess(state, steps)
+                changed, outputs = changes(state, seen), outputs | bonuses
             if not self._memories:
-                return {}, outputs
+                return changed, outputs
             before, after = ({f"{MEMORY}.{name}": x for name, x in each.items()} for each in (obs.before, obs.after))
-            return after | {_EPISODE: rows["episode_id"]}, outputs | before | {"begins": begins.float()}
+            return changed | after | {_EPISODE: rows["episode_id"]}, outputs | before | {"begins": begins.float()}
 
         def estimate(columns: Tensors, _: Tensors) -> tuple[Tensors, Tensors]:
-            advantage = generalised_advantages(columns, gamma, gae_lambda)
-            return {"advantage": advantage, "returns": advantage + columns["value"]}, {}
+            after, reward = (columns, columns["reward"]) if motivation is None else motivation.estimate(columns, gae_lambda)
+            advantage = generalised_advantages(columns | {"reward": reward}, gamma, gae_lambda)
+            return changes(columns, after) | {"advantage": advantage, "returns": advantage + columns["value"]}, {}
 
         size, columns = self.table.size, self._columns
         most = max(_LARGEST_CHUNK, _NUMBERS_IN_A_GPUS_CHUNK // columns["obs"].shape[1] * bool(self.table.device))
@@ -77,14 +96,14 @@ class Assessment:
         read = ("obs", "action", "next_obs", *(["episode_id"] if self._memories else []))
         rows, into = (
             {name: columns[name].reshape(self._chunks, -1, *columns[name].shape[1:]) for name in names}
-            for names in (read, ("value", "log_prob", "next_value", *self._recalled))
+            for names in (read, (*self._assessed, *self._recalled))
         )
         examples = {name: np.zeros(x.shape[1:], host_type(x)) for name, x in rows.items()}
         state = state | self._carried
         self._values, self._by_chunk = engine.compile("the value estimates", assess, state, examples), (rows, into)
         self._assess = self._values.scan(self._chunks, rows, into)
-        names = ("reward", "terminated", "truncated", "value", "next_value", "advantage", "returns")
-        by_step = {name: as_tensor(columns[name].reshape(self._shape)) for name in names}
+        by_step = {name: as_tensor(columns[name].reshape(self._shape)) for name in self._estimated}
+        by_step |= {} if motivation is None else {key: state[key] for key in (RUNNING_SUM, *motivation.moments.keys)}
         self._estimate = engine.compile("the advantages", estimate, by_step, {}, light=True)
 
     def __call__(self) -> None:

@@ -30,6 +30,7 @@ from rlexp.core.transitions import ReplayBatch, Step, Transitions
 from rlexp.engines import Program, Tensors
 from rlexp.engines.interleaving import Turns
 from rlexp.learners import Learner
+from rlexp.learners.parts import changes
 
 log = logging.getLogger(__name__)
 
@@ -285,11 +286,11 @@ class OffPolicyAgent(Agent):
             updater.run_many(phase, buffer, (buffer.draw(self._draws_per_update, remaining) for _ in alike))
 
     def _refresh_function(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        return _changes(state, self.learner.refresh(dict(state))), {}
+        return changes(state, self.learner.refresh(dict(state))), {}
 
     def _track_function(self, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
         with torch.no_grad():
-            return _changes(state, self.learner.track(dict(state), inputs)), {}
+            return changes(state, self.learner.track(dict(state), inputs)), {}
 
     def _statistics(self) -> dict[str, Any]:
         statistics: dict[str, Any] = {}
@@ -339,7 +340,3 @@ class TabularAgent(OffPolicyAgent):
             steps = math.ceil(self.rows_per_update / self.context.n_envs)
             self.rows_per_update = steps * self.context.n_envs
         return super()._rollout_length(steps, episodes)
-
-
-def _changes(before: Tensors, after: Tensors) -> Tensors:
-    return {name: value for name, value in after.items() if value is not before[name]}

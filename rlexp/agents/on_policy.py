@@ -50,7 +50,7 @@ class OnPolicyAgent(Agent):
         self.rollout: Rollout = context.make_buffer(self._layout, n_steps, context.n_envs)
         self._gae_lambda, self._batch_size, self._n_epochs = gae_lambda, batch_size, n_epochs
         memories = {key: n for each in learner.networks.values() for key, n in memory_widths(each.module).items()}
-        self._assessment = Assessment(self.rollout, learner.columns, context.engine.device, memories)
+        self._assessment = Assessment(self.rollout, learner, context.engine.device, memories)
         self._table = self._assessment.table
         if self.remembers:
             self._table.run_length = self.sequence_length = context.memory.in_a_rollout(n_steps, batch_size)
@@ -67,7 +67,7 @@ class OnPolicyAgent(Agent):
         for phase in dict.fromkeys(self._epochs()):
             self._prepare_phase(phase, self._table, self._batch_size)
         state, engine = self.updater.state, self.context.engine
-        self._assessment.prepare(self.learner, state, engine, self._layout.gamma, self._gae_lambda)
+        self._assessment.prepare(state, engine, self._layout.gamma, self._gae_lambda)
 
     @property
     def needs_each_step(self) -> str | None:

@@ -13,7 +13,7 @@ from rlexp.buffers.placement import require_host_memory
 from rlexp.core.arrays import to_host
 from rlexp.core.checks import Count, PositiveCount
 from rlexp.core.state import Saved
-from rlexp.core.transitions import Column, Transitions
+from rlexp.core.transitions import Column, RolloutBatch, Transitions
 from rlexp.learners.ppg import PPG
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,7 @@ class PhasicAgent(OnPolicyAgent):
         super().__init__(learner, context, **settings)
         self._n_value_epochs, self._n_iterations = n_value_epochs or self._n_epochs, n_policy_iterations
         self._n_aux_epochs, self._aux_batch_size = n_aux_epochs, aux_batch_size
+        self._keeps = ("obs", "returns", *(("action", *RolloutBatch.OUTCOMES) if learner.needs_next_obs else ()))
         self._kept: list[dict[str, np.ndarray]] = []
         self._phase_steps = n_policy_iterations * self._table.size
         require_host_memory(2 * self._phase_steps * self._layout.row_bytes)
@@ -69,7 +70,7 @@ class PhasicAgent(OnPolicyAgent):
 
     def _learn_from_table(self) -> None:
         super()._learn_from_table()
-        self._kept.append({name: to_host(self._table.columns[name])[self._table.order] for name in ("obs", "returns")})
+        self._kept.append({name: to_host(self._table.columns[name])[self._table.order] for name in self._keeps})
         if len(self._kept) == self._n_iterations:
             kept, self._kept = Transitions.join(self._kept), []
             snapshot = self._snapshot(kept)[0]

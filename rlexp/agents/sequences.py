@@ -84,7 +84,10 @@ def from_a_rollout(length: int, columns: Tensors, inputs: Tensors) -> Tensors:
     names = [name for name in columns if name.startswith(prefix)]
     before = {name.removeprefix(prefix): columns.pop(name)[::length] for name in names}
     obs, begins = (columns.pop(name).unflatten(0, (-1, length)) for name in ("obs", "begins"))
-    return columns | {"obs": Sequences(obs, before, begins)}  # type: ignore[return-value]
+    histories = {"obs": Sequences(obs, before, begins)}
+    if "next_obs" in columns:
+        histories["next_obs"] = Sequences(obs, before, begins, successors=columns["next_obs"].unflatten(0, (-1, length)))
+    return columns | histories  # type: ignore[return-value]
 
 
 def from_replay(burn_in: int, columns: Tensors) -> Tensors:

@@ -76,7 +76,9 @@ class Updater(Stateful):
 
     def prepare(self, phase: str, source: Source, draws: Draws) -> None:
         """Capture `phase` for batches like the one that `draws` picks from `source`."""
-        size, noise = _size(draws), self.learner.noise(_size(draws) * self.rows_per_draw)
+        size, noise = _size(draws), dict(self.learner.noise(_size(draws) * self.rows_per_draw))
+        if self.learner.motivation is not None:
+            noise |= self.learner.motivation.noise(size * self.rows_per_draw)
         inputs = {_BATCH + name: np.array(value) for name, value in self._fed(source, draws).items()}
         inputs |= {name: np.zeros((), np.float32) for name in self.learner.schedules}
         inputs |= {name: kind.zeros() for name, kind in noise.items()}
@@ -227,8 +229,10 @@ class Updater(Stateful):
         before = state | {name: state[name].detach().requires_grad_() for name in self.learner.networks}
         before |= {key: state[key].clone() for key in self._buffers}  # modules change them in place
         before |= self._diagnostics.requests(state)
+        learner = self.learner
+        update = learner.update if learner.motivation is None else partial(learner.motivation.update, learner)
         with torch.enable_grad():
-            return self.learner.update(dict(before), batch, inputs, phase), before, index
+            return update(dict(before), batch, inputs, phase), before, index
 
     def _update(self, phase: str, source: Source, state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
         update, before, index = self._learn(phase, source, state, inputs)

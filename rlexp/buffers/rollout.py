@@ -110,11 +110,16 @@ def generalised_advantages(steps: Mapping[str, Tensor], gamma: float, gae_lambda
     """
     total = (steps["reward"] + gamma * (1 - steps["terminated"]) * steps["next_value"] - steps["value"]).double()
     carry = (gamma * gae_lambda * (1 - steps["terminated"].maximum(steps["truncated"]))).double()
+    return discounted_sums(total, carry).float()
+
+
+def discounted_sums(total: Tensor, carry: Tensor) -> Tensor:
+    """Along the first axis, sumₜ = totalₜ + carryₜ·sumₜ₊₁, in a logarithmic number of operations."""
     span = 1
     while span < len(total):  # each step's sum covers `span` steps, and takes in the sum that follows it
         total = torch.cat([total[:-span] + carry[:-span] * total[span:], total[-span:]])
         carry, span = torch.cat([carry[:-span] * carry[span:], carry[-span:]]), 2 * span
-    return total.float()
+    return total
 
 
 def advantages(

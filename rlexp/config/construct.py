@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import types
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -15,7 +16,6 @@ from rlexp.core.errors import RequestError, suggest
 from rlexp.core.imports import locate, with_tuples
 
 _SCALARS: dict[Any, Callable[[Any], Any]] = {int: whole(), float: number()}
-_GATHERED = ("architecture", "optimization")  # arguments that an annotation gathers from several keys
 
 
 class Keys:
@@ -50,20 +50,44 @@ class Keys:
         arguments = {}
         for parameter in parameters[given:]:
             name, kind = parameter.name, parameter.annotation
-            if isinstance(kind, type) and issubclass(kind, KeyGroup):
+            if _is_a_group(kind):
                 arguments[name] = kind(**self.arguments(kind))
                 continue
-            if name in _GATHERED and name not in self._values and parameter.default is parameter.empty:
-                raise RequestError(
-                    f"Annotate the argument {name} of {target.__name__} as {name.title()}, and import every name in "
-                    "its annotations outside `if TYPE_CHECKING`."
-                )
             owner = self._outer if name not in self._values and self._outer and name in self._outer._values else self
+            if name not in owner._values and parameter.default is parameter.empty:
+                self._blame_the_annotation(target, parameter)
             if name in owner._values or parameter.default is parameter.empty:
-                arguments[name] = owner._checked(name, kind)
+                # Keys with no `_target_` are for the class of the default.
+                untargeted = isinstance(value := owner._values.get(name), dict) and "_target_" not in value
+                refines = untargeted and dataclasses.is_dataclass(parameter.default)
+                arguments[name] = owner._checked(name, type(parameter.default) if refines else kind)
         if takes_any:
             arguments |= {key: self._checked(key, Any) for key in self._values if key not in self._used}
         return arguments
+
+    def _blame_the_annotation(self, target: Callable[..., Any], parameter: inspect.Parameter) -> None:
+        """An argument that no key fills may be one that should gather several, as `Architecture` does."""
+        name, kind = parameter.name, parameter.annotation
+        argument = f"the argument {name} of {getattr(target, '__name__', target)}"
+        if isinstance(kind, str):
+            raise RequestError(
+                f"The annotation `{kind}` of {argument} cannot be evaluated, and there is no key {self._prefix}{name}. "
+                "Import its names at the top of the module, outside `if TYPE_CHECKING`, or add the key."
+            )
+        if not self._prefix.startswith("algo."):
+            return
+        inherited = [_signature(base).get(name) for base in getattr(target, "__mro__", ())[1:-1]]
+        named = [group for group in KeyGroup.__subclasses__() if group.__name__.lower() == name]
+        for meant in filter(_is_a_group, [*get_args(kind), *(p.annotation for p in inherited if p), *named]):
+            raise RequestError(
+                f"Annotate {argument} as {meant.__name__}, from {meant.__module__}. That annotation is what gathers "
+                "it from several keys."
+            )
+        if kind is parameter.empty:
+            raise RequestError(
+                f"There is no key {self._prefix}{name}, and {argument} has no annotation. Add the key, or annotate "
+                "the argument as Architecture or Optimization if it stands for the network's or the optimiser's keys."
+            )
 
     def finish(self) -> None:
         for key in self._values:
@@ -162,9 +186,26 @@ def _require(value: Any, fits: bool, expected: str) -> Any:
 def keys_taken_by(target: Callable[..., Any]) -> set[str] | None:
     """None if it takes any."""
     parameters, takes_any = _parameters(target)
-    groups = [p.annotation for p in parameters if isinstance(p.annotation, type) and issubclass(p.annotation, KeyGroup)]
+    groups = [p.annotation for p in parameters if _is_a_group(p.annotation)]
     gathered = {key for group in groups for key in keys_taken_by(group) or ()}
     return None if takes_any else gathered | {parameter.name for parameter in parameters}
+
+
+def _is_a_group(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, KeyGroup)
+
+
+def _signature(owner: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """An annotation that exists only for type checkers stays text, and spoils none of the others."""
+    try:
+        return inspect.signature(owner, eval_str=True).parameters
+    except NameError:
+        parameters = dict(inspect.signature(owner).parameters)
+    names = getattr(inspect.unwrap(owner.__init__ if isinstance(owner, type) else owner), "__globals__", {})  # type: ignore[misc]
+    for name, parameter in parameters.items():
+        with suppress(NameError, TypeError):
+            parameters[name] = parameter.replace(annotation=eval(parameter.annotation, names))
+    return parameters
 
 
 def _parameters(target: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool]:
@@ -174,9 +215,7 @@ def _parameters(target: Callable[..., Any]) -> tuple[list[inspect.Parameter], bo
     takes_any = False
     for owner in [target] if owners is None else owners:
         try:
-            parameters = inspect.signature(owner, eval_str=True).parameters
-        except NameError:  # an annotation that exists only for type checkers
-            parameters = inspect.signature(owner).parameters
+            parameters = _signature(owner)
         except ValueError:  # written in C
             return [], True
         own = {name: p for name, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}

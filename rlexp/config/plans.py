@@ -1,6 +1,7 @@
 """From a resolved config to a plan, with every key checked."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from rlexp.agents.sequences import MemorySettings
 from rlexp.buffers import Replay, Rollout
 from rlexp.config.construct import Keys, keys_taken_by
 from rlexp.config.hydra_keys import in_folder
+from rlexp.config.intrinsic import with_intrinsic_reward
 from rlexp.config.library import Config
 from rlexp.config.merging import merge
 from rlexp.config.saved import config_text
@@ -42,7 +44,8 @@ def make_plan(config: Config, preset_note: str, command: str) -> Plan:
     algo = Keys(config, "algo", {key: value for key, value in config["algo"].items() if key not in ("name", "parents")})
     learner_type, agent_type = algo.target(base=Learner), algo.target("agent", Agent)
     memory = MemorySettings(**algo.arguments(MemorySettings))
-    make_learner = partial(learner_type, **algo.arguments(learner_type, given=1))
+    make_learner: Callable[..., Learner] = partial(learner_type, **algo.arguments(learner_type, given=1))
+    make_learner = with_intrinsic_reward(config, algo, make_learner, agent_type)
     make_agent = partial(agent_type, **algo.arguments(agent_type, given=2))
     algo.finish()
 
@@ -75,7 +78,7 @@ def drop_idle_keys(config: Config, typed: set[str]) -> None:
     algo = Keys(config, "algo", config["algo"])
     taken = [keys_taken_by(kind) for kind in (algo.target(base=Learner), algo.target("agent", Agent), MemorySettings)]
     if None not in taken:
-        kept = typed.union({"name", "parents", "_target_", "agent"}, *filter(None, taken))
+        kept = typed.union({"name", "parents", "_target_", "agent", "intrinsic_reward"}, *filter(None, taken))
         for part in [config["algo"][key] for key in kept if isinstance(config["algo"].get(key), dict)]:
             kept |= (keys_taken_by(locate(part["_target_"])) or set()) if "_target_" in part else set()
         config["algo"] = {key: value for key, value in config["algo"].items() if key in kept}

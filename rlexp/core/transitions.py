@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
+
+from rlexp.core.errors import RequestError
 
 RESTART_EXPLORATION = "restart_exploration"
 """In the info of an episode's last step: the task has changed, so the agent should explore afresh."""
@@ -105,6 +107,13 @@ class Batch:
 
 
 @dataclass(kw_only=True)
+class StepBatch(Batch):
+    """Single steps, as an intrinsic reward gets them. The observations are plain rows, even with a memory."""
+
+    next_obs: Tensor
+
+
+@dataclass(kw_only=True)
 class ReplayBatch(Batch):
     """Transitions that span m ≥ 1 steps each."""
 
@@ -129,3 +138,24 @@ class RolloutBatch(Batch):
     log_prob: Tensor  # (B,)
     advantage: Tensor  # (B,)
     returns: Tensor  # (B,) the value target
+
+    OUTCOMES: ClassVar = ("next_obs", "reward", "terminated")
+    """The columns that it has only if the learner `needs_next_obs`."""
+
+    @property
+    def next_obs(self) -> Tensor:
+        """The true successor, also where the episode ended."""
+        return self._outcome("next_obs")
+
+    @property
+    def reward(self) -> Tensor:
+        return self._outcome("reward")
+
+    @property
+    def terminated(self) -> Tensor:
+        return self._outcome("terminated")
+
+    def _outcome(self, name: str) -> Tensor:
+        if name not in self.extras:
+            raise RequestError(f"An on-policy batch has {name} only on request. Set needs_next_obs = True on the learner.")
+        return self.extras[name]

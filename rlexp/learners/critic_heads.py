@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rlexp.core.checks import Count, Positive, PositiveCount, whole
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.errors import RequestError
+from rlexp.core.imports import Blueprint
 from rlexp.core.streams import Noise
 from rlexp.learners.parts import InMode, State
 from rlexp.losses.distributional import cross_entropy, project, quantile_huber_loss
@@ -31,7 +32,10 @@ class SoftBackup(NamedTuple):
         return reward + discount * (next_values.detach() - penalty)
 
 
+@dataclass(frozen=True, kw_only=True)
 class CriticHead:
+    network: Blueprint | None = None  # the user's module for each critic, in place of `net_arch`
+
     def build(self, spaces: Spaces, architecture: Architecture, count: int) -> nn.Module:
         """Its `forward(obs, action)` gives a list with each critic's expected return, (B,)."""
         raise NotImplementedError
@@ -64,7 +68,7 @@ class ScalarCritics(CriticHead):
     def build(self, spaces: Spaces, architecture: Architecture, count: int) -> nn.Module:
         if (self.n_target_critics or 0) > count:
             raise RequestError(f"algo.n_target_critics must be at most algo.n_critics, which is {count}.")
-        return Critics(spaces, architecture, count)
+        return Critics(spaces, architecture, count, custom=self.network)
 
     def noise(self, count: int) -> Mapping[str, Noise]:
         return {"lots": Noise((count,), "uniform")} if (self.n_target_critics or count) < count else {}
@@ -100,7 +104,7 @@ class QuantileCritics(CriticHead):
             )
 
     def build(self, spaces: Spaces, architecture: Architecture, count: int) -> nn.Module:
-        return Critics(spaces, architecture, count, atoms=self.n_quantiles)
+        return Critics(spaces, architecture, count, atoms=self.n_quantiles, custom=self.network)
 
     def fit(
         self, now: Sequence[Tensor], following: Sequence[Tensor], backup: SoftBackup, inputs: Mapping[str, Tensor]
@@ -126,7 +130,7 @@ class CategoricalCritics(CriticHead):
         return [-self.return_bound, self.return_bound]
 
     def build(self, spaces: Spaces, architecture: Architecture, count: int) -> nn.Module:
-        return Critics(spaces, architecture, count, self.n_atoms, self.support)
+        return Critics(spaces, architecture, count, self.n_atoms, self.support, self.network)
 
     def fit(
         self, now: Sequence[Tensor], following: Sequence[Tensor], backup: SoftBackup, inputs: Mapping[str, Tensor]

@@ -21,7 +21,22 @@ class Update(NamedTuple):
     halt: Tensor | None = None  # a flag that discards this update and the rest of those on this rollout
 
 
-class Learner:
+class PartOwner:
+    """Names each part after the attribute that holds it."""
+
+    part_prefix: ClassVar[str] = ""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Part) and not value.name:
+            value.name = self.part_prefix + name
+        super().__setattr__(name, value)
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {part.name: part for part in vars(self).values() if isinstance(part, Part)}
+
+
+class Learner(PartOwner):
     """A set of parts, held as attributes, and `update`: a function of tensors with fixed shapes.
 
     `update` is captured once if it reads no tensor's value, and if whatever changes between updates comes from the
@@ -53,6 +68,8 @@ class Learner:
     """Whether it only hands `batch.obs` and `batch.next_obs` to its networks, for they are then sequences."""
 
     needs_next_action = False
+    needs_next_obs = False  # whether a `RolloutBatch` has `next_obs`, `reward` and `terminated`
+    motivation: Any = None  # the `Motivation` that `algo.intrinsic_reward` adds
     one_step_only: str | None = None  # the reason why n-step returns would be wrong, if they would
     host_only = False  # whether `update` is ordinary Python that no engine can capture
     refresh_interval = 0  # environment steps between calls of `refresh`
@@ -62,15 +79,6 @@ class Learner:
         """`takes_masks` and `takes_memory` speak of an `update`, so a subclass with its own must set them anew."""
         own = next(vars(kind) for kind in cls.__mro__ if flag in vars(kind) or "update" in vars(kind))
         return bool(own.get(flag))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Part) and not value.name:
-            value.name = name
-        super().__setattr__(name, value)
-
-    @property
-    def parts(self) -> dict[str, Part]:
-        return {part.name: part for part in vars(self).values() if isinstance(part, Part)}
 
     @property
     def networks(self) -> dict[str, Network]:
@@ -133,6 +141,8 @@ class Learner:
 
 
 class OnPolicyLearner(Learner):
+    uses_advantages: ClassVar[bool] = True  # False if it learns from `batch.returns` alone
+
     def assess(self, state: State, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """V(s) and log π(a|s), before the rollout is learned from."""
         raise NotImplementedError

@@ -17,6 +17,10 @@ from rlexp.core.errors import RequestError
 State = dict[str, Tensor]
 
 
+def changes(before: State, after: State) -> State:
+    return {name: value for name, value in after.items() if value is not before[name]}
+
+
 class Part:
     name = ""  # set by the learner
 

@@ -6,6 +6,7 @@ and there are options to clip the value and to stop early on a large KL estimate
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -24,6 +25,7 @@ from rlexp.nets.stochastic import ActorCritic
 
 class PPO(OnPolicyLearner):
     takes_masks = takes_memory = True
+    network: ClassVar[type[ActorCritic]] = ActorCritic
 
     def __init__(
         self,
@@ -40,7 +42,7 @@ class PPO(OnPolicyLearner):
         ent_coef: float,
         vf_coef: NonNegative,
     ) -> None:
-        self.actor = Network(ActorCritic(spaces, architecture, **asdict(policy)))
+        self.actor = Network(self.network(spaces, architecture, **asdict(policy)))
         self.optimizer = Optimizer(optimization, self.actor, default_eps=1e-5)
         self.schedules = {"learning_rate": learning_rate, "clip_range": clip_range}
         if clip_range_vf is not None:
@@ -63,6 +65,8 @@ class PPO(OnPolicyLearner):
         loss = policy_loss + self.vf_coef * value_loss
         if self.ent_coef:
             loss = loss + self.ent_coef * entropy_loss
+        auxiliary = self.auxiliary_losses(state, batch, inputs)
+        loss = sum(auxiliary.values(), loss)
         state = self.optimizer.step(state, loss, inputs["learning_rate"])
 
         metrics |= {
@@ -70,9 +74,14 @@ class PPO(OnPolicyLearner):
             "value_loss": value_loss,
             "entropy_loss": entropy_loss,
             "loss": loss,
+            **auxiliary,
         }
         halt = None if self.target_kl is None else metrics["approx_kl"] > 1.5 * self.target_kl
         return Update(state, metrics, halt=halt)
+
+    def auxiliary_losses(self, state: State, batch: RolloutBatch, inputs: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        """For a subclass: scalars that are added to the loss, and logged under their names."""
+        return {}
 
     def report(self, state: State) -> Mapping[str, Tensor]:
         return self.actor.eval.spread(state)

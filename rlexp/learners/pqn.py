@@ -24,6 +24,7 @@ from rlexp.nets.q_network import QNetwork
 
 class PQN(OnPolicyLearner):
     takes_masks = takes_memory = True
+    uses_advantages = False
     acts_with = "q"
 
     def __init__(

@@ -46,8 +46,13 @@ class Sequences:
         return self.rows.flatten(0, 1)
 
     @property
-    def asked(self) -> Rows:
+    def asked(self) -> Tensor:
         return (self.rows[:, self.burn_in :] if self.successors is None else self.successors).flatten(0, 1)
 
 
 Observations = Rows | Recall | Sequences
+
+
+def plain_rows(obs: Tensor | Sequences) -> Tensor:
+    """(B, width): a batch's `obs` or `next_obs`, without the history that comes with it under a memory."""
+    return obs if isinstance(obs, Tensor) else obs.asked

@@ -62,7 +62,7 @@ class StochasticPolicy(PolicyNetwork):
         # A user's encoder may come with trained weights.
         return encoder if architecture.encoder else self._initialised(encoder, 2**0.5)
 
-    def _hidden(self, obs: Observations) -> Tensor:
+    def hidden(self, obs: Observations) -> Tensor:
         return self.body(self.memory(self.encoder, obs))
 
     def _distribution(self, hidden: Tensor, obs: Observations) -> Distribution:
@@ -73,7 +73,7 @@ class StochasticPolicy(PolicyNetwork):
         return Gaussian(self.head(hidden), self.log_std)
 
     def distribution(self, obs: Observations) -> Distribution:
-        return self._distribution(self._hidden(obs), obs)
+        return self._distribution(self.hidden(obs), obs)
 
     def forward(self, obs: Observations) -> Tensor:
         return self.distribution(obs).mode()
@@ -84,7 +84,7 @@ class StochasticPolicy(PolicyNetwork):
         return Noise((n_envs, *self.log_std.shape))
 
     def explore(self, obs: Observations, noise: Tensor) -> Tensor:
-        hidden = self._hidden(obs)
+        hidden = self.hidden(obs)
         if self.holds_noise:
             return self.head(hidden) + state_dependent_noise(hidden, self.log_std, noise)
         return self._distribution(hidden, obs).sample(noise)
@@ -119,5 +119,5 @@ class PhasicPolicy(StochasticPolicy):
         self.auxiliary_head = self._initialised(nn.Linear(self.body.width, 1), 1.0)
 
     def distribution_and_value(self, obs: Observations) -> tuple[Distribution, Tensor]:
-        hidden = self._hidden(obs)
+        hidden = self.hidden(obs)
         return self._distribution(hidden, obs), self.auxiliary_head(hidden).squeeze(1)

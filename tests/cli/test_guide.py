@@ -1,18 +1,14 @@
 import json
-import re
-import shlex
 from pathlib import Path
 
-from tests.support.running import ROOT, command
+from tests.support.pages import commands, write_files
+from tests.support.running import command
 
 
 def test_the_guide_to_your_own_algorithm_works_as_written():
-    guide = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
-    for name, text in re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", guide, re.DOTALL):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text, encoding="utf-8")
-    for line in re.findall(r"^rlexp (.*)", guide, re.MULTILINE):
-        result = command(*shlex.split(line))
+    write_files("extending.md")
+    for words in commands("extending.md"):
+        result = command(*words)
         assert result.returncode == 0, result.stderr
     assert "mean_reward" in result.stdout
     summaries = {

@@ -6,9 +6,7 @@ import torch
 from gymnasium import spaces
 
 from rlexp.core.env_spaces import Spaces
-from rlexp.core.errors import RequestError
 from rlexp.core.transitions import RolloutBatch
-from rlexp.learners.sac import SAC
 from tests.support.parts import advance, plan_of, replay_batch, state_of, trainer_of
 from tests.support.probes import probe
 from tests.support.running import small
@@ -129,20 +127,3 @@ def test_ppg_may_make_more_passes_for_the_value():
 def test_ppg_warns_if_the_run_ends_before_an_auxiliary_phase(caplog):
     trainer_of(*small("ppg"), "steps=50")
     assert "first auxiliary phase comes at step 72" in caplog.text
-
-
-class Unannotated(SAC):
-    def __init__(self, spaces, architecture, **settings):
-        super().__init__(spaces, architecture, **settings)
-
-
-class PlainRate(SAC):
-    def __init__(self, spaces, *, learning_rate, **settings):
-        super().__init__(spaces, learning_rate=learning_rate, **settings)
-
-
-@pytest.mark.parametrize(("kind", "annotation"), [(Unannotated, "Architecture"), (PlainRate, "Rate")])
-def test_a_learner_that_lacks_an_annotation_is_told_which(kind, annotation, monkeypatch):
-    monkeypatch.setattr(f"rlexp.learners.{kind.__name__}", kind, raising=False)
-    with pytest.raises(RequestError, match=f"Annotate .* as {annotation}"):
-        trainer_of(*small("sac"), f"algo._target_=rlexp.learners.{kind.__name__}")

@@ -112,6 +112,8 @@ def _is_its_way(key: str, value: Any, algo: Algo, kind: Kind) -> bool:
         return bool(value == _USUAL[key])
     if value is None or value is False:
         return True
+    if key == "critics" and any(setting for name, setting in value.items() if name != "_target_"):
+        return False
     if key in _PARTS:
         return _our_class(value) in _PARTS[key] and (kind, _our_class(value)) != ("crossq", "QuantileCritics")
     if key == "agent":
@@ -202,5 +204,6 @@ def _our_class(part: Any) -> str:
 
 def _shown(value: Any) -> str:
     if isinstance(value, Mapping) and "_target_" in value:
-        return _our_class(value) or str(value["_target_"])
+        keys = [key for key in value if key != "_target_"]
+        return (_our_class(value) or str(value["_target_"])) + (f" with {', '.join(keys)}" if keys else "")
     return str(value).lower() if isinstance(value, bool) else str(value)
