@@ -25,6 +25,10 @@ buffer: {}
 logger: {}
 preset: null
 
+name: null           # these three describe a run in `rlexp runs` and wandb, and change nothing in it
+notes: null
+tags: []
+
 steps: 100000        # environment steps, over all environments
 max_episodes: null
 max_epochs: null     # an epoch ends at each timed evaluation
@@ -91,6 +95,7 @@ log:
   verbose: 1               # 0 shows warnings alone, 2 every metric
   norms: false             # of each network's weights and gradients
   histograms: false        # of each layer's, for TensorBoard and wandb
+  code_megabytes: 2        # the most of your own modules' source to copy into code/; 0 keeps only their hashes
 
 checkpoint:
   every_steps: null

@@ -31,6 +31,10 @@ gc.set_threshold(50_000)  # capturing makes many small objects, and looking them
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 
+from rlexp.core import own_code  # noqa: E402
+
+own_code.NOT_THE_USERS.add("tests")  # or each run in this process would copy the whole suite
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )

@@ -1,6 +1,7 @@
 """What the commands share in reading their arguments."""
 
 import argparse
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -20,6 +21,8 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
+        if message == "unrecognized arguments: --dry-run":
+            raise RequestError("--dry-run is for starting a run, a sweep or a search, and for `rlexp clean`.")
         raise RequestError(f"{message[0].upper()}{message[1:]}. `rlexp --help` shows the flags.")
 
 
@@ -31,8 +34,16 @@ def location_and_keys(command: str, arguments: Sequence[str], what: str = _POLIC
     return parsed.words[0], parsed.words[1:], parsed.config_dirs
 
 
+def places_and_keys(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The words that name folders or files, and the key=value words."""
+    keys = [word for word in words if ("=" in word or word.startswith("~env")) and not os.path.exists(word)]
+    return [word for word in words if word not in keys], keys
+
+
 def read_keys(command: str, words: Sequence[str], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """`defaults`, changed by the words."""
+    if not words:
+        return dict(defaults)
     from rlexp.config.overrides import values_of
 
     given = values_of(words)

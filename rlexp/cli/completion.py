@@ -12,6 +12,7 @@ from rlexp.config.composition import compose
 from rlexp.config.library import Library
 from rlexp.config.merging import flatten
 from rlexp.core.errors import RequestError
+from rlexp.study.overview import STATUSES
 
 # Bash splits words at = and :, so each answer is cut to what follows the last of them.
 _BASH = """\
@@ -31,6 +32,13 @@ _INSTALL = {
     "fish": "complete -c rlexp -f -a '(COMP_LINE=(commandline -cp) rlexp -sc query=fish 2>/dev/null)'",
 }
 _UNINSTALL = {"bash": "complete -r rlexp", "zsh": "compdef -d rlexp", "fish": "complete -e -c rlexp"}
+_OF_MANY_RUNS = {
+    "runs": ["watch=true", "every=", "tags=", *(f"status={status}" for status in STATUSES)],
+    "diff": [],
+    "clean": ["yes=true", "--dry-run"],
+    "eval": ["episodes=", "seed=", "env=", "env.kwargs.", "policy=best", "policy=final", "jobs=", "out=", "resume=auto"],
+}
+"""These commands take several folders, and these words."""
 
 
 def main(words: list[str]) -> int:
@@ -55,6 +63,12 @@ def suggestions(line: str) -> list[str]:
         choices = list(KINDS)
     elif earlier[:1] == ["doctor"]:
         choices = []
+    elif earlier and earlier[0] in _OF_MANY_RUNS:
+        choices = ["latest", *_paths(word), *_OF_MANY_RUNS[earlier[0]]]
+        choices += [f"out={path}" for path in _paths(value)] if key == "out" and "out=" in choices else []
+    elif word.startswith("--"):
+        choices = ["--dry-run", "--config-dir"] + ["--multirun", "--cfg", "--info"] * (earlier[:1] != ["search"])
+        choices = choices if not earlier or earlier[0] == "search" or earlier[0] not in COMMANDS else []
     elif earlier and earlier[0] in COMMANDS and earlier[0] != "search":
         choices = ["latest", *_paths(word)] if len(earlier) == 1 else []
     elif key in ("out", "init_from") and equals:

@@ -19,10 +19,14 @@ rlexp trains reinforcement-learning agents from Hydra configs.
   rlexp FILE.yaml [key=value ...]                train from a saved config, into a new folder
   rlexp -m algo=dqn,ppo env=CartPole seed=0,1    sweep over values; jobs=2 runs two at once
   rlexp search algo=sac env=Pendulum             search for settings, and write best.yaml
+  rlexp runs [FOLDER] [watch=true]               list runs, with their status, progress and score
+  rlexp diff RUN RUN                             show how two runs' settings, code and versions differ
+  rlexp clean FOLDER                             remove finished runs' checkpoints, after asking
   rlexp report FOLDER [threshold=...]            compare runs, in a table and in report.html
   rlexp dashboard                                build the project's wandb workspace
   rlexp resume RUN [steps=...]                   continue a stopped run or sweep, or extend a finished one
   rlexp eval RUN [episodes=100 video=true]       score, record or show a policy
+  rlexp eval SWEEP env.kwargs.g=2,5 out=FOLDER   score each policy on each variant, for a report
   rlexp collect RUN episodes=50 out=FOLDER       record demonstrations, for dataset=FOLDER
   rlexp export RUN format=onnx|sb3 out=FILE      take a policy out
   rlexp import MODEL.zip env=... out=FOLDER      bring a Stable-Baselines3 model in
@@ -39,8 +43,10 @@ Common keys:
   logger=wandb        or tensorboard, or 'logger=[wandb,tensorboard]'
   algo.learning_rate=3e-4  algo.batch_size=256  'algo.net_arch=[64,64]'
   eval.every_steps=1e4  eval.episodes=10  test.episodes=100
+  name=TEXT  notes=TEXT  tags=a,b
 
 Flags:
+  --dry-run           check a run, sweep or search, and estimate its time and memory; writes nothing
   --cfg job           show every key of the composed config (--resolve, --package KEY)
   --info              show which files it is composed from
   --config-dir DIR    add your own config folder, or several; ./conf is always read

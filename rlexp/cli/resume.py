@@ -14,6 +14,7 @@ Continues from the newest complete checkpoint, and ends as a run that was never 
 
   steps=2e5          extends a finished run; schedules hold their last value
   device=cpu         and threads, engine, max_*, eval.*, test.*, checkpoint.*, logger, callbacks
+  notes=TEXT         and name and tags, which a finished run takes too
   algo.learning_rate and the other rates, batch sizes and update counts
   jobs=2             for a sweep or a search, which go back through their launcher
 

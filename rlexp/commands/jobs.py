@@ -20,7 +20,7 @@ from rlexp.config.merging import overridden
 from rlexp.config.overrides import is_about_launching, quoted
 from rlexp.config.request import Request
 from rlexp.config.saved import resolve
-from rlexp.core import live
+from rlexp.core import live, own_code
 from rlexp.core.checks import whole
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
@@ -73,7 +73,7 @@ class Origin:
     def task(self, root: Path, name: str, words: Sequence[str], config: Config, changes: Sequence[str] | None) -> Task:
         """With `changes`, a run that has begun goes on from its own config; without, it must still match `words`."""
         folder = root.absolute() / name
-        work = partial(_run_job, self, folder, words, changes, Luggage())
+        work = partial(_run_job, self, folder, words, changes, Luggage(), script_behind_the_objects())
         overrides, names_gpu = [*words, *(changes or [])], str(config.get("device")).startswith("cuda")
         return Task(name, folder, Path(self.working_folder), steps_of(config), work, overrides, names_gpu)
 
@@ -95,10 +95,20 @@ class Origin:
             yield launcher
 
 
+def script_behind_the_objects() -> list[own_code.Source]:
+    """A job gets objects from Python without importing the script or notebook that defines them."""
+    return own_code.script() if live.given() else []
+
+
 def _run_job(
-    origin: Origin, folder: Path, words: Sequence[str], changes: Sequence[str] | None, luggage: Luggage | bytes = b""
+    origin: Origin,
+    folder: Path,
+    words: Sequence[str],
+    changes: Sequence[str] | None,
+    luggage: Luggage | bytes = b"",
+    script: Sequence[own_code.Source] = (),
 ) -> None:
-    with unpacked(luggage):
+    with unpacked(luggage), own_code.including(script):
         if changes is not None and (folder / files.CONFIG).exists():
             resume(folder, replace(origin.request(changes), file=None))
         else:

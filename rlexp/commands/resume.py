@@ -1,5 +1,6 @@
 """Continuing a stopped run, or extending a finished one."""
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,15 @@ from rlexp.config.changes import (
     require_same_run,
 )
 from rlexp.config.composition import compose
+from rlexp.config.construct import Keys
 from rlexp.config.library import Config, Library, read_config
 from rlexp.config.request import Request
-from rlexp.config.saved import resolve
-from rlexp.core.errors import RequestError, some
+from rlexp.config.saved import config_text, resolve
+from rlexp.core.errors import RequestError, os_errors_as, some
+from rlexp.core.files import write_text
 from rlexp.run import folder as files
+from rlexp.run.code import note_on_edits
+from rlexp.run.labels import LABELS, Labels
 from rlexp.run.result import Result
 
 
@@ -31,13 +36,27 @@ def resume(location: str | Path, request: Request) -> Result:
 
 
 def take_up(folder: Path, config: Config, request: Request, automatic: bool) -> Result:
+    note = settle_changes(folder, config, request, automatic)
+    if note is None:
+        return _finished(folder, config, request, may_relabel=not automatic)
+    from rlexp.config.plans import backend_of, plan_in_folder  # these load PyTorch, which a refusal need not wait for
+    from rlexp.run.launch import launch
+
+    plan = plan_in_folder(config, folder, note, request.command)
+    return launch(plan, backend_of(plan), folder, request.began, partial(require_same_run, folder, config))
+
+
+def settle_changes(folder: Path, config: Config, request: Request, automatic: bool) -> str | None:
+    """Fit `config` to the run in the folder, or refuse. Returns a note on it, or None if there is nothing to train."""
     before = _saved_config(folder, request.library)
     if automatic and config.get("horizon") is None:
         config["horizon"] = before["horizon"]
     if automatic and config.get("init_from") == "latest" and before["init_from"] is not None:
         config["init_from"] = before["init_from"]
+    if automatic:
+        config |= {key: before[key] for key in LABELS if not config.get(key)}
     keep_the_kind_of_environments(config, before)
-    changes = changed_keys(before, config)
+    changes = {key: text for key, text in changed_keys(before, config).items() if key not in LABELS}
     require_resumable(changes, folder, automatic)
     summary = files.read_summary(folder)
     if summary is not None and summary.get("status") == "finished":
@@ -45,9 +64,7 @@ def take_up(folder: Path, config: Config, request: Request, automatic: bool) -> 
         new_limits = any(key.startswith("max_") or key == "eval.stop_at" for key in changes)
         new_limits |= config["steps"] == 0 and bool(changes.keys() & {"algo.n_epochs", "algo.n_batches"})  # cloning's
         if not (more_steps or new_limits if automatic else changes):
-            if config["log"]["verbose"]:
-                print(f"{folder} has finished its {summary['steps']:,} steps. A larger steps= extends it.")
-            return Result(summary, folder)
+            return None
         if not (more_steps or new_limits) and (idle := [changes[key] for key in changes if key.startswith("algo.")]):
             raise RequestError(f"{folder} has finished, so {some(idle)} would do nothing. Add a larger steps=.")
     if not automatic:
@@ -55,12 +72,23 @@ def take_up(folder: Path, config: Config, request: Request, automatic: bool) -> 
     changes = changed_keys(before, config)
     if "steps" in changes and before["horizon"] is None and before["steps"]:
         config["horizon"] = before["steps"]
-    note = "its saved settings" + (f" but for {some(changes.values())}" if changes else "")
-    from rlexp.config.plans import backend_of, plan_in_folder  # these load PyTorch, which a refusal need not wait for
-    from rlexp.run.launch import launch
+    return "its saved settings" + (f" but for {some(changes.values())}" if changes else "")
 
-    plan = plan_in_folder(config, folder, note, request.command)
-    return launch(plan, backend_of(plan), folder, request.began, partial(require_same_run, folder, config))
+
+def _finished(folder: Path, config: Config, request: Request, may_relabel: bool) -> Result:
+    """New labels need no checkpoint, and change nothing else in the folder."""
+    summary = files.read_summary(folder) or {}
+    changes = changed_keys(_saved_config(folder, request.library), config) if may_relabel and request.words else {}
+    if changes:
+        Keys(config, "", config).arguments(Labels)
+        with files.claimed(folder), os_errors_as(RequestError, f"Cannot write to {folder}"):
+            write_text(folder / files.CONFIG, config_text(config))
+    if config["log"]["verbose"]:
+        then = f"Changed {some(changes.values())}." if changes else "A larger steps= extends it."
+        print(f"{folder} has finished its {summary['steps']:,} steps. {then}")
+    if edits := note_on_edits(folder):
+        print(f"Warning: {edits}", file=sys.stderr)
+    return Result(summary, folder)
 
 
 def _saved_config(folder: Path, library: Library, words: Sequence[str] = ()) -> Config:

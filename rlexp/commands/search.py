@@ -21,6 +21,7 @@ from rlexp.config.search_space import fixed_words, search_space
 from rlexp.core.errors import RequestError
 from rlexp.core.files import require_format, write_json, write_text
 from rlexp.run import folder as files
+from rlexp.run.labels import LABELS
 from rlexp.study.launchers import Task
 from rlexp.study.search.search import Search, Settings
 from rlexp.study.search.space import Dimension
@@ -28,7 +29,7 @@ from rlexp.study.search.space import Dimension
 FILE_NAME, BEST = "search.json", "best.yaml"
 FORMAT = 1
 _MAY_CHANGE = ("search.trials=", "search.confirm_seeds=", "search.prune=")
-_NOT_COMPARED = ("device", "threads", "logger", "seed")
+_NOT_COMPARED = ("device", "threads", "logger", "seed", *LABELS)
 _USERS_OWN = ("kwargs", "optimizer_kwargs", "encoder", "info_keys")
 """Mappings to which no release adds a key."""
 _NOW_AUTO = (("env", "vector"), ("eval", "n_envs"))

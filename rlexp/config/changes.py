@@ -6,12 +6,14 @@ from pathlib import Path
 from rlexp.config.library import Config
 from rlexp.config.merging import flatten
 from rlexp.core.errors import RequestError, some
+from rlexp.run.labels import LABELS
 
 _CIRCUMSTANCES = (
     *("steps", "max_*", "device", "threads", "engine", "render", "buffer.device", "env.vector", "env.workers"),
     "dataset",  # it may have moved; the checkpoint makes sure that its rows are the same
     *("eval.*", "test.*", "log.every_*", "log.verbose", "logger*", "checkpoint.*", "callbacks*"),
     *("log.norms", "log.histograms"),
+    *("log.code_megabytes", *LABELS),
 )
 """These do not change what the experiment is."""
 

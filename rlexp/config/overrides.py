@@ -17,6 +17,7 @@ from rlexp.core.errors import RequestError
 _PATH_KEYS = ("out", "init_from")
 _OTHER_NAMES = {"hydra.run.dir": "out", "hydra.sweep.dir": "out", "hydra.launcher.n_jobs": "jobs"}
 _PLAIN = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./:-]*", re.IGNORECASE | re.ASCII)
+_QUOTED = re.compile(r"""(['"])(\\.|(?!\1)[^\\])*\1""", re.DOTALL)
 _MEANT_AS_SYNTAX = re.compile(r"""\s*([\[{('"].*|.*\$\{[^}]*|\w+\(.*\)\s*|\w+\([^)]*)""", re.DOTALL)
 """A list, a mapping, a tuple, quoted text, an open interpolation, or a call such as `range(5)`, closed or not."""
 
@@ -67,6 +68,7 @@ def _parse_one(parser: OverridesParser, word: str, sweeping: bool) -> Override:
         refuse_ambiguous_count(key, choice)
     key = _OTHER_NAMES.get(key.lstrip("+"), key)
     value = _from_an_agent(value) if "WANDB_SWEEP_ID" in os.environ and key != "out" else value
+    value = _as_a_label(key.lstrip("+"), value) if equals else value
     if key in _PATH_KEYS and not value:
         raise RequestError(f"{key}= is empty. Give a path, or leave the key out.")
     is_path = key == "out" or (key in _PATH_KEYS and not sweeping)
@@ -86,6 +88,16 @@ def _parse_one(parser: OverridesParser, word: str, sweeping: bool) -> Override:
         "Text with brackets needs quotes of its own inside the shell's, in a list too. "
         f"If the whole value is text: {_as_text(key, value)}"
     )
+
+
+def _as_a_label(key: str, value: str) -> str:
+    """A name and notes are free text, and tags need no brackets. In none of them does a comma mean a sweep."""
+    if key in ("name", "notes") and value != "null" and not _QUOTED.fullmatch(value):
+        return quoted(value) if value else "null"
+    if key == "tags" and (bare := re.fullmatch(r"""\[([^][{}'"]*)\]|([^][{}'"]*)""", value)):
+        tags = [] if value == "null" else [tag.strip() for tag in (bare[1] or bare[2] or "").split(",")]
+        return f"[{','.join(map(quoted, filter(None, tags)))}]"
+    return f"[{value}]" if key == "tags" and not value.startswith("[") else value
 
 
 def _as_text(key: str, value: str) -> str:

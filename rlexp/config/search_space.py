@@ -21,7 +21,7 @@ def search_space(request: Request, name: str | None, config: Config) -> dict[str
             raise RequestError(f"To search over {group} and add another, give whole lists: '{group}=[a,c],[b,c]'.")
     space |= {override.key_or_group: override for override in given}
     space = {key: override for key, override in space.items() if override.is_sweep_override()}
-    for key in space.keys() & {"seed", "algo", "env", "out", "jobs", "resume"}:
+    for key in space.keys() & {"seed", "algo", "env", "out", "jobs", "resume", "tags"}:
         remedy = "Set search.seeds." if key == "seed" else "Give it one value."
         raise RequestError(f"{key} cannot be searched over. {remedy}")
     if not space:

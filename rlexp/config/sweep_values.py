@@ -9,6 +9,7 @@ from rlexp.config.composition import SEVERAL_AT_ONCE
 from rlexp.config.overrides import is_about_launching, parse
 from rlexp.config.request import Request
 from rlexp.core.errors import RequestError
+from rlexp.run.labels import LABELS
 
 MOST_JOBS = 10_000
 
@@ -19,7 +20,8 @@ def sweep_values(request: Request) -> tuple[dict[str, list[str]], set[str], list
     of_the_sweep = [
         overrides.pop(key) for key in list(overrides) if key in ("out", "resume") or is_about_launching(f"{key}=")
     ]
-    if several := [override.key_or_group for override in of_the_sweep if override.is_sweep_override()]:
+    single = [*of_the_sweep, *(override for override in overrides.values() if override.key_or_group in LABELS)]
+    if several := [override.key_or_group for override in single if override.is_sweep_override()]:
         raise RequestError(f"{several[0]} belongs to the whole sweep, and takes one value.")
     shared = [str(override.input_line) for override in of_the_sweep]
     values = {key: choices(request, override) for key, override in overrides.items()}

@@ -38,6 +38,13 @@ def number(least: float = -math.inf, most: float = math.inf, *, above: float = -
     return check
 
 
+def tag(value: Any) -> str:
+    """wandb takes none that is longer."""
+    if not isinstance(value, str | int | float) or not 1 <= len(str(value)) <= 64:
+        raise ValueError("a text of 1 to 64 characters")
+    return str(value)
+
+
 Count = Annotated[int, whole(0)]
 PositiveCount = Annotated[int, whole(1)]
 Positive = Annotated[float, number(above=0)]

@@ -1,7 +1,8 @@
 """The process that holds some of the environments for `env.vector=async`. It imports no PyTorch.
 
 A request names a group of environments, a method and its arguments. The answer is (True, result), or
-(False, error, traceback). Actions and observations are not sent: they lie in memory that both sides share.
+(False, error, traceback). Before it may come (None, sources), of the user's modules that the worker has just imported.
+Actions and observations are not sent: they lie in memory that both sides share.
 """
 
 import copyreg
@@ -21,6 +22,7 @@ from typing import IO, Any
 import numpy as np
 
 from rlexp.core.env_spaces import Spaces
+from rlexp.core.own_code import Imports
 from rlexp.core.tree import Tree
 from rlexp.envs.own_generators import OwnGenerators, seed_generators
 from rlexp.envs.runner import READ_FROM_INFO, EnvRunner
@@ -110,10 +112,12 @@ def serve(requests: IO[bytes], answers: IO[bytes], parent: int) -> None:
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     _wake_politely()
     groups: dict[int, Group] = defaultdict(Group)
+    imports = Imports()
     try:
         while True:
             group, method, arguments = pickle.load(requests)
-            answers.write(_answer(groups[group], method, arguments))
+            answer, news = _answer(groups[group], method, arguments), imports.news()
+            answers.write(pickle.dumps((None, news)) + answer if news else answer)
             answers.flush()
     except (EOFError, pickle.UnpicklingError, BrokenPipeError):
         pass

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from rlexp.core import own_code
 from rlexp.core.errors import BadEnvValueError
 
 _SECONDS_TO_CLOSE = 5.0
@@ -78,6 +79,9 @@ class WorkerProcess:
         self._share, self._busy = share, busy
         try:
             succeeded, result, *trace = pickle.load(self._answers)
+            if succeeded is None:
+                own_code.add(result)
+                succeeded, result, *trace = pickle.load(self._answers)
         except (EOFError, pickle.UnpicklingError):
             self.close()
             code = self._process.returncode

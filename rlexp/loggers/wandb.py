@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from rlexp.core import checks
 from rlexp.core.files import write_json, write_text
 from rlexp.loggers.logger import Histogram, Output, Row, RunInfo
 
@@ -30,12 +31,6 @@ _ids_taken: set[str] = set()
 def _check_project(value: Any) -> str:
     if not isinstance(value, str | int) or not 0 < len(str(value)) <= 128 or set(str(value)) & set("/\\#?%:"):
         raise ValueError("a name of up to 128 characters with none of / \\ # ? % : in it")
-    return str(value)
-
-
-def _check_tag(value: Any) -> str:
-    if not isinstance(value, str | int | float) or not 1 <= len(str(value)) <= 64:
-        raise ValueError("a text of 1 to 64 characters")
     return str(value)
 
 
@@ -60,7 +55,7 @@ class WandbOutput(Output):
     project: Annotated[str, _check_project] | None
     entity: str | None
     group: str | None
-    tags: list[Annotated[str, _check_tag]]
+    tags: list[Annotated[str, checks.tag]]
     mode: Literal["auto", "online", "offline", "disabled"]
 
     name = "wandb"
@@ -114,14 +109,17 @@ class WandbOutput(Output):
         settings = self._wandb.Settings(console="off", silent=True, **timeouts)
         given = self._from_the_environment()
         group = self.group or given.get("WANDB_RUN_GROUP") or _group(run)
-        tags = [*self.tags, *(tag.strip() for tag in given.get("WANDB_TAGS", "").split(","))]
+        name, notes = (None if (text := run.config.get(key)) is None else str(text) for key in ("name", "notes"))
+        tags = [*map(str, run.config.get("tags", [])), *self.tags]
+        tags += [tag.strip() for tag in given.get("WANDB_TAGS", "").split(",")]
         started = self._wandb.init(
             id=id_file.read_text().strip(),
             resume="allow" if continuing else None,
             project=self.project or given.get("WANDB_PROJECT", "rlexp"),
             entity=self.entity or given.get("WANDB_ENTITY"),
             group=group,
-            name=given.get("WANDB_NAME", f"{group}-seed{run.config['seed']}"),
+            name=name or given.get("WANDB_NAME", f"{group}-seed{run.config['seed']}"),
+            notes=notes,
             tags=list(dict.fromkeys(filter(None, tags))),
             config=run.config,
             allow_val_change=True,

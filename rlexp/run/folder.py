@@ -6,8 +6,9 @@ import json
 import os
 import re
 import secrets
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,11 @@ CONFIG, SUMMARY, LOG = "config.yaml", "summary.json", "run.log"
 FINAL_POLICY, BEST_POLICY = "final.safetensors", "best.safetensors"
 SUMMARY_FORMAT = 1
 OUTPUTS = Path("outputs")
+SWEEP, SEARCH = "sweep.json", "search.json"
+SUBFOLDERS = ("checkpoints", "code", "damaged", "superseded", "tensorboard", "videos", "wandb")
 _LOCK = ".lock"
-_RUN_FILES = (CONFIG, SUMMARY, FINAL_POLICY, BEST_POLICY, "progress.csv", "checkpoints", "sweep.json", "search.json")
+_SECONDS_FOR_A_LOOK = 0.2  # `is_claimed` holds the lock for an instant
+_RUN_FILES = (CONFIG, SUMMARY, FINAL_POLICY, BEST_POLICY, "progress.csv", "checkpoints", SWEEP, SEARCH)
 
 
 def slug(text: str) -> str:
@@ -60,7 +64,7 @@ def claimed(folder: Path) -> Iterator[None]:
     """Create the folder and keep other processes out. The system frees the lock however its holder dies."""
     import filelock
 
-    lock = filelock.FileLock(folder.absolute() / _LOCK, timeout=0)
+    lock = filelock.FileLock(folder.absolute() / _LOCK, timeout=_SECONDS_FOR_A_LOOK)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -72,6 +76,31 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_claimed(folder: Path) -> bool:
+    """Whether a live process is writing to it. filelock cannot ask without writing to the folder."""
+    try:
+        with open(folder / _LOCK, "rb") as file:
+            if sys.platform == "win32":
+                file.read(1)  # which its holder has locked
+            else:
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, PermissionError if sys.platform == "win32" else BlockingIOError)
+    return False
+
+
+def holds_a_run(folder: Path, names: Collection[str]) -> bool:
+    """Other tools write a config.yaml and a progress.csv too, so without a summary the config must look like ours."""
+    if SUMMARY in names and (CONFIG in names or "progress.csv" in names):
+        return True
+    try:
+        return CONFIG in names and bool(re.search(rb"(?m)^(\xef\xbb\xbf)?format: \d", (folder / CONFIG).read_bytes()))
+    except OSError:
+        return False
 
 
 def tidy(folder: Path) -> None:

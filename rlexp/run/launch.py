@@ -9,14 +9,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from rlexp.core import live
+from rlexp.core import live, own_code
 from rlexp.core.errors import Interrupted, RequestError
 from rlexp.core.progress import Progress
 from rlexp.core.state import Tree
 from rlexp.core.streams import GLOBAL_GENERATORS, derive_seed
 from rlexp.loggers.terminal import Terminal
+from rlexp.run import code, monitor
 from rlexp.run import folder as files
-from rlexp.run import monitor
 from rlexp.run.assembly import Backend, build_evaluator
 from rlexp.run.checkpoints import Checkpoints
 from rlexp.run.clock import Clock
@@ -46,6 +46,7 @@ def launch(
     terminal = Terminal(settings.limits.steps, settings.log.verbose)
     device = choose_device(settings.device, plan.host_only)
     with ExitStack() as stack:
+        stack.enter_context(own_code.including(own_code.loaded()))  # read now, since building takes a while
         messages = stack.enter_context(Messages(terminal))
         named, folder = folder, folder.absolute()  # some simulators change the current folder
         stack.enter_context(contextlib.chdir(Path.cwd()))
@@ -61,7 +62,9 @@ def launch(
                 check_saved(checkpoint["config"])
         else:
             files.refuse_if_taken(named)
-            if settings.log.monitor_every:  # other programs write a file of this name too
+            if code.CodeRecord.read(named) is None:  # other programs write files of these names too
+                files.refuse_if_present(named / code.FILE_NAME)
+            if settings.log.monitor_every:
                 files.refuse_if_present(named / monitor.FILE_NAME)
 
         stack.enter_context(using(device))

@@ -13,10 +13,11 @@ from rlexp.core.files import write_json, write_text
 from rlexp.loggers import RunInfo
 from rlexp.run import folder as files
 from rlexp.run.checkpoints import Checkpoints
+from rlexp.run.code import Recorder
 from rlexp.run.evaluation import Abandoned
 from rlexp.run.messages import Messages
 from rlexp.run.run import Run
-from rlexp.run.summary import git_commit, resume_command, versions
+from rlexp.run.summary import git_state, resume_command, versions
 from rlexp.run.watchdog import EnvStuck
 
 log = logging.getLogger(__name__)
@@ -70,11 +71,12 @@ def _watched(run: Run) -> Iterator[None]:
 @contextlib.contextmanager
 def recorded(run: Run, messages: Messages, continuing: bool) -> Iterator[None]:
     """Keep `summary.json` and the loggers true to what becomes of the run."""
-    plan, folder, commit = run.plan, run.folder, git_commit()
+    plan, folder, git = run.plan, run.folder, git_state()
+    code = Recorder(folder, run.progress, plan.settings.log.code_megabytes * 1e6)
     command = ((files.read_summary(folder) or {}) if continuing else {}).get("command", plan.command)
 
     def summarise(status: str, error: str | None = None) -> dict[str, Any]:
-        return summary_of(run, status) | {"error": error, "command": command, "git_commit": commit}
+        return summary_of(run, status) | {"error": error, "command": command} | git
 
     status, exit_code, error_text = "failed", 1, None
     try:
@@ -87,10 +89,16 @@ def recorded(run: Run, messages: Messages, continuing: bool) -> Iterator[None]:
         files.remember_as_latest(folder)
         messages.also_write_to(folder / files.LOG)
         log.info(_opening_lines(run, continuing))
+        code.begin()
+        run.now_and_then.append(code.look)
+        run.after_save.insert(0, code.look)
         group = files.slug(f"{plan.algo_name}-{plan.env.id}")
         x_axis, after = run.logger.x_axis, run.logger.last_x if continuing else None
         run.logger.open(RunInfo(folder=folder, config=plan.config, group=group, x_axis=x_axis, resumed_after=after))
-        yield
+        try:
+            yield
+        finally:
+            code.look(thorough=True)
         write_json(folder / files.SUMMARY, summarise("finished"))
         status, exit_code = "finished", 0
     except KeyboardInterrupt as interrupt:
@@ -125,6 +133,7 @@ def summary_of(run: Run, status: str) -> dict[str, Any]:
         "steps": run.progress.steps,
         "episodes": run.progress.episodes,
         **run.trainer.facts(),
+        **({"offline_total": run.progress.offline_total} if run.progress.offline_total else {}),
         "stopped_by": run.timetable.stopped_by,
         "test_return_mean": run.scorer.test_scores.get("mean_reward"),
         "test_return_std": run.scorer.test_scores.get("std_reward"),

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from rlexp.agents import Agent, Context
 from rlexp.agents.sequences import MemorySettings
-from rlexp.core.checks import Count, KeyGroup, Positive, PositiveCount, whole
+from rlexp.core.checks import Count, KeyGroup, NonNegative, Positive, PositiveCount, whole
 from rlexp.core.env_spaces import Spaces
 from rlexp.core.transitions import Transitions
 from rlexp.engines import EngineName
@@ -15,6 +15,7 @@ from rlexp.learners import Learner
 from rlexp.loggers import Output
 from rlexp.run.callbacks import Callback
 from rlexp.run.hardware import check_device
+from rlexp.run.labels import Labels
 
 
 def _check_prefix(value: Any) -> str:
@@ -56,6 +57,7 @@ class LogSettings:
     verbose: Literal[0, 1, 2]
     norms: bool
     histograms: bool
+    code_megabytes: NonNegative
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Settings:
     """The top-level keys."""
 
     limits: Limits
+    labels: Labels
     horizon: Count | None
     seed: Count
     out: str | None

@@ -69,6 +69,7 @@ class Run(Stateful):
         self.scorer = Scorer(plan, folder, progress, clock, trainer, evaluator, self.rows, terminal, self.signals)
         self.logger = self.rows.logger
         self.after_save: list[Callable[[], None]] = []
+        self.now_and_then: list[Callable[[], None]] = []  # a few times a second, between steps
         self._rollout_began, self._redraw_at = 0, 0.0
         warn_of_lost_states(self.callbacks)
 
@@ -145,8 +146,8 @@ class Run(Stateful):
         self.timetable.advance()
         if self.timetable.due:
             self._clear_due()
-        if (now := perf_counter()) > self._redraw_at:
-            self._redraw_at, steps = now + _SECONDS_BETWEEN_REDRAWS, self.progress.steps
+        if self._is_time_to_redraw():
+            steps = self.progress.steps
             self._terminal.show_progress(steps, self.clock.speed(steps), self.rows.episodes.latest_return)
 
     def count_offline_update(self, stage: Stage, first: int) -> None:
@@ -160,9 +161,16 @@ class Run(Stateful):
         self.timetable.advance_offline(done == stage.updates)
         if self.timetable.due:
             self._clear_due()
-        if (now := perf_counter()) > self._redraw_at:
-            self._redraw_at = now + _SECONDS_BETWEEN_REDRAWS
+        if self._is_time_to_redraw():
             self._terminal.show_stage(self.progress.offline_updates / self.clock.training)
+
+    def _is_time_to_redraw(self) -> bool:
+        if (now := perf_counter()) <= self._redraw_at:
+            return False
+        self._redraw_at = now + _SECONDS_BETWEEN_REDRAWS
+        for hook in self.now_and_then:
+            hook()
+        return True
 
     def _clear_due(self) -> None:
         due = self.timetable.due

@@ -11,14 +11,15 @@ from typing import Any
 from rlexp.core.errors import RequestError
 from rlexp.loggers import csv_file
 from rlexp.loggers.logger import OFFLINE_UPDATES, STEPS
+from rlexp.run import code, monitor
 from rlexp.run import folder as files
-from rlexp.run import monitor
 from rlexp.run.policy_file import PolicyFile
 from rlexp.run.run import Run
 
 log = logging.getLogger(__name__)
 
 _KEPT = {name: name for name in (files.FINAL_POLICY, files.BEST_POLICY, csv_file.FILE_NAME, monitor.FILE_NAME)}
+_KEPT[code.FILE_NAME] = code.FILE_NAME
 _KEPT[files.SUMMARY] = "old-summary.json"  # under its own name, a report would take the folder for another run
 
 

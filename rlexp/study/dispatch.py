@@ -13,6 +13,7 @@ from rlexp.core.files import write_json
 from rlexp.run import folder as files
 from rlexp.run.signals import StopSignals
 from rlexp.run.summary import resume_command
+from rlexp.study.code_watch import CodeWatch
 from rlexp.study.launchers.task import ERROR, OUTPUT, Launcher, Task
 from rlexp.study.progress_display import ProgressDisplay
 
@@ -35,6 +36,7 @@ class Dispatcher:
         self.left_running: list[Task] = []  # after a hang-up
         self._signals = StopSignals()
         self._warnings_seen: set[str] = set()
+        self._code = CodeWatch(root)
 
     def __enter__(self) -> Self:
         self._signals.__enter__()
@@ -76,9 +78,13 @@ class Dispatcher:
         if starting := [self._waiting.popleft() for _ in self.due]:
             for task in starting:
                 (task.folder / ERROR).unlink(missing_ok=True)
+                self._code.expect(task.name)
             self._launcher.start(starting)
             self.running += starting
         outcomes = [self._judge(*ended) for ended in self._launcher.wait(_POLL_SECONDS)] if self.running else []
+        for task in [*self.running, *(outcome.task for outcome in outcomes)]:
+            for warning in self._code.warnings(task.name):
+                self.display.say(f"Warning: {warning}", error=True)
         self.display.show(self.running)
         return outcomes
 

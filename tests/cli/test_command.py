@@ -84,7 +84,11 @@ def test_list_shows_the_users_own_files_too(capsys):
     Path("conf/algo/mine.yaml").write_text("# My idea\ndefaults: [dqn]\n")
     assert main(["list", "algos"]) == 0
     listed = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
-    assert set(listed) == {*ALGOS, "auto", "mine"} and listed["mine"] == "My idea" and "Experimental" in listed["qdiff_dqn"]
+    assert (
+        set(listed) == {*ALGOS, "auto", "mine"}
+        and listed["mine"] == "My idea"
+        and "Experimental" in listed["qdiff_dqn"]
+    )
 
 
 def test_showing_the_config(capsys):

@@ -14,7 +14,7 @@ Settings = dict[str, Any]
 ALGO, ENV, STAGE = "algo.name", "env.id", "search"
 
 _NOT_LEARNING = re.compile(
-    r"(format|seed|out|resume|jobs|render|env\.id|algo\.parents|eval\.(render|video|prefix)"
+    r"(format|name|notes|tags|seed|out|resume|jobs|render|env\.id|algo\.parents|eval\.(render|video|prefix)"
     r"|(logger|log|checkpoint|search|hydra)\..*)"
 )
 CIRCUMSTANCES = (
