@@ -85,7 +85,9 @@ class Assessment:
             return changed | after | {_EPISODE: rows["episode_id"]}, outputs | before | {"begins": begins.float()}
 
         def estimate(columns: Tensors, _: Tensors) -> tuple[Tensors, Tensors]:
-            after, reward = (columns, columns["reward"]) if motivation is None else motivation.estimate(columns, gae_lambda)
+            after, reward = (
+                (columns, columns["reward"]) if motivation is None else motivation.estimate(columns, gae_lambda)
+            )
             advantage = generalised_advantages(columns | {"reward": reward}, gamma, gae_lambda)
             return changes(columns, after) | {"advantage": advantage, "returns": advantage + columns["value"]}, {}
 

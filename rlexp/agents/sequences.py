@@ -86,7 +86,9 @@ def from_a_rollout(length: int, columns: Tensors, inputs: Tensors) -> Tensors:
     obs, begins = (columns.pop(name).unflatten(0, (-1, length)) for name in ("obs", "begins"))
     histories = {"obs": Sequences(obs, before, begins)}
     if "next_obs" in columns:
-        histories["next_obs"] = Sequences(obs, before, begins, successors=columns["next_obs"].unflatten(0, (-1, length)))
+        histories["next_obs"] = Sequences(
+            obs, before, begins, successors=columns["next_obs"].unflatten(0, (-1, length))
+        )
     return columns | histories  # type: ignore[return-value]
 
 

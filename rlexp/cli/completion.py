@@ -36,7 +36,17 @@ _OF_MANY_RUNS = {
     "runs": ["watch=true", "every=", "tags=", *(f"status={status}" for status in STATUSES)],
     "diff": [],
     "clean": ["yes=true", "--dry-run"],
-    "eval": ["episodes=", "seed=", "env=", "env.kwargs.", "policy=best", "policy=final", "jobs=", "out=", "resume=auto"],
+    "eval": [
+        "episodes=",
+        "seed=",
+        "env=",
+        "env.kwargs.",
+        "policy=best",
+        "policy=final",
+        "jobs=",
+        "out=",
+        "resume=auto",
+    ],
 }
 """These commands take several folders, and these words."""
 

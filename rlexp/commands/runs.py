@@ -29,7 +29,11 @@ def _started_from_here() -> list[Path]:
     """The current folder may hold anything, at any depth, so only `outputs` is searched throughout."""
 
     def is_ours(folder: Path) -> bool:
-        names = [name for name in (files.CONFIG, files.SUMMARY, files.SWEEP, files.SEARCH) if os.path.exists(folder / name)]
-        return folder == files.OUTPUTS or files.SWEEP in names or files.SEARCH in names or files.holds_a_run(folder, names)
+        names = [
+            name for name in (files.CONFIG, files.SUMMARY, files.SWEEP, files.SEARCH) if os.path.exists(folder / name)
+        ]
+        return (
+            folder == files.OUTPUTS or files.SWEEP in names or files.SEARCH in names or files.holds_a_run(folder, names)
+        )
 
     return [Path()] if is_ours(Path()) else sorted(filter(is_ours, Path().iterdir()))

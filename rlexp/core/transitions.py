@@ -157,5 +157,7 @@ class RolloutBatch(Batch):
 
     def _outcome(self, name: str) -> Tensor:
         if name not in self.extras:
-            raise RequestError(f"An on-policy batch has {name} only on request. Set needs_next_obs = True on the learner.")
+            raise RequestError(
+                f"An on-policy batch has {name} only on request. Set needs_next_obs = True on the learner."
+            )
         return self.extras[name]

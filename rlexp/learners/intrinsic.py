@@ -34,7 +34,7 @@ _VALUE, _NEXT_VALUE, _ADVANTAGE = "intrinsic_value", "intrinsic_next_value", "in
 
 
 class IntrinsicReward(PartOwner):
-    """Built as `Class(spaces, **keys)`. It holds parts as a learner does, and its methods are captured like `update`."""
+    """Built as `Class(spaces, **keys)`. It holds parts as a learner does, and is captured like one."""
 
     part_prefix = _OWN
 

@@ -49,7 +49,13 @@ class Critics(nn.Module):
     grid: Tensor | None
 
     def __init__(
-        self, spaces: Spaces, architecture: Architecture, count: int, atoms: int = 1, support: list[float] | None = None, custom: Blueprint | None = None,
+        self,
+        spaces: Spaces,
+        architecture: Architecture,
+        count: int,
+        atoms: int = 1,
+        support: list[float] | None = None,
+        custom: Blueprint | None = None,
     ) -> None:
         super().__init__()
         self.encoder = Encoder(spaces.observation, architecture.encoder)

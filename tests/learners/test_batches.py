@@ -45,7 +45,9 @@ def batches_of(words, steps, owner=lambda learner: learner, method="update"):
     real = getattr(owner(trainer.learner), method)
 
     def keeping(state, batch, *others):
-        seen.append(type(batch).from_columns({k: _copy(x) for k, x in (vars(batch) | batch.extras).items() if k != "extras"}))
+        seen.append(
+            type(batch).from_columns({k: _copy(x) for k, x in (vars(batch) | batch.extras).items() if k != "extras"})
+        )
         return real(state, batch, *others)
 
     setattr(owner(trainer.learner), method, keeping)
@@ -60,7 +62,10 @@ def _copy(value):
 
 def table(section):
     text = page("batches.md").partition(f"## {section}\n")[2].partition("\n## ")[0]
-    return [[cell.strip(" `") for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in re.findall(r"^\| .*", text, re.M)[1:]]
+    return [
+        [cell.strip(" `") for cell in re.split(r"(?<!\\)\|", line)[1:-1]]
+        for line in re.findall(r"^\| .*", text, re.M)[1:]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +74,13 @@ def table(section):
         ("sac", [], "any other", "continuous", []),
         ("bc", [], "any other", "discrete", []),
         ("q_table", [], "all discrete", "discrete", []),
-        ("sarsa", ["buffer=prioritized", "buffer.n_step=2"], "any other", "discrete", ["priorities or a memory", "needs_next_action"]),
+        (
+            "sarsa",
+            ["buffer=prioritized", "buffer.n_step=2"],
+            "any other",
+            "discrete",
+            ["priorities or a memory", "needs_next_action"],
+        ),
         ("dqn", MEMORY, "any other", "discrete", ["priorities or a memory"]),
         ("a2c", probe("Spaces", case="image_and_vector"), "any with an image", "continuous", []),
         ("ppo", [ASKING, *probe("Spaces", case="nested")], "any other", "discrete", ["needs_next_obs"]),
@@ -79,7 +90,10 @@ def table(section):
 def test_the_tables_are_those_of_real_batches(algo, words, observation, action, conditions):
     watched = (lambda learner: learner.motivation.reward, "bonus") if IDLE in words else ()
     trainer, (batch, *_) = batches_of([*small(algo), *words], 12, *watched)
-    spaces, types = trainer.envs.spaces, {(row, space): kind for row, space, kind, _ in table("Observations and actions")}
+    spaces, types = (
+        trainer.envs.spaces,
+        {(row, space): kind for row, space, kind, _ in table("Observations and actions")},
+    )
     types = {"observation": types["observation", observation], "action": types["action", action]}
     sizes = {"B": len(batch.action), "O": spaces.observation.width, "A": spaces.action.width}
     documented = {
@@ -96,7 +110,11 @@ def trail_errors(batch):
     """How far a batch is from what `Trail` does."""
     tag, age, total = plain_rows(batch.obs).unbind(1)
     following = torch.stack([tag, age + 1, total + batch.action[:, 0]], 1)
-    gaps = plain_rows(batch.next_obs) - following, batch.reward - tag - age, batch.terminated - (age + 1 >= 8 * tag).float()
+    gaps = (
+        plain_rows(batch.next_obs) - following,
+        batch.reward - tag - age,
+        batch.terminated - (age + 1 >= 8 * tag).float(),
+    )
     return sum(gap.abs().sum() for gap in gaps)
 
 

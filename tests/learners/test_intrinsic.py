@@ -60,7 +60,13 @@ def test_a_rollouts_advantages(episodic):
         for row in age:
             sums.append(0.8 * sums[-1] + row)
         scaled, reward, value = age / np.std(sums[1:]), by_step(batch.reward), by_step(batch.value)
-        task = value, by_step(learner.assess(state, batch.next_obs, batch.action)[0]), 1 - ended, (1 - ended) * (age < 5), 0.99
+        task = (
+            value,
+            by_step(learner.assess(state, batch.next_obs, batch.action)[0]),
+            1 - ended,
+            (1 - ended) * (age < 5),
+            0.99,
+        )
         expected = advantage = gae(reward + 0.5 * scaled * episodic, *task)
         if not episodic:
             own, last = (by_step(learner.motivation.value.eval(state, obs)) for obs in (batch.obs, batch.next_obs))

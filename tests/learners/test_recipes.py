@@ -127,13 +127,17 @@ def test_rnds_bonus_is_half_the_squared_distance():
 
 
 def test_rnds_bonus_fades_where_the_agent_has_been_and_its_target_stays():
-    trainer = trainer_of(*words_of("rnd-dqn"), "engine=eager", "algo.intrinsic_reward.learning_rate=0.01", "algo.train_freq=1")
+    trainer = trainer_of(
+        *words_of("rnd-dqn"), "engine=eager", "algo.intrinsic_reward.learning_rate=0.01", "algo.train_freq=1"
+    )
     rnd, state, start = trainer.learner.motivation.reward, trainer.agent.updater.state, state_of(trainer)
     advance(trainer, 75)
     seen = torch.from_numpy(trainer.agent.buffer.columns["next_obs"])
     familiar, novel = (rnd.bonus(state, StepBatch(obs=None, action=None, next_obs=x)).mean() for x in (seen, seen + 1))
     assert novel > 5 * familiar
-    moved = [key for key, value in state_of(trainer).items() if "intrinsic_errors" in key and (value != start[key]).any()]
+    moved = [
+        key for key, value in state_of(trainer).items() if "intrinsic_errors" in key and (value != start[key]).any()
+    ]
     assert "intrinsic_errors" in moved and not any("target" in key for key in moved)
 
 
@@ -144,5 +148,9 @@ def test_the_commands_work_as_written(page):
         result = rlexp.train(*words, "device=cpu")
         assert result.engine == "cpu_graph" and result.updates
         if "experiment=rnd" in words:  # it reaches the goal, and without the bonus it never does
-            plain = rlexp.train(*(word for word in words if "rnd" not in word and "intrinsic" not in word), "device=cpu")
-            assert result.test_return_mean > max(row.get("rollout/ep_rew_mean", -200) for row in rows(plain.folder)) + 50
+            plain = rlexp.train(
+                *(word for word in words if "rnd" not in word and "intrinsic" not in word), "device=cpu"
+            )
+            assert (
+                result.test_return_mean > max(row.get("rollout/ep_rew_mean", -200) for row in rows(plain.folder)) + 50
+            )
