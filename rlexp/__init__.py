@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rlexp.api.comparing import ReportResult, load_runs, report
-from rlexp.api.playing import evaluate, export, load_env, load_policy
+from rlexp.api.playing import evaluate, evaluate_sweep, export, load_env, load_policy
 from rlexp.api.training import resume, search, sweep, train
 from rlexp.core.errors import Interrupted, RequestError, RunError
 from rlexp.core.version import VERSION as __version__
@@ -18,6 +18,7 @@ from rlexp.old_names import OldNames
 if TYPE_CHECKING:
     from rlexp.agents.policy import Policy
     from rlexp.commands.evaluate import Evaluation
+    from rlexp.commands.evaluate_sweep import Evaluations
     from rlexp.commands.search import SearchResult
     from rlexp.commands.sweep import SweepResult
     from rlexp.run.callbacks import Callback
@@ -29,6 +30,7 @@ sys.meta_path.append(OldNames())
 __all__ = [
     "Callback",
     "Evaluation",
+    "Evaluations",
     "Interrupted",
     "Policy",
     "ReportResult",
@@ -39,6 +41,7 @@ __all__ = [
     "SweepResult",
     "__version__",
     "evaluate",
+    "evaluate_sweep",
     "export",
     "load_env",
     "load_policy",
@@ -52,6 +55,7 @@ __all__ = [
 _IMPORTED_ON_USE = {
     "Callback": "run.callbacks",
     "Evaluation": "commands.evaluate",
+    "Evaluations": "commands.evaluate_sweep",
     "Policy": "agents.policy",
     "Result": "run.result",
     "SearchResult": "commands.search",

@@ -43,7 +43,7 @@ class Diagnostics:
 
     def layers(self) -> dict[str, np.ndarray]:
         """Each layer's weights, and its latest gradient if there was one since `take_norms`."""
-        layers = {}
+        layers: dict[str, np.ndarray] = {}
         for name, network in self._networks.items():
             vectors = {"weights": self._state[name]}
             vectors |= {"gradients": self._kept[_LATEST + name]} if to_host(self._kept[_NORMS + name])[0] else {}

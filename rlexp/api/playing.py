@@ -6,19 +6,28 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlexp.api.calls import Location, Override, checked_trust, config_dirs, names_an_object, path_of, words_of
+from rlexp.api.calls import (
+    Location,
+    Override,
+    checked_trust,
+    config_dirs,
+    names_an_object,
+    path_of,
+    request_of,
+    words_of,
+)
 from rlexp.core import live
 from rlexp.core.errors import RequestError
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     import gymnasium
 
     from rlexp.agents.policy import Policy
     from rlexp.commands.evaluate import Evaluation
+    from rlexp.commands.evaluate_sweep import Evaluations
 
 _OF_TRAINING = ("algo", "buffer", "callbacks", "dataset", "eval")
 """Keys under which objects only stand in for those that a run was trained with, and change no setting."""
@@ -58,12 +67,26 @@ def evaluate(
     """Score a run, a policy file or a loaded policy, with the keys of `rlexp eval`: `evaluate(run, episodes=20)`."""
     from rlexp.agents.policy import Policy
     from rlexp.commands.evaluate import evaluate
+    from rlexp.commands.evaluate_sweep import holds_many
 
     is_loaded = isinstance(policy, Policy)
     played = policy if isinstance(policy, Policy) else path_of(policy)
+    if isinstance(played, str) and holds_many(Path(played).expanduser()):
+        raise RequestError(f"{played} holds many runs. Name one of them, or call rlexp.evaluate_sweep.")
     own = played.origin.objects if isinstance(played, Policy) else {}
     with live.using(own), words_of(overrides, settings, None if is_loaded else str(played)) as words:
         return evaluate(played, _of_playing(words), config_dirs(config_dir))
+
+
+def evaluate_sweep(
+    runs: Location, *overrides: Override, config_dir: Location | None = None, **settings: Any
+) -> Evaluations:
+    """Play each run's policy on each combination of the lists: `evaluate_sweep(study, env__kwargs__g=[2, 5])`."""
+    from rlexp.commands.evaluate_sweep import evaluate_sweep
+    from rlexp.commands.luggage import leaving_the_script
+
+    with words_of(overrides, settings, runs, sweeping=True) as words, leaving_the_script(words):
+        return evaluate_sweep([path_of(runs)], request_of(["eval", path_of(runs)], _of_playing(words), config_dir))
 
 
 def export(

@@ -40,6 +40,7 @@ class Replay(Stateful):
     ) -> None:
         self.capacity, self.n_step, self.sampler = capacity, n_step, sampler
         self._table = _table(capacity, layout, device)
+        self.bytes_when_full = _bytes_for(capacity, layout)
         self.device, self._stored = self._table.device, self._table.columns
         self.added = 0  # rows ever added; the next goes to `added % capacity`
         self._gamma, self._rng, self._extras = layout.gamma, layout.rng, list(layout.extras)
@@ -270,15 +271,24 @@ def vector_steps(rows: Mapping[str, Array], n_envs: int) -> Iterator[Transitions
     return (copied.select(slice(start, start + n_envs)) for start in range(0, copied.size, n_envs))
 
 
+def _stores_frames(layout: Layout) -> bool:
+    return layout.frame_stack > 1 and layout.spaces.observation.has_image
+
+
+def _bytes_for(capacity: int, layout: Layout) -> int:
+    return FrameTable.bytes_for(capacity, layout) if _stores_frames(layout) else capacity * layout.row_bytes
+
+
 def _table(capacity: int, layout: Layout, wanted: str) -> Table:
-    if layout.frame_stack > 1 and layout.spaces.observation.has_image:
+    size = _bytes_for(capacity, layout)
+    if _stores_frames(layout):
         if wanted == "cuda":
             raise RequestError(
                 "Stacked images stay on the host, where each frame is stored once. Use buffer.device=auto."
             )
-        require_host_memory(FrameTable.bytes_for(capacity, layout))
+        require_host_memory(size)
         return FrameTable(capacity, layout)
-    device = place(wanted, layout.device, capacity * layout.row_bytes)
+    device = place(wanted, layout.device, size)
     if device is None:
-        require_host_memory(capacity * layout.row_bytes)
+        require_host_memory(size)
     return Table(capacity, layout.columns, device)

@@ -45,7 +45,6 @@ _OF_MANY_RUNS = {
         "policy=final",
         "jobs=",
         "out=",
-        "resume=auto",
     ],
 }
 """These commands take several folders, and these words."""

@@ -1,8 +1,6 @@
 """`rlexp report`."""
 
-import os
-
-from rlexp.cli.arguments import Parser, read_keys
+from rlexp.cli.arguments import Parser, places_and_keys, read_keys
 from rlexp.core.errors import RequestError
 
 USAGE = """\
@@ -31,8 +29,8 @@ Stable-Baselines3, its Zoo or TensorBoard, or be a CSV file with the columns met
 
 def main(arguments: list[str]) -> int:
     parsed = Parser().parse_intermixed_args(arguments)
-    words = [word for word in parsed.words if "=" in word and not os.path.exists(word)]
-    if not (folders := [word for word in parsed.words if word not in words]):
+    folders, words = places_and_keys(parsed.words)
+    if not folders:
         raise RequestError("Name a folder of runs, as in `rlexp report outputs`. `rlexp report --help` shows how.")
     from rlexp.commands.report import KEYS, report, unquoted
     from rlexp.study.report.tables import terminal_text

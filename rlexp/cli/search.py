@@ -29,8 +29,16 @@ def main(arguments: list[str]) -> int:
     from rlexp.commands.search import search
     from rlexp.config.request import Request
 
-    flags = Parser().parse_intermixed_args(arguments)
-    print(closing_lines(*search(Request.of(["rlexp", "search"], flags.words, flags.config_dirs))))
+    parser = Parser()
+    parser.add_argument("--dry-run", action="store_true")
+    flags = parser.parse_intermixed_args(arguments)
+    request = Request.of(["rlexp", "search"], flags.words, flags.config_dirs)
+    if flags.dry_run:
+        from rlexp.cli.dry_run import show
+        from rlexp.commands.dry_run import of_a_search
+
+        return show(of_a_search(request))
+    print(closing_lines(*search(request)))
     return 0
 
 

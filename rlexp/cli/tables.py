@@ -13,7 +13,10 @@ def table(rows: Sequence[dict[str, str]], right: Collection[str] = ()) -> list[s
     cells = [names, *([printable(row[name]) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     pads = [str.rjust if name in right else str.ljust for name in names]
-    return ["  ".join(pad(*each) for pad, *each in zip(pads, line, widths, strict=True)).rstrip() for line in cells]
+    return [
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
+        for line in cells
+    ]
 
 
 def fitted(lines: Sequence[str]) -> list[str]:

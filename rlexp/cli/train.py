@@ -18,6 +18,7 @@ from rlexp.core.version import IMPORTED_AT
 def main(arguments: list[str]) -> int:
     parser = Parser()
     parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--dry-run", action="store_true")
     parser.add_argument("--run", "-r", action="store_true")
     parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
     parser.add_argument("--resolve", action="store_true")
@@ -42,12 +43,26 @@ def main(arguments: list[str]) -> int:
         print("Files, the last winning:", *request.compose(complete=False).files, sep="\n  ")
     elif flags.cfg:
         print(as_yaml(_shown(request, flags)), end="")
-    elif flags.multirun or _implies_a_sweep(request, composed := request.compose(complete=False)):
+    else:
+        composed = None if flags.multirun else request.compose(complete=False)
+        return _start(
+            request, None if composed is None or _implies_a_sweep(request, composed) else composed, flags.dry_run
+        )
+    return 0
+
+
+def _start(request: Request, single: Composed | None, is_dry: bool) -> int:
+    """`single` is the config, unless it is a sweep."""
+    if is_dry:
+        from rlexp.cli.dry_run import show
+        from rlexp.commands.dry_run import of_a_run, of_a_sweep
+
+        return show(of_a_sweep(request) if single is None else of_a_run(request, single))
+    if single is None:
         from rlexp.commands.sweep import sweep
 
         return int(bool(sweep(request).failed))
-    else:
-        train(request, composed)
+    train(request, single)
     return 0
 
 

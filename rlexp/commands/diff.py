@@ -96,9 +96,11 @@ def _changes(*runs: tuple[Path, list[Version]]) -> Iterator[str]:
         hashes = " → ".join(version.sha256[:12] for version in pairs[0])
         yield f"its hash is {hashes}, and {first if before is None else second} has no copy of it"
         return
-    texts = (decode(path.read_bytes()).splitlines() for path in (before, after))
-    names = (str(folder / str(version.copy)) for folder, version in zip((first, second), pairs[0], strict=True))
-    lines = list(difflib.unified_diff(*texts, *names, lineterm=""))  # type: ignore[arg-type]
+    was, now = (decode(path.read_bytes()).splitlines() for path in (before, after))
+    old_name, new_name = (
+        str(folder / str(version.copy)) for folder, version in zip((first, second), pairs[0], strict=True)
+    )
+    lines = list(difflib.unified_diff(was, now, old_name, new_name, lineterm=""))
     yield from lines or ["its hashes differ, but its lines do not"]
 
 

@@ -1,6 +1,7 @@
 """What sweeps and searches share: where their jobs come from, how they are launched, and how each one runs."""
 
 import contextlib
+import hashlib
 import os
 import shlex
 import tempfile
@@ -77,16 +78,20 @@ class Origin:
         overrides, names_gpu = [*words, *(changes or [])], str(config.get("device")).startswith("cuda")
         return Task(name, folder, Path(self.working_folder), steps_of(config), work, overrides, names_gpu)
 
-    @contextlib.contextmanager
-    def launching(self, root: Path, tasks: Iterable[Task] = ()) -> Iterator[Launcher]:
-        """`tasks` are those that it will be given, as far as they are known."""
+    def chosen_launcher(self) -> tuple[Launcher, int]:
+        """Not yet open, and with how many jobs it is to run at once."""
         config = resolve({"hydra": {"launcher": self.launcher}})
         keys = Keys(config, "hydra.launcher", config["hydra"]["launcher"])
         launcher = keys.build(keys.target(base=Launcher)) if self.launcher else Local()
         try:
-            at_once = count_cores() if self.at_once == -1 else whole(1)(self.at_once)
+            return launcher, count_cores() if self.at_once == -1 else whole(1)(self.at_once)
         except ValueError as error:
             raise RequestError(f"jobs must be {error}, or -1 for one on each core, not {self.at_once}.") from None
+
+    @contextlib.contextmanager
+    def launching(self, root: Path, tasks: Iterable[Task] = ()) -> Iterator[Launcher]:
+        """`tasks` are those that it will be given, as far as they are known."""
+        launcher, at_once = self.chosen_launcher()
         Luggage().require_fit(isinstance(launcher, Local))
         SlurmQueue(root).refuse_a_second_job(tasks, can_follow=launcher.outlives_the_session)
         launcher.open(root, at_once)
@@ -141,6 +146,18 @@ def wandb_group(config: Config, label: str) -> list[str]:
     if not label or not isinstance(wandb, dict) or wandb.get("group", "") is not None or os.getenv("WANDB_RUN_GROUP"):
         return []
     return [f"logger.wandb.group={quoted(f'{pair_name(config)}-{label}')}"]
+
+
+def label_of(words: Iterable[str]) -> str:
+    """From the values and not their order, so that a sweep given more seeds finds its earlier runs."""
+    varied = sorted(words, key=lambda word: word.partition("=")[0] + "=")
+    return "_".join(word.lstrip("+").removeprefix("algo.").replace("=", "-") for word in varied)
+
+
+def folder_name(name: str) -> str:
+    if files.slug(name) == name:
+        return name
+    return f"{files.slug(name)}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
 
 
 def pair_name(config: Config) -> str:

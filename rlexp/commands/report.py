@@ -10,7 +10,7 @@ from rlexp.config.baselines import find_baselines
 from rlexp.config.library import read_config
 from rlexp.core.checks import is_number
 from rlexp.core.errors import RequestError
-from rlexp.run.folder import find_run
+from rlexp.run.folder import SWEEP, find_run
 from rlexp.study.report.comparison import Comparison, compare
 from rlexp.study.report.destination import Destination
 from rlexp.study.report.options import Options
@@ -64,7 +64,7 @@ def source_named(word: str) -> Path:
     path = Path(word).expanduser()
     if word == "latest" and not path.exists():
         run = find_run(word)
-        return run.parent if (run.parent / "sweep.json").exists() else run
+        return run.parent if (run.parent / SWEEP).exists() else run
     if not os.path.exists(path):
         raise RequestError(f"{path} does not exist. Name a folder that holds runs.")
     if path.is_file() and (path.suffix.lower() not in _TABLES or path.name.endswith("monitor.csv")):

@@ -57,6 +57,17 @@ class SearchResult:
 
 def search(request: Request) -> tuple[Path, Config]:
     """Returns its folder, and its record as `search.json` holds it."""
+    return _run(*_lay_out(request))
+
+
+def checked_search(request: Request) -> tuple[Path, Origin, Settings, list[str]]:
+    """For a dry run: its folder, origin and settings, and the overrides of its starting values."""
+    root, record, origin = _lay_out(request)
+    _require_a_sound_space(record, origin)
+    return root, origin, _settings(record), record["overrides"]
+
+
+def _lay_out(request: Request) -> tuple[Path, Config, Origin]:
     own = [word for word in request.words if word.lstrip("+").startswith("search.")]
     others = [word for word in request.words if word not in own]
     request = replace(request, words=without_the_other_folder(others, SWEEP_DIR))
@@ -87,7 +98,7 @@ def search(request: Request) -> tuple[Path, Config]:
         record["owner"] = earlier["owner"]
     else:
         files.refuse_if_taken(root)
-    return _run(root, record, origin)
+    return root, record, origin
 
 
 def resume_search(root: Path, request: Request) -> tuple[Path, Config]:
@@ -100,12 +111,7 @@ def resume_search(root: Path, request: Request) -> tuple[Path, Config]:
 
 def _run(root: Path, record: Config, origin: Origin) -> tuple[Path, Config]:
     settings, start = _settings(record), record["start"]
-    space = {
-        key: Dimension(**fields | {"choices": tuple(fields["choices"])}) for key, fields in record["space"].items()
-    }
-
-    def config_with(words: list[str]) -> Config:
-        return resolve(origin.request([*record["overrides"], *_as_it_began(record), *words]).compose().config)
+    space = _space(record)
 
     def make_task(name: str, words: list[str]) -> Task:
         config = start | values_of(words)
@@ -116,9 +122,7 @@ def _run(root: Path, record: Config, origin: Origin) -> tuple[Path, Config]:
     opening = (settings.name or pair_name(start), start["seed"], _fingerprint(record))
     with origin.launching(root) as launcher:
         record = record | {"overrides": _overrides_of_its_start(root, record, origin)}
-        require_a_sound_one([lambda: config_with([]) | {"out": None, "resume": "never"}])
-        for key, dimension in space.items():
-            require_a_sound_one(partial(config_with, [f"{key}={value}"]) for value in dimension.extremes())
+        _require_a_sound_space(record, origin)
         if settings.storage:
             study.connect(*opening)
         with files.claimed(root):
@@ -129,12 +133,26 @@ def _run(root: Path, record: Config, origin: Origin) -> tuple[Path, Config]:
             print(f"{settings.trials} trials of {settings.seeds} seeds in {root}, over {', '.join(space)}", flush=True)
             study.explore(launcher)
             number, score, words = study.winner()
-            write_text(root / BEST, config_text(config_with(words)))
+            write_text(root / BEST, config_text(_config_with(record, origin, words)))
             record |= {"trials": study.counts(), "best": {"trial": number, "score": score, "overrides": words}}
             write_json(root / FILE_NAME, record | {"confirmation": None})
             record["confirmation"] = study.confirm(launcher)
             write_json(root / FILE_NAME, record)
     return root, record
+
+
+def _space(record: Config) -> dict[str, Dimension]:
+    return {key: Dimension(**fields | {"choices": tuple(fields["choices"])}) for key, fields in record["space"].items()}
+
+
+def _config_with(record: Config, origin: Origin, words: list[str]) -> Config:
+    return resolve(origin.request([*record["overrides"], *_as_it_began(record), *words]).compose().config)
+
+
+def _require_a_sound_space(record: Config, origin: Origin) -> None:
+    require_a_sound_one([lambda: _config_with(record, origin, []) | {"out": None, "resume": "never"}])
+    for key, dimension in _space(record).items():
+        require_a_sound_one(partial(_config_with, record, origin, [f"{key}={value}"]) for value in dimension.extremes())
 
 
 def _is_repeated(earlier: Config, record: Config) -> bool:

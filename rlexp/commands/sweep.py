@@ -1,13 +1,13 @@
 """Starting and resuming a sweep."""
 
-import hashlib
 import shlex
 import sys
 from dataclasses import asdict, dataclass, replace
 from itertools import count, islice, product
 from pathlib import Path
+from typing import NamedTuple
 
-from rlexp.commands.jobs import Origin, require_a_sound_one, wandb_group
+from rlexp.commands.jobs import Origin, folder_name, label_of, require_a_sound_one, wandb_group
 from rlexp.config.composition import Composed
 from rlexp.config.hydra_keys import JOB_NUMBER, SWEEP_DIR, without_the_other_folder
 from rlexp.config.library import Config, read_config
@@ -37,47 +37,61 @@ class SweepResult:
         return str(self.folder)
 
 
+class Layout(NamedTuple):
+    """A sweep before it starts."""
+
+    root: Path
+    origin: Origin
+    jobs: dict[str, Job]  # by folder
+    configs: dict[str, Config]  # each job's, but for its seed; empty if it cannot be composed
+    variants: list[Composed]
+
+
 def sweep(request: Request) -> SweepResult:
+    root, origin, jobs, configs, variants = lay_out(request)
+    tasks = {name: origin.task(root, name, job.overrides, configs[name], None) for name, job in jobs.items()}
+    with origin.launching(root, tasks.values()) as launcher:
+        require_a_sound_one(variant.config.copy for variant in variants)
+        with files.claimed(root):
+            earlier = {job.folder: job for job in _earlier_jobs(root, variants[0].config)}
+            record = Sweep(asdict(origin), list((earlier | jobs).values()))
+            print(f"{len(jobs)} runs in {root}, {min(len(jobs), launcher.parallelism or launcher.slots)} at once")
+            point_out_presets(variants)
+            ended = record.run(root, tasks, launcher)
+    print(f"To compare them: rlexp report {shlex.quote(str(root))}")
+    return SweepResult(root, ended)
+
+
+def lay_out(request: Request) -> Layout:
     request = replace(request, words=without_the_other_folder(request.words, SWEEP_DIR))
     values, swept, shared = sweep_values(request)
     variants = _variants(request, values, shared)
-    composed = next(variant for variant in variants.values() if not isinstance(variant, RequestError))
-    config, origin = composed.config, Origin.of(request, composed)
+    sound = [variant for variant in variants.values() if isinstance(variant, Composed)]
+    config, origin = sound[0].config, Origin.of(request, sound[0])
     root = files.chosen_or_new(config["out"], "sweep")
-
-    def earlier_jobs() -> list[Job]:
-        if config["resume"] == "auto" and (root / FILE_NAME).exists():
-            return Sweep.read(root).jobs
-        files.refuse_if_taken(root)
-        return []
-
-    earlier = earlier_jobs()
-    is_numbered = any(isinstance(variant, Composed) and variant.is_numbered for variant in variants.values())
+    earlier = _earlier_jobs(root, config)
+    is_numbered = any(variant.is_numbered for variant in sound)
     numbers = _numbers(values, swept, earlier) if is_numbered else {}
-    jobs, tasks, configs = {}, {}, {}
+    jobs, configs = {}, {}
     for words, variant in variants.items():
-        label = _label(words, swept)
-        if not isinstance(variant, RequestError):
-            configs[label] = variant.config
+        label = label_of(word for word in words if word in swept)
         for given in [[seed] for seed in values.get("seed", [])] or [[]]:
-            own, number = configs.get(label, {}), []
+            own, number = {} if isinstance(variant, RequestError) else variant.config, []
             if is_numbered and own:
                 number = [f"{JOB_NUMBER}={numbers[frozenset([*words, *given])]}"]
                 own = resolve(replace(request, words=[*words, *given, *number]).compose().config)
             seed = given[0] if given and not number else f"seed={(own or config)['seed']}"
-            name = _safe(f"{label}_{seed.replace('=', '-')}".lstrip("_"))
-            jobs[name] = Job(name, [*words, seed, *number, *(wandb_group(own, _safe(label)) if own else [])])
-            tasks[name] = origin.task(root, name, jobs[name].overrides, own, None)
+            name = folder_name(f"{label}_{seed.replace('=', '-')}".lstrip("_"))
+            jobs[name] = Job(name, [*words, seed, *number, *(wandb_group(own, folder_name(label)) if own else [])])
+            configs[name] = own
+    return Layout(root, origin, jobs, configs, sound)
 
-    with origin.launching(root, tasks.values()) as launcher:
-        require_a_sound_one(config.copy for config in configs.values())
-        with files.claimed(root):
-            record = Sweep(asdict(origin), list(({job.folder: job for job in earlier_jobs()} | jobs).values()))
-            print(f"{len(jobs)} runs in {root}, {min(len(jobs), launcher.parallelism or launcher.slots)} at once")
-            _point_out_presets([variant for variant in variants.values() if isinstance(variant, Composed)])
-            ended = record.run(root, tasks, launcher)
-    print(f"To compare them: rlexp report {shlex.quote(str(root))}")
-    return SweepResult(root, ended)
+
+def _earlier_jobs(root: Path, config: Config) -> list[Job]:
+    if config["resume"] == "auto" and (root / FILE_NAME).exists():
+        return Sweep.read(root).jobs
+    files.refuse_if_taken(root)
+    return []
 
 
 def resume_sweep(root: Path, request: Request) -> list[Job]:
@@ -141,7 +155,7 @@ def _variants(
     return variants
 
 
-def _point_out_presets(variants: list[Composed]) -> None:
+def point_out_presets(variants: list[Composed]) -> None:
     """Say which presets are taken, and which settings they alone make differ between runs on one environment."""
     print("Settings: " + "; ".join(dict.fromkeys(variant.preset_note for variant in variants)), flush=True)
     rivals: dict[tuple[str, str], list[Composed]] = {}
@@ -159,15 +173,3 @@ def _point_out_presets(variants: list[Composed]) -> None:
                 "To compare on equal settings, give these keys or use preset=none.",
                 file=sys.stderr,
             )
-
-
-def _label(words: tuple[str, ...], swept: set[str]) -> str:
-    """From the swept values and not their order, so that a sweep given more seeds finds its earlier runs."""
-    varied = sorted((word for word in words if word in swept), key=lambda word: word.partition("=")[0] + "=")
-    return "_".join(word.lstrip("+").removeprefix("algo.").replace("=", "-") for word in varied)
-
-
-def _safe(name: str) -> str:
-    if files.slug(name) == name:
-        return name
-    return f"{files.slug(name)}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"

@@ -1,7 +1,10 @@
 """Starting one run."""
 
+from pathlib import Path
+
 from rlexp.commands.resume import take_up
 from rlexp.config.composition import Composed, require_chosen
+from rlexp.config.library import Config
 from rlexp.config.request import Request
 from rlexp.config.saved import resolve
 from rlexp.core.errors import RequestError
@@ -12,6 +15,18 @@ from rlexp.run.result import Result
 def train(request: Request, composed: Composed | None = None) -> Result:
     """`composed` is the request's, if the caller has needed it already."""
     composed = composed or request.compose()
+    config, folder, continues = placed(composed)
+    if continues:
+        return take_up(folder, config, request, automatic=True)
+    from rlexp.config.plans import backend_of, plan_in_folder  # these load PyTorch, which a refusal need not wait for
+    from rlexp.run.launch import launch
+
+    plan = plan_in_folder(config, folder, composed.preset_note, request.command)
+    return launch(plan, backend_of(plan), folder, request.began)
+
+
+def placed(composed: Composed) -> tuple[Config, Path, bool]:
+    """Its resolved config, its folder, and whether it goes on with a run that is there."""
     require_chosen(composed.missing)
     config = resolve(composed.config)
     if config.get("resume") == "auto" and config.get("out") is None:
@@ -19,12 +34,8 @@ def train(request: Request, composed: Composed | None = None) -> Result:
     label = f"{config['algo'].get('name')}_{config['env']['id']}_seed{config.get('seed')}"
     folder = files.chosen_or_new(config.get("out"), label)
     if config.get("resume") == "auto" and (folder / files.CONFIG).exists():
-        return take_up(folder, config, request, automatic=True)
+        return config, folder, True
     files.refuse_if_taken(folder)
     if config.get("init_from") == "latest":  # which will soon mean this run itself
         config["init_from"] = str(files.find_run("latest"))
-    from rlexp.config.plans import backend_of, plan_in_folder  # these load PyTorch, which a refusal need not wait for
-    from rlexp.run.launch import launch
-
-    plan = plan_in_folder(config, folder, composed.preset_note, request.command)
-    return launch(plan, backend_of(plan), folder, request.began)
+    return config, folder, False

@@ -13,6 +13,8 @@ from rlexp.config.construct import Keys
 from rlexp.config.library import Config, Library, read_config
 from rlexp.config.merging import apply_override, merge
 from rlexp.config.overrides import parse, quoted
+from rlexp.config.request import Request
+from rlexp.config.sweep_values import choices
 from rlexp.core import live
 from rlexp.core.errors import RequestError, suggest
 from rlexp.envs import EnvRecipe
@@ -57,6 +59,15 @@ def playing_options(kind: Any, about: Config, path: Path, words: Sequence[str], 
             "runs it, so pass trust=true if you know where the policy came from, or name an environment with env=."
         )
     return Keys(config, "", config).build(kind)
+
+
+def playing_variants(request: Request) -> tuple[list[list[str]], set[str]]:
+    """Each key's `key=value` words, and those of them that come from a list of values."""
+    overrides = parse(map(_with_quoted_path, request.words), sweeping=True)
+    last = {override.get_key_element(): override for override in overrides}
+    values = [choices(request, override) for override in last.values()]
+    listed = (each for each, override in zip(values, last.values(), strict=True) if override.is_sweep_override())
+    return values, {word for each in listed for word in each}
 
 
 def run_folder_of(policy: Path) -> Path | None:

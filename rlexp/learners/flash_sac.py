@@ -73,7 +73,7 @@ class FlashSAC(SoftLearner):
     def update(self, state: State, batch: ReplayBatch, inputs: Mapping[str, Tensor], phase: str) -> Update:
         # Whatever is in training mode sees s and s′ together, so that one set of batch statistics covers both.
         both, size, rate = torch.cat([batch.obs, batch.next_obs]), len(batch.obs), inputs["learning_rate"]
-        metrics = {}
+        metrics: dict[str, Tensor] = {}
         if phase == "actor_and_critic":
             action, log_prob = (x[:size] for x in self.actor.train.sample(state, both, inputs["noise"].repeat(2, 1)))
             loss = (self.alpha(state) * log_prob - smallest(self.critic.eval(state, batch.obs, action))).mean()

@@ -88,12 +88,13 @@ class Evaluator:
                 )
             self._runners.rewind()  # if that fails, before training and not after it
             self._opened = opened.pop_all()
-        self._spaces, self._deterministic, self._n = spaces, deterministic, n_envs
+        self._spaces, self._deterministic, self.at_once = spaces, deterministic, n_envs
         self._cut = max_episode_steps or default_cut(recipe, time_limit)
+        self.longest_episode = min(time_limit, self._cut)  # 0 if the environment has no time limit
         self._said_cut = False
 
     def prepare(self, policy: Policy) -> None:
-        policy.prepare(1 if self._one_by_one else self._n, not self._deterministic)
+        policy.prepare(1 if self._one_by_one else self.at_once, not self._deterministic)
 
     def play(
         self,
@@ -106,7 +107,7 @@ class Evaluator:
         training_return: float | None = None,
     ) -> list[Episode]:
         """Play exactly `count` episodes. `video` is a file for the first."""
-        seeds_from, n = stream(seed, purpose, "episodes"), self._n
+        seeds_from, n = stream(seed, purpose, "episodes"), self.at_once
         seeds = [episode_seed(seeds_from, purpose) for _ in range(count)]
         rng = None if self._deterministic else stream(seed, purpose, "actions")
         obs, results, n_cut = self._spaces.observation.rows(n), {}, 0

@@ -36,14 +36,11 @@ def chosen_or_new(out: object, label: str) -> Path:
     return OUTPUTS / name if out is None else Path(str(out)).expanduser()
 
 
-def refuse_if_taken(folder: Path) -> None:
+def refuse_if_taken(folder: Path, remedy: str = "Choose another out, or add resume=auto to continue it.") -> None:
     if folder.exists() and not folder.is_dir():
         raise RequestError(f"out={folder} is a file. Name a folder.")
     if taken := [name for name in _RUN_FILES if (folder / name).exists()]:
-        raise RequestError(
-            f"{folder} already holds a run ({taken[0]}), and nothing was changed. "
-            "Choose another out, or add resume=auto to continue it."
-        )
+        raise RequestError(f"{folder} already holds a run ({taken[0]}), and nothing was changed. {remedy}")
 
 
 def refuse_if_present(path: Path) -> None:

@@ -4,6 +4,7 @@ from typing import Protocol
 
 from rlexp.agents import Agent
 from rlexp.agents.policy import Policy
+from rlexp.buffers import Replay
 from rlexp.core.state import Saved, Stateful, Tree
 from rlexp.envs.vector import TrainingEnvs
 from rlexp.learners import Learner
@@ -25,6 +26,9 @@ class Trainer(Protocol):
     @property
     def reward_scale(self) -> float:
         """What rewards are now multiplied by before they are learned from."""
+
+    def replay_bytes(self, steps: int) -> float:
+        """What a replay buffer holds after this many steps."""
 
     def facts(self) -> Tree:
         """`updates`, `engine`, `device` and `threads` for the summary, and what it knows of `updates_per_step`,
@@ -60,6 +64,10 @@ class AgentTrainer(Stateful):
     @property
     def reward_scale(self) -> float:
         return self.agent.reward_scale
+
+    def replay_bytes(self, steps: int) -> float:
+        buffer = getattr(self.agent, "buffer", None)
+        return buffer.bytes_when_full * min(1, steps / buffer.capacity) if isinstance(buffer, Replay) else 0
 
     def facts(self) -> Tree:
         engine = self.engine

@@ -21,10 +21,10 @@ def hashes_in(folder: Path) -> code.Hashes | None:
 def describe(name: str, camps: list[list[Path]], root: Path | None = None) -> str:
     """`camps` are the runs that agree on the module."""
     sides = (some((folder.relative_to(root) if root else folder for folder in camp), 2) for camp in camps)
-    return (
-        f"{name} is not the same in all runs: one version made {some(sides, 3, '; another made ')}. "
-        f"To see the change: {shlex.join(['rlexp', 'diff', str(camps[0][0]), str(camps[1][0])])}"
-    )
+    text = f"{name} is not the same in all runs: one version made {some(sides, 3, '; another made ')}."
+    pair = camps[0][0], camps[1][0]
+    can_be_shown = all((folder / code.FILE_NAME).exists() for folder in pair)
+    return f"{text} To see the change: {shlex.join(['rlexp', 'diff', *map(str, pair)])}" if can_be_shown else text
 
 
 def _has_finished(run: Path) -> bool:

@@ -3,10 +3,10 @@
 import contextlib
 import signal
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from rlexp.core.errors import Interrupted, RlexpError
 from rlexp.core.files import write_json
@@ -28,8 +28,17 @@ class Outcome(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, launcher: Launcher, root: Path, display: ProgressDisplay) -> None:
+    def __init__(
+        self,
+        launcher: Launcher,
+        root: Path,
+        display: ProgressDisplay,
+        read_summary: Callable[[Path], dict[str, Any] | None] = files.read_summary,
+        to_continue: str | None = None,
+    ) -> None:
+        """The last two are for jobs that are not runs: how one says what became of it, and a command."""
         self._launcher, self._root, self.display = launcher, root, display
+        self._read_summary, self._to_continue = read_summary, to_continue or resume_command(root)
         self._waiting: deque[Task] = deque()
         self.running: list[Task] = []
         self._stopped: set[Task] = set()
@@ -99,7 +108,7 @@ class Dispatcher:
         self._pass_on_warnings(task)
         summary = None
         with contextlib.suppress(RlexpError):
-            summary = files.read_summary(task.folder)
+            summary = self._read_summary(task.folder)
         if (task.folder / ERROR).exists():
             return Outcome(task, "failed", (task.folder / ERROR).read_text(encoding="utf-8").rstrip())
         if summary and summary["status"] == "finished" and (ending == 0 or summary["steps"] >= task.steps):
@@ -130,4 +139,4 @@ class Dispatcher:
             self._signals.__exit__()
         if self.stopping and kind is None:
             what = "The jobs go on. To follow them" if self.left_running else "Interrupted. To continue"
-            raise Interrupted(self._signals.received, f"{what}: {resume_command(self._root)}")
+            raise Interrupted(self._signals.received, f"{what}: {self._to_continue}")

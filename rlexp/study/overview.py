@@ -138,8 +138,8 @@ def _add_progress(entry: Entry, rows: list[dict[str, str]], settings: Settings) 
     speed = gained / spent if gained > 0 and spent > 0 else _last(rows, "time/fps")
     if entry.status == "running" and entry.total and speed:
         entry.seconds_left = max(0, entry.total - entry.done) / speed
-        if is_number(limit := settings.get("max_seconds")):
-            entry.seconds_left = min(entry.seconds_left, max(0, limit - seconds))
+        if is_number(settings.get("max_seconds")):
+            entry.seconds_left = min(entry.seconds_left, max(0, settings["max_seconds"] - seconds))
 
 
 def size_of(run: Path) -> int:

@@ -73,7 +73,10 @@ def run(*arguments, **options):
 
 @functools.cache
 def _server():
-    return subprocess.Popen([sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    # Without -P, the modules in the first test's folder would hide those of later tests.
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
 
 
 def _ask(**request):
@@ -82,8 +85,10 @@ def _ask(**request):
 
 
 def _serve():
+    from rlexp.core import own_code
     from tests.support.running import small, train
 
+    own_code.NOT_THE_USERS.add("tests")
     with tempfile.TemporaryDirectory() as folder:  # capturing a first graph imports much of PyTorch
         os.chdir(folder)
         train(*small("sac"), "steps=0", "seed=999")

@@ -143,6 +143,10 @@ class Sb3Trainer(Stateful):
         env = self.model.get_vec_normalize_env()
         return 1 / math.sqrt(env.ret_rms.var + env.epsilon) if env is not None and env.norm_reward else 1.0
 
+    def replay_bytes(self, steps: int) -> float:
+        rows = min(steps, getattr(self.model, "buffer_size", 0))
+        return float(2 * rows * self.envs.spaces.observation.rows(1).nbytes)
+
     def facts(self) -> Tree:
         return {
             "updates": self.updates,

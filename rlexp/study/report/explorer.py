@@ -21,7 +21,8 @@ def explorer_data(comparison: Comparison) -> dict[str, Any]:
     curves = {table.title: _curves(comparison, table) for table in comparison.environments}
     count = sum(len(runs) for views in curves.values() for view in views.values() for runs in view.values())
     most = int(np.clip(_MOST_VALUES // max(1, count), _FEWEST_POINTS, MOST_POINTS))
-    styles, views = {}, []
+    styles: dict[int, object] = {}
+    views = []
     for task, its_views in curves.items():
         for (metric, axis), view in sorted(its_views.items(), key=lambda item: (item[0][0], item[0][1] != STEPS)):
             grids = {style: common_points(runs, most) for style, runs in view.items()}
@@ -53,4 +54,4 @@ def _curves(comparison: Comparison, table: Table) -> dict[tuple[str, str], dict[
 
 
 def _packed(values: np.ndarray) -> str:
-    return base64.b64encode(np.ascontiguousarray(values.clip(-1e38, 1e38), dtype="<f4")).decode()
+    return base64.b64encode(values.clip(-1e38, 1e38).astype("<f4").tobytes()).decode()

@@ -65,6 +65,8 @@ class Run:
     env: str = ""  # the name of its task in this report
     env_spellings: tuple[str, ...] = ()  # what the user may call that task, the most exact first
     env_is_assumed: bool = False
+    code: Mapping[str, list[str]] | None = None  # the hashes of the user's modules, if it has a record of them
+    is_an_evaluation: bool = False  # of a saved policy, so that it has no curve
 
     @property
     def env_id(self) -> str | None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,17 @@ import yaml
 from rlexp.core.checks import is_number
 from rlexp.core.errors import RequestError
 from rlexp.core.text import UnreadableError
-from rlexp.run.folder import CONFIG, SUMMARY, read_summary
+from rlexp.run.folder import CONFIG, SEARCH, SUBFOLDERS, SUMMARY, SWEEP, holds_a_run, read_summary
+from rlexp.study import evaluations
+from rlexp.study.code_watch import hashes_in
 from rlexp.study.report import progress
+from rlexp.study.report.evaluated import read_evaluated
 from rlexp.study.report.other_tools import published
 from rlexp.study.report.other_tools.folders import read_folders
 from rlexp.study.report.records import STEPS, LeftOut, Run, logged_in
-from rlexp.study.report.settings import ALGO, ENV, STAGE, Settings, flat, learning_settings
+from rlexp.study.report.settings import ALGO, ENV, Settings, flat, learning_settings, search_stage
 from rlexp.study.report.tasks import spellings, task_of, typed_env, without_the_task
 
-_SWEEP, _SEARCH = "sweep.json", "search.json"
-_INSIDE_A_RUN = {"checkpoints", "tensorboard", "videos", "wandb"}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, where PyYAML was built with it
 _NOTHING_KNOWN = (
     "holds no run of rlexp's, no monitor.csv, evaluations.npz, progress.csv or TensorBoard events, "
@@ -39,16 +39,18 @@ def read_runs(roots: Sequence[Path], columns: Collection[str]) -> tuple[list[Run
     claimed: set[Path] = set()  # runs and sweeps
     ours: set[Path] = set()  # runs, and all that is inside them
     for root, folder, files in _folders([root for root in roots if root.is_dir()], found):
-        if _SWEEP in files:
+        if SWEEP in files:
             found += _jobs_without_a_run(folder)
-        if _holds_a_run(folder, files):
+        if holds_a_run(folder, files):
             found.append(_read_run(folder, columns))
             ours.add(folder)
+        elif evaluations.FILE_NAME in files and (evaluated := read_evaluated(folder)):
+            found.append(evaluated)
         elif folder.parent in ours and folder != root:
             ours.add(folder)
         else:
             others[folder] = root, files
-        claimed |= {folder} if _SEARCH in files else set()
+        claimed |= {folder} if SEARCH in files else set()
     own_runs = [run for each in found if (run := each if isinstance(each, Run) else each.run)]
     envs = {name for run in own_runs for name in (*spellings(str(run.env_id)), typed_env(run)) if name}
     logs = {folder: entry for folder, entry in others.items() if "wandb" not in folder.relative_to(entry[0]).parts}
@@ -104,36 +106,26 @@ def _folders(roots: Sequence[Path], found: list[Run | LeftOut]) -> Iterator[tupl
                 children.clear()
                 continue
             seen.add(real)
-            skipped = _INSIDE_A_RUN if _holds_a_run(Path(folder), files) else {"__pycache__"}
+            skipped = SUBFOLDERS if holds_a_run(Path(folder), files) else ("__pycache__",)
             children[:] = sorted(name for name in children if name not in skipped and not name.startswith("."))
             yield root, Path(folder), files
-
-
-def _holds_a_run(folder: Path, files: Collection[str]) -> bool:
-    """Other tools write a config.yaml and a progress.csv too, so without a summary the config must look like ours."""
-    if SUMMARY in files and (CONFIG in files or progress.FILE_NAME in files):
-        return True
-    try:
-        return CONFIG in files and bool(re.search(rb"(?m)^(\xef\xbb\xbf)?format: \d", (folder / CONFIG).read_bytes()))
-    except OSError:
-        return False
 
 
 def _jobs_without_a_run(root: Path) -> list[LeftOut]:
     found = []
     try:
-        for job in json.loads((root / _SWEEP).read_bytes())["jobs"]:
+        for job in json.loads((root / SWEEP).read_bytes())["jobs"]:
             folder = root / job["folder"]
-            if folder.is_dir() and _holds_a_run(folder, os.listdir(folder)):
+            if folder.is_dir() and holds_a_run(folder, os.listdir(folder)):
                 continue
             if job["status"] == "failed":
                 found.append(LeftOut(folder, "failed", f"before training: {job.get('error')}"))
             elif job["status"] == "finished":
-                found.append(LeftOut(folder, "missing", f"{_SWEEP} says that it finished, but its files are gone"))
+                found.append(LeftOut(folder, "missing", f"{SWEEP} says that it finished, but its files are gone"))
             else:
                 found.append(LeftOut(folder, "never started", "`rlexp resume` on the sweep starts it"))
     except (OSError, ValueError, KeyError, TypeError) as error:
-        return [LeftOut(root / _SWEEP, "damaged", f"jobs that never started cannot be listed ({error!r})")]
+        return [LeftOut(root / SWEEP, "damaged", f"jobs that never started cannot be listed ({error!r})")]
     return found
 
 
@@ -143,8 +135,9 @@ def _read_run(folder: Path, columns: Collection[str]) -> Run | LeftOut:
     except ValueError as error:
         return LeftOut(folder, "damaged", f"{CONFIG} {error}")
     run = Run(
-        folder, config, without_the_task(learning_settings(config), config, task) | _search_stage(folder), {}, task
+        folder, config, without_the_task(learning_settings(config), config, task) | search_stage(folder), {}, task
     )
+    run.code = hashes_in(folder)
     try:
         summary = read_summary(folder)
     except RequestError as error:
@@ -182,18 +175,6 @@ def _read_config(path: Path) -> tuple[Settings, Settings]:
     if not {ALGO, ENV, "seed"} <= set(config):
         raise ValueError("is cut short, or is not one that rlexp saved")
     return config, task_of(content)
-
-
-def _search_stage(folder: Path) -> Settings:
-    """A trial's score is flattered by having been picked, so it is never pooled with the same settings' fresh seeds."""
-    settings = folder.resolve().parent
-    stage = settings.parent
-    if stage.name not in ("trials", "confirmation") or not (stage.parent / _SEARCH).exists():
-        return {}
-    number = settings.name.removeprefix("trial-")
-    if not number.isdecimal():
-        return {STAGE: settings.name}
-    return {STAGE: f"{'trial' if stage.name == 'trials' else 'winner'}-{int(number)}"}
 
 
 def _add_progress(run: Run, wanted: Collection[str]) -> None:

@@ -4,8 +4,10 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from rlexp.run.folder import SEARCH
 from rlexp.study.report.wording import printable
 
 Settings = dict[str, Any]
@@ -51,10 +53,26 @@ def _items(config: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 
 def learning_settings(config: Settings) -> Settings:
     """Without the seed, folders, logging and circumstances."""
-    kept = {key: value for key, value in config.items() if not (_NOT_LEARNING.fullmatch(key) or key in CIRCUMSTANCES)}
+    kept = {key: value for key, value in config.items() if is_of_the_experiment(key) and key not in CIRCUMSTANCES}
     if kept.get("horizon") == kept.get("steps"):
         kept.pop("horizon", None)
     return kept | ({"init_from": "a saved policy"} if "init_from" in config else {})
+
+
+def search_stage(folder: Path) -> Settings:
+    """A trial's score is flattered by having been picked, so it is never pooled with the same settings' fresh seeds."""
+    settings = folder.resolve().parent
+    stage = settings.parent
+    if stage.name not in ("trials", "confirmation") or not (stage.parent / SEARCH).exists():
+        return {}
+    number = settings.name.removeprefix("trial-")
+    if not number.isdecimal():
+        return {STAGE: settings.name}
+    return {STAGE: f"{'trial' if stage.name == 'trials' else 'winner'}-{int(number)}"}
+
+
+def is_of_the_experiment(key: str) -> bool:
+    return not _NOT_LEARNING.fullmatch(key)
 
 
 def differing_keys(many: Iterable[Settings]) -> list[str]:

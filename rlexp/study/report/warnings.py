@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from rlexp.core.errors import some
+from rlexp.run.code import differences
+from rlexp.study.code_watch import describe
 from rlexp.study.report.comparison import Comparison
 from rlexp.study.report.groups import Group, Recipe, by_env
 from rlexp.study.report.records import EVALUATION, PUBLISHED, STEPS, TRAINING
@@ -16,6 +18,7 @@ ENOUGH_SEEDS = 5
 
 def find_warnings(comparison: Comparison, baselines: Baselines) -> list[str]:
     found = [
+        *_about_code(comparison),
         *_about_other_tools(comparison),
         *_about_seeds(comparison),
         *_about_presets(comparison, baselines),
@@ -28,6 +31,20 @@ def find_warnings(comparison: Comparison, baselines: Baselines) -> list[str]:
 
 def _names(groups: list[Group]) -> str:
     return some((group.label for group in groups), 3, "; ")
+
+
+def _about_code(comparison: Comparison) -> Iterator[str]:
+    runs = [run for run in comparison.runs if not run.tool]
+    hashes = {run.folder: run.code for run in runs if run.code}
+    found = list(differences(hashes))
+    yield from (describe(name, camps) for name, camps in found[:3])
+    if found[3:]:
+        yield f"Also not the same in all runs: {some(name for name, _ in found[3:])}."
+    if edited := {folder: names for folder, code in hashes.items() if (names := [n for n in code if len(code[n]) > 1])}:
+        modules = some(name for names in edited.values() for name in names)
+        yield f"{modules} changed part of the way through {some(edited)}, whose scores come from two versions."
+    if hashes and (unknown := [run.folder for run in runs if run.code is None]):
+        yield f"These have no record of their code, so it may differ from the others': {some(unknown)}."
 
 
 def _about_other_tools(comparison: Comparison) -> Iterator[str]:
@@ -132,7 +149,7 @@ def _about_fairness(comparison: Comparison) -> Iterator[str]:
         yield f"Runs trained for different lengths on {some(uneven)}. Each is scored where it ended."
     if any(run.is_a_trial for run in comparison.runs):
         yield "The best of a search's trials is partly the luckiest. Judge it by search=winner, on fresh seeds."
-    devices = {str(run.summary.get("device")).partition(":")[0] for run in comparison.runs if not run.tool}
+    devices = {str(run.summary.get("device")).partition(":")[0] for run in comparison.runs if "device" in run.summary}
     if len(devices) > 1:
         yield f"Runs used different devices ({some(sorted(devices))}), so their seconds do not compare algorithms."
 
@@ -158,5 +175,6 @@ def _about_curves(comparison: Comparison) -> Iterator[str]:
     if damaged[5:]:
         yield f"Also with a damaged progress.csv: {some(run.folder for run in damaged[5:])}."
     metrics = comparison.metrics
-    if blank := [run.folder for run in comparison.runs if not run.progress_fault and not metrics.curve(run, STEPS)]:
+    trained = [run for run in comparison.runs if not (run.progress_fault or run.is_an_evaluation)]
+    if blank := [run.folder for run in trained if not metrics.curve(run, STEPS)]:
         yield f"In no curve or threshold, having logged no {metrics.curve_name}: {some(blank)}. Try another curve=."

@@ -3,6 +3,7 @@ steps: 120000
 env:
   n_envs: 4
   normalize_obs: true
+  normalize_reward: true
 buffer:
   capacity: 20000
   n_step: 3

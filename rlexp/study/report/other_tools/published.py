@@ -84,8 +84,9 @@ def _runs(
         if "" in whose or not step >= 0:
             what = ("method", "environment", "seed")[whose.index("")] if "" in whose else "step"
             raise UnreadableError(f"has no {what} on line {lines[row]}; fill it in on every row")
-        first = rows_of[whose].setdefault(step, row)
-        if not np.array_equal(*([each[at] for each in values.values()] for at in (first, row)), equal_nan=True):
+        first = rows_of[whose].setdefault(step, int(row))
+        earlier, later = ([each[at] for each in values.values()] for at in (first, row))
+        if not np.array_equal(earlier, later, equal_nan=True):
             raise UnreadableError(
                 f"has two returns for step {step:,.0f}, on lines {lines[first]} and {lines[row]}; tell their curves "
                 "apart in a column named method, environment or seed"
