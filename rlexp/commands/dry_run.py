@@ -68,7 +68,7 @@ class Forecast:
 
 
 def of_a_run(request: Request, composed: Composed) -> Forecast:
-    config, folder, continues = placed(composed)
+    config, folder, continues = placed(request, composed)
     job = Planned(folder, config, _left(folder, config, request) if continues else 1)
     print(f"Settings: {composed.preset_note}", flush=True)
     return _forecast([job], 1)

@@ -16,6 +16,7 @@ from rlexp.commands.resume import resume
 from rlexp.commands.train import train
 from rlexp.config.composition import Composed, compose
 from rlexp.config.construct import Keys
+from rlexp.config.earlier import as_it_began
 from rlexp.config.library import Config, Library
 from rlexp.config.merging import overridden
 from rlexp.config.overrides import is_about_launching, quoted
@@ -43,9 +44,10 @@ class Origin:
 
     @classmethod
     def of(cls, request: Request, composed: Composed) -> Self:
-        folders = [source.path for source in request.library.sources[:-1]]
         file, hydra = str(request.file.absolute()) if request.file else None, composed.hydra
-        return cls(request.command, file, folders, os.getcwd(), hydra.get("launcher") or {}, hydra["jobs"])
+        return cls(
+            request.command, file, request.library.folders, os.getcwd(), hydra.get("launcher") or {}, hydra["jobs"]
+        )
 
     @classmethod
     def read(cls, saved: Config, request: Request) -> Self:
@@ -54,8 +56,9 @@ class Origin:
             origin = cls(**{name: saved[name] for name in cls.__dataclass_fields__})
         except KeyError as error:
             raise RequestError(f"Its record is damaged: it lacks {error}. Resume its runs by their folders.") from None
-        present = [source.path for source in request.library.sources[:-1]]
-        folders = [folder for folder in dict.fromkeys([*origin.config_dirs, *present]) if os.path.isdir(folder)]
+        folders = [
+            folder for folder in dict.fromkeys([*origin.config_dirs, *request.library.folders]) if os.path.isdir(folder)
+        ]
         config = {"jobs": origin.at_once, "hydra": {"launcher": origin.launcher}}
         words = list(filter(is_about_launching, request.words))
         chosen = [word for word in words if word.lstrip("+~").startswith("hydra/launcher=")]
@@ -70,6 +73,12 @@ class Origin:
     def request(self, words: Sequence[str]) -> Request:
         command = shlex.join(["rlexp", *filter(None, [self.file]), *words])
         return Request(Library(self.config_dirs), list(words), Path(self.file) if self.file else None, command)
+
+    def as_it_began(self, fits: Callable[[Self], bool]) -> Self:
+        def given(request: Request) -> Self:
+            return self if request is present else replace(self, config_dirs=request.library.folders)
+
+        return given(as_it_began(present := self.request([]), lambda request: fits(given(request))))
 
     def task(self, root: Path, name: str, words: Sequence[str], config: Config, changes: Sequence[str] | None) -> Task:
         """With `changes`, a run that has begun goes on from its own config; without, it must still match `words`."""

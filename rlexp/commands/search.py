@@ -116,11 +116,12 @@ def _run(root: Path, record: Config, origin: Origin) -> tuple[Path, Config]:
     def make_task(name: str, words: list[str]) -> Task:
         config = start | values_of(words)
         group = wandb_group(start, files.slug(name.rpartition("/")[0]))
-        return origin.task(root, name, [*record["overrides"], *_as_it_began(record), *words, *group], config, [])
+        return origin.task(root, name, [*record["overrides"], *_former_defaults(record), *words, *group], config, [])
 
     study = Search(settings, space, root, record["owner"], make_task, f"{start['eval']['prefix']}/mean_reward")
     opening = (settings.name or pair_name(start), start["seed"], _fingerprint(record))
     with origin.launching(root) as launcher:
+        origin = origin.as_it_began(lambda each: _starts_with(record["overrides"], record, each))
         record = record | {"overrides": _overrides_of_its_start(root, record, origin)}
         _require_a_sound_space(record, origin)
         if settings.storage:
@@ -146,7 +147,7 @@ def _space(record: Config) -> dict[str, Dimension]:
 
 
 def _config_with(record: Config, origin: Origin, words: list[str]) -> Config:
-    return resolve(origin.request([*record["overrides"], *_as_it_began(record), *words]).compose().config)
+    return resolve(origin.request([*record["overrides"], *_former_defaults(record), *words]).compose().config)
 
 
 def _require_a_sound_space(record: Config, origin: Origin) -> None:
@@ -166,9 +167,7 @@ def _overrides_of_its_start(root: Path, record: Config, origin: Origin) -> list[
     typed = list(record["overrides"])
     replacing = [word.lstrip("+") if word.lstrip("+").startswith("experiment=") else word for word in typed]
     for words in (typed, replacing):
-        present = resolve(origin.request([*words, *_as_it_began(record)]).compose().config)
-        present |= {"out": None, "resume": "never"}
-        if _fingerprint(record | {"start": _keys_of(record["start"], present)}) == _fingerprint(record):
+        if _starts_with(words, record, origin):
             if words != typed:
                 print(
                     f"Warning: {root} began with only the last of its experiments, and goes on so. "
@@ -179,7 +178,12 @@ def _overrides_of_its_start(root: Path, record: Config, origin: Origin) -> list[
     raise RequestError(f"The config files have changed since {root} began, so it cannot go on. Put them back.")
 
 
-def _as_it_began(record: Config) -> list[str]:
+def _starts_with(words: list[str], record: Config, origin: Origin) -> bool:
+    present = _config_with(record | {"overrides": words}, origin, []) | {"out": None, "resume": "never"}
+    return _fingerprint(record | {"start": _keys_of(record["start"], present)}) == _fingerprint(record)
+
+
+def _former_defaults(record: Config) -> list[str]:
     start = record["start"]
     return [f"{group}.{key}={start[group][key]}" for group, key in _NOW_AUTO if start[group][key] != "auto"]
 

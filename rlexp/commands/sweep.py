@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rlexp.commands.jobs import Origin, folder_name, label_of, require_a_sound_one, wandb_group
 from rlexp.config.composition import Composed
+from rlexp.config.earlier import repeats
 from rlexp.config.hydra_keys import JOB_NUMBER, SWEEP_DIR, without_the_other_folder
 from rlexp.config.library import Config, read_config
 from rlexp.config.merging import flatten
@@ -70,6 +71,8 @@ def lay_out(request: Request) -> Layout:
     config, origin = sound[0].config, Origin.of(request, sound[0])
     root = files.chosen_or_new(config["out"], "sweep")
     earlier = _earlier_jobs(root, config)
+    if (began := _as_it_began(origin, root, earlier)).config_dirs != origin.config_dirs:
+        return lay_out(replace(request, library=began.request([]).library))
     is_numbered = any(variant.is_numbered for variant in sound)
     numbers = _numbers(values, swept, earlier) if is_numbered else {}
     jobs, configs = {}, {}
@@ -87,6 +90,12 @@ def lay_out(request: Request) -> Layout:
     return Layout(root, origin, jobs, configs, sound)
 
 
+def _as_it_began(origin: Origin, root: Path, jobs: list[Job]) -> Origin:
+    begun = [job for job in jobs if (root / job.folder / files.CONFIG).exists()]
+    variants = {tuple(word for word in job.overrides if not word.startswith("seed=")): job for job in begun}.values()
+    return origin.as_it_began(lambda each: all(repeats(each.request(j.overrides), root / j.folder) for j in variants))
+
+
 def _earlier_jobs(root: Path, config: Config) -> list[Job]:
     if config["resume"] == "auto" and (root / FILE_NAME).exists():
         return Sweep.read(root).jobs
@@ -98,7 +107,7 @@ def resume_sweep(root: Path, request: Request) -> list[Job]:
     """Finished runs are skipped, stopped ones go on, and the others start."""
     record = Sweep.read(root)
     changes = [word for word in request.words if not is_about_launching(word)]
-    origin, asked = Origin.read(record.origin, request), values_of(changes)
+    origin, asked = _as_it_began(Origin.read(record.origin, request), root, record.jobs), values_of(changes)
     tasks, record.origin = {}, asdict(origin)
     for job in record.jobs:
         summary = files.read_summary(root / job.folder)

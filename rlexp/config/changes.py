@@ -81,6 +81,14 @@ def require_same_run(folder: Path, config: Config, saved: Config) -> None:
         )
 
 
+def is_another_experiment(saved: Config, config: Config) -> bool:
+    """Keys that a later release added, and the `horizon` that extending a run sets, make no difference."""
+    had = dict(flatten(saved)).keys() - {"format", "horizon"}
+    return bool(
+        _refused({key: text for key, text in changed_keys(saved, config).items() if key in had}, automatic=True)
+    )
+
+
 def _horizon(config: Config) -> float:
     return config["steps"] if config["horizon"] is None else config["horizon"]
 

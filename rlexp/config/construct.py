@@ -59,7 +59,8 @@ class Keys:
             if name in owner._values or parameter.default is parameter.empty:
                 # Keys with no `_target_` are for the class of the default.
                 untargeted = isinstance(value := owner._values.get(name), dict) and "_target_" not in value
-                refines = untargeted and dataclasses.is_dataclass(parameter.default)
+                is_a_part = isinstance(kind, type) and dataclasses.is_dataclass(kind)
+                refines = untargeted and is_a_part and isinstance(parameter.default, kind)
                 arguments[name] = owner._checked(name, type(parameter.default) if refines else kind)
         if takes_any:
             arguments |= {key: self._checked(key, Any) for key in self._values if key not in self._used}

@@ -97,6 +97,11 @@ class Library:
         """From the folders in the order of the command line, where the later wins."""
         return cls([folder for folder in reversed(given) if folder])
 
+    @property
+    def folders(self) -> list[str]:
+        """The user's, the first winning."""
+        return [source.path for source in self.sources[:-1]]
+
     def file(self, config_path: str) -> Path | None:
         return next((source.file(config_path) for source in self.sources if source.is_config(config_path)), None)
 

@@ -97,7 +97,7 @@ def _source(name: str, module: Any) -> Source | None:
 def _read_if_own(module: str, path: object) -> Source | None:
     if not (isinstance(path, str) and path.endswith(_SUFFIXES) and os.path.isabs(path)):
         return None
-    if module.partition(".")[0] in NOT_THE_USERS:
+    if module.partition(".")[0] in NOT_THE_USERS or module.startswith("__editable__"):  # which pip wrote
         return None
     root = path
     for _ in range(module.count(".") + 1 + os.path.basename(path).startswith("__init__.")):

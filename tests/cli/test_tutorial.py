@@ -54,7 +54,10 @@ def test_the_tutorial_ends_in_a_figure_and_a_table_with_the_baseline(changes):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    ["../README", "configuration", "algorithms", "runs", "resume", "sweeps", "reports", "offline", "goals", "interop"],
+    [
+        *("../README", "configuration", "algorithms", "runs", "resume", "sweeps", "reports", "offline", "goals"),
+        *("interop", "python", "from-sb3", "keeping-track", "generalisation"),
+    ],
 )
 def test_a_pages_examples_run(page):
     follow(f"{page}.md")

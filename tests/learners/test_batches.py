@@ -73,7 +73,7 @@ def table(section):
     [
         ("sac", [], "any other", "continuous", []),
         ("bc", [], "any other", "discrete", []),
-        ("q_table", [], "all discrete", "discrete", []),
+        ("q_table", ["algo.batch_size=8"], "all discrete", "discrete", []),
         (
             "sarsa",
             ["buffer=prioritized", "buffer.n_step=2"],
@@ -130,6 +130,7 @@ def test_an_on_policy_batch_has_the_true_successor(words, monkeypatch):
     monkeypatch.setattr(ManySteps, "run_planned_rollouts", lambda self: planned.append(real(self)) or planned[-1])
     engine = "cpu_graph" if words == ["env.vector=tensor"] else "eager"
     words = [*small("ppo"), *tensor_env("Trail"), f"algo._target_={__name__}.Checking", "algo.batch_size=8", *words]
+    words += [f"env.max_episode_steps={LIMIT}"]
     advance(trainer := trainer_of(*words, f"engine={engine}"), 48)
     metrics = trainer.metrics()
     assert metrics["train/errors"] < 1e-5 and metrics["train/cut"] > 0 and metrics["train/ended"] > 0
@@ -143,7 +144,8 @@ def test_so_it_does_where_an_environment_spends_a_step_on_its_reset():
 
 
 def test_ppg_keeps_the_outcomes_for_its_auxiliary_phase():
-    batches = batches_of([*small("ppg"), *tensor_env("Trail"), f"algo._target_={__name__}.AskingPPG"], 36)[1]
+    words = [*small("ppg"), *tensor_env("Trail"), "env.normalize_reward=false", f"algo._target_={__name__}.AskingPPG"]
+    batches = batches_of(words, 36)[1]
     assert "snapshot" in batches[-1].extras and max(map(trail_errors, batches)) < 1e-5
 
 

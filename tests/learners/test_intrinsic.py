@@ -49,6 +49,7 @@ def gae(reward, value, next_value, bootstraps, goes_on, gamma, weight=0.95):
 @pytest.mark.parametrize("episodic", [True, False])
 def test_a_rollouts_advantages(episodic):
     words = [*small("ppo"), *tensor_env("Trail"), "algo.batch_size=null", "algo.n_epochs=1", "algo.learning_rate=0"]
+    words += ["env.max_episode_steps=5"]
     trainer, batches = batches_of([*words, bonus(f"coef:0.5,gamma:0.8,episodic:{episodic}")], 36)
     learner, state, sums = trainer.learner, trainer.agent.updater.state, [np.zeros(2)]
 
