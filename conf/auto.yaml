@@ -14,6 +14,8 @@ measured:
   PendulumNoVel: algo=sac
   RepeatPreviousEasy: algo=recurrent_ppo
   Hopper: algo=ppo
+  HalfCheetah: algo=crossq
+  Walker2d: algo=crossq
 
 # For any other task, and whenever there is a data set: the first of these that fits.
 otherwise:

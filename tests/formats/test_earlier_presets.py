@@ -42,7 +42,13 @@ def test_a_sweep(begun_earlier, again):
 
 
 def test_a_search(begun_earlier):
-    keys = ["search.trials=1", "search.seeds=1", "search.confirm_seeds=0", "search.space=none", "algo.gamma=0.9,0.8,0.7"]
+    keys = [
+        "search.trials=1",
+        "search.seeds=1",
+        "search.confirm_seeds=0",
+        "search.space=none",
+        "algo.gamma=0.9,0.8,0.7",
+    ]
     begun_earlier("search", *keys)
     assert main(["resume", "old", "search.trials=2"]) == 0
     assert main(["search", *keys, *WORDS.split(), "search.trials=3", "resume=auto"]) == 0
