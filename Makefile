@@ -48,11 +48,13 @@ bench: $(INSTALLED)
 		$(if $(wildcard .venv-rltools/bin),--rltools .venv-rltools/bin/python)
 	$(if $(wildcard .venv-rejax/bin),$(BIN)/python benchmarks/against_jax.py .venv-rejax/bin/python)
 	$(BIN)/python benchmarks/against_contrib.py
+	$(BIN)/python benchmarks/locomotion.py
 	$(BIN)/python benchmarks/collection.py
 	$(BIN)/python benchmarks/layers.py
 	$(BIN)/python benchmarks/shared_cores.py
 	$(BIN)/python benchmarks/first_minute.py
 	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/pruning.py
 	$(BIN)/python benchmarks/report.py
 	$(BIN)/python benchmarks/data_sets.py
 	$(BIN)/python benchmarks/prioritized.py

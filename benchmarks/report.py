@@ -1,6 +1,7 @@
-"""Time and memory of `rlexp report` on 1,000 synthetic runs, in three shapes. Each must stay under 30 s and 1 GB.
+"""Time and memory of `rlexp report`, and time of `rlexp runs`, on 1,000 synthetic runs, in three shapes.
 
-A run has a real config and a progress.csv of the default size: 100 rows of 30 columns.
+Each report must stay under 30 s and 1 GB. A run has a real config and a progress.csv of the default size:
+100 rows of 30 columns.
 """
 
 import os
@@ -47,14 +48,14 @@ def search(generator: np.random.Generator) -> Runs:
             yield {"seed": seed, "typed": typed, "skill": 0.9 - 0.3 * abs(np.log10(rate) + 3.2)}
 
 
-def measure(root: Path) -> tuple[float, float, float]:
+def measure(*words: str) -> tuple[float, float, float]:
     """Wall seconds, processor seconds and peak megabytes of the whole command."""
     began = time.perf_counter()
-    command = [sys.executable, "-m", "rlexp", "report", str(root), "threshold=300"]
+    command = [sys.executable, "-m", "rlexp", *words]
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
-        sys.exit("The report failed.")
+        sys.exit(f"rlexp {words[0]} failed.")
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, megabytes
 
@@ -67,8 +68,10 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as root:
             for index, run in enumerate(shape(generator)):
                 write_learner(Path(root) / f"run-{index}", generator, steps=100_000, rows=100, extra_columns=26, **run)
-            wall, processor, megabytes = measure(Path(root))
-        print(f"{shape.__doc__:<52} {wall:5.1f} s ({processor:.1f} s of processor) {megabytes:5.0f} MB", flush=True)
+            wall, processor, megabytes = measure("report", root, "threshold=300")
+            listing = measure("runs", root)[0]
+        print(f"{shape.__doc__:<52} {wall:5.1f} s ({processor:.1f} s of processor) {megabytes:5.0f} MB", end="")
+        print(f"; rlexp runs {listing:.1f} s", flush=True)
         within_limits &= wall < MOST_SECONDS and megabytes < MOST_MEGABYTES
     return 0 if within_limits else 1
 

@@ -23,8 +23,6 @@ search a2c/CartPole 2 6 steps=400000 env.n_envs=16 env.normalize_reward=true alg
   algo.learning_rate=lin_2e-3
 search ppo/Acrobot 2 3 steps=250000 env.n_envs=8 "${scaled[@]}" algo.n_steps=256 algo.batch_size=128 \
   algo.gae_lambda=0.94 algo.learning_rate=lin_5e-4,lin_1e-3
-search ppo/Pendulum 4 3 steps=150000 env.n_envs=8 "${scaled[@]}" algo.n_steps=256 algo.gamma=0.9,0.95 \
-  algo.learning_rate=lin_1e-3,lin_2e-3
 search ppo/LunarLander 2 2 steps=500000 env.n_envs=16 "${scaled[@]}" algo.n_steps=256 algo.gamma=0.995,0.999 \
   algo.gae_lambda=0.98 algo.ent_coef=0.01 algo.batch_size=128 algo.learning_rate=lin_1e-3
 
@@ -58,4 +56,3 @@ search qrdqn/Acrobot 2 2 "${acrobot[@]}" "${quantiles[@]}" env.normalize_reward=
 car=("${control[@]}" algo.learning_rate=lin_2e-3 algo.exploration_final_eps=0.05 buffer.capacity=20000,40000)
 car+=(algo.target_update_interval=600)
 search dqn/MountainCar 2 3 "${car[@]}" steps=120000 env.normalize_reward=true buffer.n_step=3
-search qrdqn/MountainCar 2 3 "${car[@]}" "${quantiles[@]}"
