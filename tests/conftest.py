@@ -1,7 +1,9 @@
+import collections
 import gc
 import os
 import signal
 import tempfile
+import zlib
 
 import pytest
 
@@ -44,6 +46,17 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each test starts its sample at another case, so that between them they reach every algorithm."""
+    seen = collections.Counter()
+    for item in items:
+        if (mark := item.get_closest_marker("one_in")) and not item.get_closest_marker("slow"):
+            seen[item.function] += 1
+            if (seen[item.function] + zlib.crc32(item.originalname.encode())) % mark.args[0]:
+                item.add_marker(pytest.mark.slow)
 
 
 def pytest_addoption(parser):

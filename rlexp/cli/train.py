@@ -43,27 +43,23 @@ def main(arguments: list[str]) -> int:
         print("Files, the last winning:", *request.compose(complete=False).files, sep="\n  ")
     elif flags.cfg:
         print(as_yaml(_shown(request, flags)), end="")
-    else:
-        composed = None if flags.multirun else request.compose(complete=False)
-        return _start(
-            request, None if composed is None or _implies_a_sweep(request, composed) else composed, flags.dry_run
-        )
-    return 0
-
-
-def _start(request: Request, single: Composed | None, is_dry: bool) -> int:
-    """`single` is the config, unless it is a sweep."""
-    if is_dry:
-        from rlexp.cli.dry_run import show
-        from rlexp.commands.dry_run import of_a_run, of_a_sweep
-
-        return show(of_a_sweep(request) if single is None else of_a_run(request, single))
-    if single is None:
+    elif flags.multirun or _implies_a_sweep(request, composed := request.compose(complete=False)):
         from rlexp.commands.sweep import sweep
 
-        return int(bool(sweep(request).failed))
-    train(request, single)
+        return _dry_run(request, None) if flags.dry_run else int(bool(sweep(request).failed))
+    elif flags.dry_run:
+        return _dry_run(request, composed)
+    else:
+        train(request, composed)
     return 0
+
+
+def _dry_run(request: Request, single: Composed | None) -> int:
+    """`single` is the config, unless it is a sweep."""
+    from rlexp.cli.dry_run import show
+    from rlexp.commands.dry_run import of_a_run, of_a_sweep
+
+    return show(of_a_sweep(request) if single is None else of_a_run(request, single))
 
 
 def _implies_a_sweep(request: Request, composed: Composed) -> bool:

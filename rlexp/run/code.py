@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rlexp.core import own_code
 from rlexp.core.errors import some
 from rlexp.core.files import require_format, write_json
-from rlexp.core.progress import Progress
+
+if TYPE_CHECKING:  # it loads PyTorch, which reading a record does without
+    from rlexp.core.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +87,7 @@ def differences(runs: Mapping[Path, Hashes]) -> Iterator[tuple[str, list[list[Pa
 class Recorder:
     """Keeps the record of a run in progress, since a module may be imported at any step."""
 
-    def __init__(self, folder: Path, progress: Progress, most_bytes: float) -> None:
+    def __init__(self, folder: Path, progress: "Progress", most_bytes: float) -> None:
         self._folder, self._progress, self._room = folder, progress, most_bytes
         self._imports, self._copies = own_code.Imports(), most_bytes > 0
         self._record = CodeRecord.read(folder) or CodeRecord(progress.steps)

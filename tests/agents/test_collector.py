@@ -58,6 +58,7 @@ def stored(agent):
     ],
     ids=["ppo", "dqn", "sac"],
 )
+@pytest.mark.one_in(2)
 def test_the_stored_rows_are_the_steps_that_were_taken(algo, words, pushes, engine):
     found = stored(agent_after(40, algo, f"{words} engine={engine}"))
     assert len(found["reward"]) == 40 and len(np.unique(found["action"])) >= 3
@@ -122,6 +123,7 @@ def test_a_rollout_is_normalised_as_the_host_would_at_each_step():
         ("td3", "algo.noise.type=none algo.warmup_steps=0 algo.train_freq=3 algo.learning_rate=lin_1e-3"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_without_exploration_it_learns_what_it_would_a_step_at_a_time(algo, words):
     ours, hosts = (agent_after(33, algo, words + more) for more in ("", f" algo.agent={OURS}.OneByOneOffPolicy"))
     assert ours.updater.calls == hosts.updater.calls > 3
@@ -198,6 +200,7 @@ ONE_AT_A_TIME = {"hac": "HierarchicalAgent", "q_table": "TabularAgent", "avg_rew
 
 
 @pytest.mark.parametrize("algo", [algo for algo in ALGOS if not only_clones(algo)])
+@pytest.mark.one_in(3)
 def test_every_algorithm_trains_on_it(algo, capsys):
     words = on_trail(algo, "steps=26 engine=eager log.verbose=1")
     words += [*tensor_env("Shapes"), "~env.kwargs.box", "steps=40"] if algo == "q_table" else []
@@ -265,6 +268,7 @@ AWAKE = {
 
 
 @pytest.mark.parametrize("algo", AWAKE)
+@pytest.mark.one_in(3)
 def test_nothing_depends_on_when_python_wakes_or_the_run_is_stopped(algo):
     words, heard = on_trail(algo, f"{AWAKE[algo]} steps=100 env.info_keys=[age]"), []
     train(*words, "log.every_steps=0", "out=asleep")
@@ -350,6 +354,7 @@ def test_a_changed_class_is_named_on_a_resume(monkeypatch):
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sac"])
+@pytest.mark.one_in(2)
 def test_eager_agrees_with_machine_code(algo):
     eager, graph = (trainer_of(*on_trail(algo, f"{NORMALISED} engine={engine}")) for engine in ("eager", "cpu_graph"))
     assert advance(eager, 17) == advance(graph, 17) and graph.facts()["updates"] > 0

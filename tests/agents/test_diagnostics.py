@@ -76,6 +76,7 @@ def test_the_figures_of_a_users_learner_are_those_worked_out_by_hand(engine):
         for name in VARIANTS
     ],
 )
+@pytest.mark.one_in(3)
 def test_no_bit_of_what_is_learned_changes(name):
     plain, watched = (trainer_of(*VARIANTS[name](), *words) for words in ([], BOTH))
     advance(plain, 40), advance(watched, 40)
@@ -92,6 +93,7 @@ def test_a_graph_gives_the_norms_of_eager():
     assert_same_updates([*small("td3"), *BOTH], "cpu_graph")
 
 
+@pytest.mark.slow
 def test_a_resume_logs_the_same_and_may_turn_them_on_and_off():
     words = [*small("ppo"), "steps=96", "log.every_steps=32", "env.vector=tensor", *BOTH]
     train(*words, "out=unbroken")

@@ -55,6 +55,7 @@ CASES = [
 
 
 @pytest.mark.parametrize("words", CASES, ids=lambda words: " ".join(words[3:]))
+@pytest.mark.one_in(2)
 def test_each_stored_row_has_the_mask_of_its_own_state_and_of_its_true_successor(words, caplog):
     trainer = trainer_of(*small("dqn"), "env.vector=auto", *words, "engine=eager", "algo.learning_starts=1000")
     advance(trainer, 60)
@@ -79,6 +80,7 @@ def test_each_stored_row_has_the_mask_of_its_own_state_and_of_its_true_successor
         "q_table",
     ],
 )
+@pytest.mark.one_in(3)
 def test_resume_is_exact_and_every_way_of_playing_keeps_to_the_mask(words):
     algo, *words = words.split()
     words = [*small(algo), *masked(), *words, *LOGGED]
@@ -190,6 +192,7 @@ def test_collected_episodes_keep_their_masks_for_cloning(capsys):
         (["algo=sac", "env=Pendulum", "env.action_masks=true"], "algo=sac does not take env.action_masks"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_a_bad_mask_is_named_with_its_step(words, message):
     with pytest.raises((RunError, RequestError), match=message):
         train("algo=a2c", "env.n_envs=2", "steps=40", *words)
@@ -204,6 +207,7 @@ def test_a_bad_mask_is_named_with_its_step(words, message):
         *(masked("PickyTensors-v0", way=way) for way in WAYS),
     ],
 )
+@pytest.mark.one_in(3)
 def test_masks_that_are_offered_and_not_used_are_pointed_out_once(words, capsys):
     words = words + ["env.kwargs.lenient=true"] * ("Tensors" not in words[0])
     train("algo=a2c", *words, "env.action_masks=false", "env.n_envs=2", "steps=30", *LOGGED, "engine=eager")

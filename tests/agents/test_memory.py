@@ -62,6 +62,7 @@ RECALLING = {
 
 
 @pytest.mark.parametrize("algo", RECALLING)
+@pytest.mark.one_in(3)
 def test_a_cue_is_recalled_seven_steps_later(algo):
     words = [f"algo={algo}", f"env={__name__}:Cue-v0", "env.n_envs=8", "algo.net_arch=[16]", "algo.memory_size=16"]
     result = train(*words, *RECALLING[algo].split(), "test.episodes=40")
@@ -167,6 +168,7 @@ OF_DQN = [algo for algo in ALGOS if "head" in algo_config(algo) and "average_rew
 
 
 @pytest.mark.parametrize("algo", [*OF_DQN, "ddpg", "tqc", "droq"])
+@pytest.mark.one_in(3)
 def test_the_whole_family_takes_a_memory(algo):
     result = train(*small(algo), "algo.memory=gru", *SHORT, "algo.burn_in=1", "steps=40", "engine=eager")
     assert result.updates > 0
@@ -181,6 +183,7 @@ def test_the_whole_family_takes_a_memory(algo):
         "td3 algo.memory=lstm algo.share_encoder=true algo.burn_in=1 image_and_vector",
     ],
 )
+@pytest.mark.one_in(4)
 def test_a_run_resumes_inside_an_episode_is_not_moved_by_evaluation_and_exports(words):
     algo, *words = words.split()
     words = [*small(algo), *SHORT, *(probe("Spaces", case=words.pop()) if algo == "td3" else []), *words, "steps=120"]

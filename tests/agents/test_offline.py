@@ -114,6 +114,7 @@ def test_the_cloning_phase_moves_only_the_actor_and_the_data_fills_replay_with_n
 
 
 @pytest.mark.parametrize(("algo", "buffer"), [("sac", "uniform"), ("awac", "uniform"), ("sac", "prioritized")])
+@pytest.mark.one_in(3)
 def test_resume_inside_and_between_the_phases(algo, buffer):
     words = [*small(algo), *pretrained("Pendulum"), *LOGGED, "log.every_updates=4", "env.normalize_obs=true"]
     words += [f"buffer={buffer}"]
@@ -148,6 +149,7 @@ def test_a_resume_takes_a_moved_data_set_and_refuses_a_changed_one():
 
 
 @pytest.mark.parametrize("algo", ["ppo", "a2c", "reinforce", "ppg"])
+@pytest.mark.one_in(2)
 def test_a_cloned_policy_starts_an_on_policy_run(algo):
     cloned = weights(train(*small("bc"), "out=cloned").folder)
     started = weights(train(*small(algo), "init_from=cloned", "steps=0").folder)
@@ -163,7 +165,7 @@ def test_a_cloned_policy_starts_an_on_policy_run(algo):
         ("bc", "algo.n_epochs=null", "either algo.n_epochs or algo.n_batches"),
         ("awac", "buffer.capacity=69", "Set buffer.capacity to 70"),
         ("awac", "env.normalize_reward=true", "env.normalize_reward=false"),
-        ("td3", "dataset=any", "Use algo=bc, awac or sac"),
+        ("ppo", "dataset=any", "Use algo=bc, awac, iql"),
         ("sac", "dataset=any backend=sb3", "Use backend=rlexp"),
     ],
 )

@@ -36,6 +36,7 @@ class Dropping(torch.nn.Sequential):
 
 
 @pytest.mark.parametrize("algo", CASES)
+@pytest.mark.one_in(2)
 def test_a_run_is_the_same_without_planning(algo, monkeypatch):
     monkeypatch.setattr(splitting, "_LEAST_ELEMENTS", 1)
     words = [*small(algo), "env.vector=tensor", "env.n_envs=3", "steps=600", "log.every_steps=170"]

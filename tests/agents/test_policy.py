@@ -265,7 +265,8 @@ def test_a_released_hierarchy_predicts_as_it_acts_and_has_no_values():
 def test_released_files_give_their_q_values(name):
     policy = rlexp.load_policy(FIXTURES / name)
     obs = sample(policy)[0]
-    assert policy.q_values(obs, policy(obs)).shape == ((5, 2) if policy.spaces.action.continuous else (5,))
+    critics = () if not policy.spaces.action.continuous else (1,) if name == "her" else (2,)  # which is DDPG's
+    assert policy.q_values(obs, policy(obs)).shape == (5, *critics)
 
 
 def test_a_released_ppg_gives_its_true_value_and_warns_that_the_scale_is_unknown():

@@ -17,11 +17,11 @@ from tests.support.masked_envs import Picky
 from tests.support.running import same_weights
 from tests.support.tiny import Walk, tiny
 
-gymnasium.register("Walk-v0", Walk)
+gymnasium.register("TinyWalk-v0", Walk)
 
 
 def test_every_form_learns_what_the_registered_one_does():
-    registered = tiny(env="Walk-v0")
+    registered = tiny(env="TinyWalk-v0")
     for form in (Walk, lambda: Walk(), partial(Walk, pay=1.0), Walk()):
         result = tiny(env=form)
         assert same_weights(result, registered) and result.test_return_mean == 5

@@ -122,7 +122,8 @@ def test_a_run_says_what_it_cannot_repeat_and_takes_it_again(new_session, capsys
     assert rlexp.load_policy(whole, encoder=wide)(OBS) == action
     assert rlexp.evaluate(whole, **objects(), episodes=2).mean == 5
     assert rlexp.export(whole, "policy.onnx", encoder=wide).stat().st_size
-    assert {path.suffix for path in Path("half").rglob("*.*")} <= {".yaml", ".json", ".csv", ".log", ".safetensors", ""}
+    written = {path.suffix for path in Path("half").rglob("*.*") if "code" not in path.parts}
+    assert written <= {".yaml", ".json", ".csv", ".log", ".safetensors", ""}
 
 
 def test_a_class_in_a_module_is_saved_by_name_and_vouches_for_itself(new_session):

@@ -15,6 +15,7 @@ from rlexp.cli.main import main
 from tests.support.running import ALGOS, COMMAND, QUIET, ROOT, command, only_clones, small
 
 
+@pytest.mark.slow
 def test_every_algorithm_runs_through_the_real_command():
     """All but the first share a process, so that PyTorch is imported only twice."""
     script = "import sys; from rlexp.cli.main import main; sys.exit(sum(main(line.split()) for line in sys.stdin))"

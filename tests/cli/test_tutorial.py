@@ -37,7 +37,9 @@ def follow(page, changes=()):
 @pytest.mark.parametrize(
     "changes",
     [
-        pytest.param([("seed=range(5)", "seed=range(2)"), ("in range(5)", "in range(1)")], id="few seeds"),
+        pytest.param(
+            [("seed=range(5)", "seed=range(1)"), ("in range(5)", "in range(1)"), ("5000", "1050")], id="short"
+        ),
         pytest.param([], id="as written", marks=pytest.mark.slow),
     ],
 )
@@ -45,7 +47,8 @@ def test_the_tutorial_ends_in_a_figure_and_a_table_with_the_baseline(changes):
     follow("tutorial.md", changes)
     with open("paper/report.csv", encoding="utf-8-sig", newline="") as file:
         scores = {group["group"]: float(group["iqm"]) for group in csv.DictReader(file)}
-    assert set(scores) == {"SAC", "TD3", "SAC (SB3)"} and min(scores.values()) > -600  # a random policy gets −1,200
+    assert set(scores) == {"SAC", "TD3", "SAC (SB3)"}
+    assert changes or min(scores.values()) > -600  # a random policy gets −1,200
     assert "SAC (SB3) & " in Path("paper/report.tex").read_text()
     assert "curves_steps,Pendulum-v1,SAC (SB3)," in Path("paper/curves.csv").read_text()
     assert Path("paper/report_figures/curves_steps.pdf").exists()

@@ -79,7 +79,9 @@ def test_its_options(result):
 
 def test_another_environment_with_the_same_spaces():
     train(*small("dqn"))
-    assert evaluate("latest", "env=CartPole-v0", "episodes=2") == evaluate("latest", "env=CartPole", "episodes=2")
+    older, own = (evaluate("latest", f"env={env}", "episodes=2") for env in ("CartPole-v0", "CartPole"))
+    assert (older.pop("about")["env"]["id"], own.pop("about")["env"]["id"]) == ("CartPole-v0", "CartPole-v1")
+    assert older == own
 
 
 def test_a_video_has_every_frame_of_the_first_episode(result, capsys):

@@ -182,6 +182,7 @@ def space_of(*words, name=None):
 
 
 @pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.one_in(2)
 def test_every_algorithm_has_a_space_whose_ends_are_valid(algo):
     space = space_of(f"algo={algo}", "env=CartPole", "preset=none")
     assert len(space) >= 4
@@ -227,6 +228,7 @@ def test_the_same_command_takes_up_a_search_of_a_release_with_fewer_keys(monkeyp
 
 
 @pytest.mark.parametrize("automatic", [False, True])
+@pytest.mark.one_in(2)
 def test_a_search_that_began_with_only_its_last_experiment_goes_on_so(automatic, capsys):
     write("conf/experiment/a.yaml", "algo: {gamma: 0.5}\n")
     write("conf/experiment/b.yaml", "log: {window: 7}\n")

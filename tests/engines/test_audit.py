@@ -39,6 +39,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.one_in(2)
 def test_a_planted_fault_is_caught_before_it_touches_a_weight(name, monkeypatch, capsys):
     words = [*small("sac"), "steps=60", "env.vector=sync"]
     FAULTS[name](monkeypatch)
@@ -85,6 +86,7 @@ def test_a_wrong_policy_is_caught(vector, label, monkeypatch):
 
 
 @pytest.mark.parametrize("words", ["", "algo.encoder._target_=tests.support.encoders.Everything"])
+@pytest.mark.one_in(2)
 def test_audits_change_no_bit(words, monkeypatch):
     words = [*small("sac"), "steps=70", "buffer=prioritized", "engine=cpu_graph", *words.split()]
     with auditing_every_run():

@@ -42,6 +42,7 @@ STEPS = [
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.one_in(2)
 def test_a_generated_program_and_its_gradients(seed, either_replayer, monkeypatch):
     monkeypatch.setattr(splitting, "_LEAST_ELEMENTS", 1)
     rng = np.random.default_rng(seed)

@@ -61,6 +61,7 @@ def test_sums_keep_their_order(shape):
 
 
 @pytest.mark.parametrize("name", ["sac", "td3", "rainbow", "dqn-pixels"])
+@pytest.mark.one_in(2)
 def test_training(name):
     states = []
     for threads in (1, 3):

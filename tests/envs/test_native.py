@@ -180,6 +180,7 @@ def stop(*words):
 
 
 @pytest.mark.parametrize(("algo", "mode"), [("ppo", "NextStep"), ("dqn", "NextStep"), ("a2c", "SameStep")])
+@pytest.mark.one_in(3)
 def test_with_a_state_dict_a_resume_is_exact(algo, mode):
     words = [*small(algo), *LOGGED, *NATIVE, batched("SavedClocks"), f"env.kwargs.mode={mode}", "env.info_keys=[cost]"]
     words += ["env.normalize_obs=true", "env.normalize_reward=true"]

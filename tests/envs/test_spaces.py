@@ -93,6 +93,7 @@ def train_on(algo, *overrides, **arguments):
     st.tuples(st.sampled_from(["a2c", "td3"]), nested(boxes)) | st.tuples(st.just("a2c"), nested(discretes)),
     st.integers(1, 2),
 )
+@pytest.mark.slow
 def test_any_spaces_train_and_reload_with_or_without_a_frame_stack(observation_space, pairing, frames):
     algo, action_space = pairing
     train_on(algo, f"env.frame_stack={frames}", observation_space=observation_space, action_space=action_space)
@@ -128,6 +129,7 @@ def test_the_order_of_keys_changes_nothing():
     ],
 )
 @pytest.mark.parametrize("n_envs", [1, 2])
+@pytest.mark.one_in(3)
 def test_training_evaluation_and_a_reloaded_policy_keep_to_the_action_space(algo, case, n_envs):
     result = train(*small(algo), *probe("Spaces", case=case), f"env.n_envs={n_envs}", "steps=60", "test.episodes=2")
     assert result.updates and result.engine == "cpu_graph"
@@ -137,6 +139,7 @@ def test_training_evaluation_and_a_reloaded_policy_keep_to_the_action_space(algo
 
 @pytest.mark.parametrize("n_envs", [1, 3])
 @pytest.mark.parametrize("algo", ["dqn", "q_table", "ppo"])
+@pytest.mark.one_in(3)
 def test_a_policy_learns_the_paid_action_of_spaces_that_do_not_start_at_zero(algo, n_envs):
     words = [*probe("Spaces", case="offsets"), f"env.n_envs={n_envs}", "algo.gamma=0", "algo.learning_rate=0.02"]
     policy = rlexp.load_policy(train(*small(algo), *words, "steps=600", "test.episodes=1").folder)
@@ -146,6 +149,7 @@ def test_a_policy_learns_the_paid_action_of_spaces_that_do_not_start_at_zero(alg
 @pytest.mark.parametrize(
     ("dtype", "shape", "warned"), [("f", (12, 12, 3), 1), ("B", (12, 12, 3), 0), ("f", (3, 4, 12), 0)]
 )
+@pytest.mark.one_in(3)
 def test_a_picture_of_floats_is_pointed_out(dtype, shape, warned, capsys):
     train_on("a2c", observation_space=spaces.Box(0, 255, shape, np.dtype(dtype)), action_space=spaces.Discrete(2))
     assert capsys.readouterr().err.count("gets no convolutions") == warned

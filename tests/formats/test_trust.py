@@ -109,4 +109,5 @@ def test_nothing_is_pickled_or_unpickled(monkeypatch):
     train(*small("per_dqn"), "test.episodes=1", "out=run")
     assert rlexp.resume("run", "steps=220").steps == 220
     rlexp.load_policy("run")
-    assert {path.suffix for path in Path("run").rglob("*.*")} == {".safetensors", ".json", ".yaml", ".csv", ".log", ""}
+    written = {path.suffix for path in Path("run").rglob("*.*") if "code" not in path.parts}
+    assert written == {".safetensors", ".json", ".yaml", ".csv", ".log", ""}

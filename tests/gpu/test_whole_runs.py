@@ -29,6 +29,7 @@ def every_variant(*quick):
 
 
 @every_variant("sac", "ppo-kl-stop", "rainbow-stacked-images")
+@pytest.mark.one_in(3)
 def test_cuda_graph_matches_eager(name):
     assert_same_updates(VARIANTS[name](), "cuda_graph", "cuda")
 
@@ -45,6 +46,7 @@ def test_a_gpu_matches_a_cpu(name):
 
 
 @every_variant("rainbow", "dqn-host-prioritized", "ppo-gru-masked")
+@pytest.mark.one_in(3)
 def test_resume_is_exact(name):
     words = [*VARIANTS[name](), *LOGGED, "device=cuda"]
     result = train(*words, "out=unbroken")

@@ -69,6 +69,7 @@ def test_what_makes_no_sense_is_refused_by_name(algo, words, named):
 
 @pytest.mark.parametrize("algo", ["tqc", "crossq", "flash_sac", "droq"])
 @pytest.mark.parametrize("buffer", ["buffer=prioritized buffer.n_step=3", "env=PointReach buffer=her"])
+@pytest.mark.one_in(2)
 def test_they_take_each_kind_of_replay(algo, buffer):
     trainer = trainer_of(*small(algo), *buffer.split(), "env.max_episode_steps=5", "engine=eager")
     advance(trainer, 14)

@@ -179,6 +179,7 @@ def test_senseless_combinations_are_refused_by_name(overrides, message):
     ("head", "bootstrap"),
     list(itertools.product(["scalar", "categorical", "quantile"], ["double", "soft", "next_action"])),
 )
+@pytest.mark.one_in(2)
 def test_parts_combine_freely(head, bootstrap):
     parts = [f"algo/head={head}", f"algo/bootstrap={bootstrap}", "algo/average_reward=tracked"]
     sizes = ["algo.n_quantiles=5"] if head == "quantile" else []

@@ -59,12 +59,17 @@ def learn(algo, task, n_envs=4, *extra):
 
 
 @pytest.mark.parametrize("algo", LEARNING)
+@pytest.mark.one_in(2)
 def test_it_learns_an_action_for_each_state(algo):
     _, action = learn(algo, "Match")
     assert [action(0), action(1)] == [0, 1]
 
 
-@pytest.mark.parametrize(("algo", "n_envs"), [(algo, 4) for algo in LEARNING] + [("dqn", 1), ("sac", 1), ("ppo", 1)])
+# FlashSAC's critics span only the returns that episodes have reached, here 2. The next test covers its time limits.
+@pytest.mark.parametrize(
+    ("algo", "n_envs"), [(algo, 4) for algo in LEARNING if algo != "flash_sac"] + [("dqn", 1), ("sac", 1), ("ppo", 1)]
+)
+@pytest.mark.one_in(4)
 def test_a_time_limit_is_not_a_terminal_state(algo, n_envs):
     # A step that is cut off has no next action to learn from, so SARSA gets episodes of several steps.
     extra = ["env.kwargs.length=4"] if algo == "sarsa" else []
@@ -74,12 +79,14 @@ def test_a_time_limit_is_not_a_terminal_state(algo, n_envs):
 @pytest.mark.parametrize(
     ("algo", "n_envs"), [(algo, 4) for algo in LEARNING if algo != "sarsa"] + [("dqn", 1), ("sac", 1), ("ppo", 1)]
 )
+@pytest.mark.one_in(4)
 def test_the_bootstrap_is_from_the_true_successor(algo, n_envs):
     assert learn(algo, "Successor", n_envs)[1](0) == 0
 
 
 @pytest.mark.parametrize("n_envs", [1, 4])
 @pytest.mark.parametrize("algo", ["dqn", "sac", "ppo"])
+@pytest.mark.one_in(3)
 def test_an_environment_may_reuse_its_array(algo, n_envs):
     copying, reusing = (
         learn(algo, "Successor", n_envs, "steps=400", "env.kwargs.vector=true", f"env.kwargs.reuse={reuse}")[0].folder

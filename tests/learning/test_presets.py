@@ -19,6 +19,7 @@ from tests.support.running import needs_a_dataset, pretrained, train
 
 PRESETS = all_presets(Library())
 VARIANTS_OF_DQN = "double_dqn dueling_dqn noisy_dqn per_dqn c51 dqn_reg dqn_clipped soft_dqn munchausen_dqn"
+CLASSIC_CONTROL = ("CartPole", "Acrobot", "MountainCar", "MountainCarContinuous", "Pendulum")
 MARKS = [
     (algo, env, mark)
     for env, mark, algos in [
@@ -50,13 +51,15 @@ def by_name(algo, env, seed):
 
 
 @pytest.mark.parametrize(("kind", "algo", "env"), PRESETS)
+@pytest.mark.one_in(2)
 def test_a_preset_has_only_its_algorithms_keys_and_makes_a_plan(kind, algo, env):
     library, name = Library(), f"{kind}/{algo}/{env}"
     env = "Pong" if env == "Atari" else env
     # Composing skips a built-in preset's unknown keys, so a misspelt one would go unnoticed.
     merge(config_of(algo, env, "preset=none"), library.load(f"preset/{name}"), "refuse", f" in {name}")
 
-    composed = compose(library, [f"algo={algo}", f"env={env}", f"preset={kind}"])
+    data = ["dataset=unread"] * needs_a_dataset(algo)
+    composed = compose(library, [f"algo={algo}", f"env={env}", f"preset={kind}", *data])
     assert composed.preset_note == f"preset {name}"
     plan = make_plan(resolve(composed.config), composed.preset_note, "rlexp")
     assert plan.settings.eval.stop_at is None
@@ -88,7 +91,8 @@ def test_presets_keep_what_defines_a_variant():
 @pytest.mark.slow
 @pytest.mark.parametrize(("algo", "env", "mark"), MARKS)
 def test_it_learns_by_name_alone_on_all_seeds_but_one(algo, env, mark):
-    results = [by_name(algo, env, seed) for seed in range(3 if env == "LunarLander" else 5)]
+    seeds = 3 if env == "LunarLander" else 10 if env in CLASSIC_CONTROL else 5
+    results = [by_name(algo, env, seed) for seed in range(seeds)]
     scores = [result.test_return_mean for result in results]
     seconds = statistics.median(result.seconds["total"] for result in results)
     listed = ", ".join(f"{score:.{1 + (abs(mark) < 1)}f}" for score in scores)

@@ -35,6 +35,7 @@ def test_an_image_gives_the_same_features_however_its_axes_are_laid_out():
 
 
 @pytest.mark.parametrize(("algo", "shared"), [("sac", True), ("td3", False), ("ppo", False), ("ppg", False)])
+@pytest.mark.one_in(4)
 def test_a_frozen_part_keeps_its_weights_and_statistics_and_the_rest_trains(algo, shared):
     words = [*small(algo), EVERYTHING, "steps=48", "algo.optimizer=adamw"]
     words += [] if algo == "ppg" else [f"algo.share_encoder={shared}"]
@@ -68,7 +69,7 @@ def test_an_encoder_of_a_whole_dict_gets_each_part_in_its_shape():
         ("algo.encoder.widht=3", "Unknown key widht in the encoder .* Did you mean width"),
         ("algo.encoder._target_=builtins.repr", "must be a torch.nn.Module, and is str"),
         ("algo.encoder._target_=torch.nn.Identity env=FrozenLake", r"must give \(batch, features\).*int64 \(2,\)"),
-        ("algo.batch_size=23", "batch normalisation needs two rows"),
+        ("algo.batch_size=23", "Batch normalisation needs two rows"),
         ("backend=sb3", "no counterpart for algo.encoder"),
     ],
 )

@@ -98,6 +98,7 @@ def encoder(monkeypatch):
 
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("algo", ["sac", "td3"])
+@pytest.mark.one_in(2)
 def test_a_users_encoder_is_captured_trained_and_shared_if_asked(algo, shared, encoder):
     overrides = [*small(algo), f"algo.encoder={encoder}", f"algo.share_encoder={shared}", "engine=cpu_graph"]
     start, end = weights(train(*overrides, "steps=0").folder), weights(train(*overrides).folder)

@@ -19,6 +19,7 @@ from tests.support.running import small, train
         ("q_table", "steps=30 env=TaxiMasked", "first update would come at 32", "steps=32, or algo.train_freq=7"),
     ],
 )
+@pytest.mark.one_in(2)
 def test_the_warning_names_values_that_silence_it(algo, words, problem, remedy, capsys):
     words = [*small(algo), "engine=eager", *words.split()]
     result, said = train(*words), capsys.readouterr().err

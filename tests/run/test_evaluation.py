@@ -69,6 +69,7 @@ def test_by_seconds_of_training_and_so_are_checkpoints_and_max_seconds(monkeypat
 
 
 @pytest.mark.parametrize("algo", ["sac", "noisy_dqn", "ppo"])
+@pytest.mark.one_in(3)
 def test_evaluation_never_changes_what_is_learned(algo):
     common = [*small(algo), "env.normalize_obs=true", "env.normalize_reward=true"]
     train(*common, "out=off")

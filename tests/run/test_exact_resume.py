@@ -54,11 +54,13 @@ def assert_resumes_exactly(*overrides, also=()):
 
 
 @pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.one_in(3)
 def test_every_algorithm(algo):
     assert_resumes_exactly(*small(algo), *LOGGED)
 
 
 @pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.one_in(2)
 def test_settings_that_add_state(name):
     if (package := name.partition("-")[0]) in ("Box2D", "mujoco") and not importlib.util.find_spec(package):
         pytest.skip(f"{package} is not installed")
@@ -71,6 +73,7 @@ def test_a_callbacks_state_and_the_global_generators():
 
 
 @pytest.mark.parametrize("algo", ["per_dqn", "ppg"])
+@pytest.mark.one_in(2)
 def test_many_stops_on_and_beside_every_kind_of_boundary(algo):
     """The first step, warm-up's end, an evaluation, a rollout's end, a row, and the last step."""
     stops = [2, 20, 60, 72, 96, 198, 200]

@@ -123,6 +123,7 @@ def forgotten(*overrides):
 
 
 @pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.one_in(2)
 def test_every_algorithm(algo):
     assert forgotten(*small(algo)) == []
 

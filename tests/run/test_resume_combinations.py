@@ -56,6 +56,7 @@ CASES = [(algo, choice) for algo, features in FEATURES.items() for choice in cov
 
 
 @pytest.mark.parametrize(("algo", "choice"), CASES)
+@pytest.mark.one_in(3)
 def test_features_together(algo, choice, capsys):
     chosen = " ".join(value for feature, value in choice.items() if feature != "stop").split()
     words = [*small(algo), *LOGGED, "steps=120", "engine=eager", "eval.episodes=1", "test.episodes=0", *chosen]

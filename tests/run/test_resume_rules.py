@@ -49,6 +49,7 @@ def test_schedules_and_settings_go_on_through_two_stops():
 
 
 @pytest.mark.parametrize("algo", ["sac", "ppo"])
+@pytest.mark.one_in(2)
 def test_an_extended_run_is_one_that_was_long_from_the_start(algo):
     overrides = [*small(algo), *LOGGED, "algo.learning_rate={type:linear,start:1e-3,end:1e-4}"]
     train(*overrides, "steps=120", "out=extended")

@@ -115,6 +115,7 @@ TRAIN_METRICS = {
 
 
 @pytest.mark.parametrize("algo", TRAIN_METRICS)
+@pytest.mark.one_in(2)
 def test_metrics_have_stable_baselines3s_names(algo):
     result = train(*small(algo), *LOGGED, *([WALK] if algo == "ppo" else []))
     success = " success_rate" if algo == "ppo" else ""

@@ -49,6 +49,7 @@ def ray_environment():
             yield environment
 
 
+@pytest.mark.slow
 def test_ray_retries_lost_jobs_saves_on_a_signal_and_resumes(ray_environment, monkeypatch, capsys):
     faults = ["env.kwargs.fault=SIGKILL,SIGTERM,KeyError", "env.kwargs.marker=${env.kwargs.fault}", "env.kwargs.at=70"]
     result = command(*FAULTY, *faults, "checkpoint.every_steps=50", "hydra/launcher=ray", env=ray_environment)

@@ -39,6 +39,7 @@ def assert_file_acts_as_model(folder):
 
 
 @pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.one_in(3)
 def test_both_backends_take_the_same_steps_and_log_the_same_things(algo):
     shared = ["steps=61", "eval.every_steps=30", "eval.episodes=1", "test.episodes=1", "log.every_steps=10"]
     shared += ["algo.learning_rate=lin_1e-3"]
