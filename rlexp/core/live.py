@@ -5,6 +5,7 @@ themselves stay in this process, which finds them by their labels for as long as
 """
 
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -28,6 +29,11 @@ KEYWORDS = {
 _LABEL = re.compile(r"<live (\S+) (\w+)>")
 _GIVEN: ContextVar[Objects] = ContextVar("live objects", default=MappingProxyType({}))
 _BY_FOLDER: dict[Path, Objects] = {}
+
+
+def in_a_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 def label(key: str, name: str) -> str:

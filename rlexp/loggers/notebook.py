@@ -1,12 +1,6 @@
 """A progress bar in a notebook's cell. It is plain HTML, so that it needs no widgets."""
 
 import html
-import sys
-
-
-def in_a_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 class NotebookBar:

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+from rlexp.core.live import in_a_notebook
 from rlexp.loggers.logger import STEPS, Output, Row, RunInfo
-from rlexp.loggers.notebook import NotebookBar, in_a_notebook
+from rlexp.loggers.notebook import NotebookBar
 
 _SECONDS_BETWEEN_LINES = 5.0
 

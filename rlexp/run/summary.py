@@ -9,7 +9,6 @@ from typing import Any
 
 from rlexp.core import live, own_code
 from rlexp.core.version import VERSION
-from rlexp.loggers.notebook import in_a_notebook
 from rlexp.run.result import Result as Result  # where the first release had it
 
 _PACKAGES = (
@@ -48,7 +47,7 @@ def _git(*words: str) -> str | None:
 
 
 def resume_command(folder: Path) -> str:
-    if in_a_notebook() or live.labels_in(list(live.given())):
+    if live.in_a_notebook() or live.labels_in(list(live.given())):
         return f"rlexp.resume({str(folder)!r})"
     return f"rlexp resume {shlex.quote(f'./{folder}' if str(folder).startswith('-') else str(folder))}"
 

@@ -102,7 +102,7 @@ def test_a_video_has_every_frame_of_the_first_episode(result, capsys):
     [
         ([], "Name a run's folder"),
         (["nowhere"], "does not exist"),
-        (["."], "not a run's folder"),
+        (["run/checkpoints"], "not a run's folder"),
         (["run/progress.csv"], "not an rlexp policy"),
         (["run", "episodes=0"], "episodes must be"),
         (["run", "episode=3"], "Did you mean episodes?"),

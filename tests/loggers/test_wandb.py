@@ -78,11 +78,11 @@ def holds(artifact, path):
 def test_a_run_has_its_config_rows_summary_videos_and_best_policy():
     pytest.importorskip("imageio_ffmpeg")
     keys = ["logger=wandb", "logger.wandb.project=mine", "logger.wandb.tags=[a,7]", "eval.video=true", "seed=4"]
-    keys += ["name=My run", "notes=a, b", "tags=paper"]
+    keys += ["notes=a, b", "tags=paper"]
     result = train(*small("sac"), WALK, *LOGGED, *keys, "out=my rün")
     (attempt,) = attempts(result.folder)
     assert (attempt.run.project, list(attempt.run.tags), attempt.exit_code) == ("mine", ["paper", "a", "7"], 0)
-    assert (attempt.run.display_name, attempt.run.notes) == ("My run", "a, b")
+    assert attempt.run.notes == "a, b"
     assert attempt.run.display_name == f"{attempt.run.run_group}-seed4"
     assert (attempt.config["seed"], attempt.config["algo"]["net_arch"]) == (4, [16, 16])
     assert attempt.axes == {"*": "global_step"}
@@ -222,3 +222,8 @@ def test_with_a_login_and_no_server_it_logs_offline(a_port_that_refuses, monkeyp
     train(*small("dqn"), "logger=wandb", "out=run")
     assert "wandb could not start online" in capsys.readouterr().err
     assert len(attempts("run")[0].rows) == 100
+
+
+def test_a_runs_name_is_its_name_in_wandb():
+    train(*small("q_table"), "logger=wandb", "name=My run, 2", "out=run")
+    assert [attempt.run.display_name for attempt in attempts("run")] == ["My run, 2"]

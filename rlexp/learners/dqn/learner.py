@@ -52,7 +52,8 @@ class DQN(Learner):
         _refuse_senseless(head, bootstrap, loss, average_reward)
         if noisy and isinstance(head, ImplicitHead):
             raise RequestError("ImplicitHead has no noisy layers. Set algo.noisy=false, or use algo/head=quantile.")
-        options = {"dueling": dueling, "noisy_std": noisy_std if noisy else None, **head.network_arguments()}
+        options = {"dueling": dueling, **head.network_arguments()}
+        options |= {} if isinstance(head, ImplicitHead) else {"noisy_std": noisy_std if noisy else None}
         self.q = Network(head.network(spaces, architecture, **options))
         self.q_target = Target(self.q)
         # The quantile loss is a sum over quantiles, and its paper raises Adam's epsilon to suit.
