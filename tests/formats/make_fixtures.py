@@ -6,6 +6,7 @@ Samples of a released format are never made again. When a format changes, add a 
 import contextlib
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -92,6 +93,23 @@ def make_later_ones_here() -> None:
             Path(name, unwanted).unlink(missing_ok=True)
 
 
+def make_a_study_here() -> None:
+    """A run's record of its code, and its policy's evaluation. They are in `study_fixtures/1`; `--study` makes them."""
+    Path("doubled.py").write_text(
+        "import gymnasium\n\n\nclass Doubled(gymnasium.RewardWrapper):\n    def reward(self, reward):\n"
+        "        return 2 * reward\n"
+    )
+    keys = f"{COMMON} {SCORED} algo=ppo env=CartPole {ROLLOUT} env.wrappers=[doubled.Doubled] out=run".split()
+    for words in (keys, ["eval", "run", "-m", "env.max_episode_steps=3", "episodes=2", "out=evaluated"]):
+        subprocess.run([sys.executable, "-m", "rlexp", *words], check=True)
+    kept = ("config.yaml", "summary.json", "code.json", "run/code/doubled.py", "evaluation.json")
+    for path in sorted(Path().rglob("*"), reverse=True):
+        if path.is_file() and path.as_posix().endswith(kept):
+            path.write_text(path.read_text().replace(str(Path.cwd()), GONE))
+        elif path.is_file():
+            path.unlink()
+
+
 def _write_a_data_set() -> None:
     """Two episodes of noise in Pendulum's spaces."""
     rng = np.random.default_rng(0)
@@ -118,5 +136,5 @@ def _decisions(path: Path) -> list[list[object]]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         with contextlib.chdir(scratch):
-            make_later_ones_here() if "--later" in sys.argv else make_here()
+            {"--later": make_later_ones_here, "--study": make_a_study_here}.get(sys.argv[-1], make_here)()
         shutil.copytree(scratch, sys.argv[1])

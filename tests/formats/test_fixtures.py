@@ -1,5 +1,6 @@
 """Files that earlier releases wrote still load, act and resume. `make_fixtures.py` made them."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -11,6 +12,7 @@ import rlexp
 from rlexp.cli.main import main
 from rlexp.core.archive import write_archive
 from rlexp.run.checkpoints import read_checkpoint
+from rlexp.run.code import CodeRecord, copy_of
 from tests.formats.make_fixtures import LATER_RUNS, RUNS
 from tests.study.reporting import report
 from tests.support.running import rows, same_weights
@@ -127,3 +129,11 @@ def test_a_newer_format_asks_for_an_upgrade_and_is_left_alone(file, command, cap
     assert main(command.split()) == 2
     assert "Upgrade rlexp" in capsys.readouterr().err
     assert (path.read_bytes(), checkpoint_steps("sac")) == (before, [46])
+
+
+def test_a_record_of_code_and_an_evaluation_are_read(originals, monkeypatch):
+    monkeypatch.setattr("rlexp.study.report.static.save_figure", lambda figure, folder: None)
+    shutil.copytree(FIXTURES.with_name("study_fixtures") / originals.name, "study")
+    (version,) = CodeRecord.read(Path("study/run")).modules["doubled.py"]
+    assert hashlib.sha256(copy_of(Path("study/run"), version).read_bytes()).hexdigest() == version.sha256
+    assert [row["iqm"] for row in report(folder="study/evaluated").values()] == [6]

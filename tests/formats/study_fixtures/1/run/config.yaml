@@ -1,0 +1,115 @@
+format: 1
+algo:
+  name: ppo
+  parents: []
+  memory: none
+  memory_size: 64
+  sequence_length: null
+  burn_in: null
+  intrinsic_reward: null
+  gamma: 0.99
+  net_arch:
+  - 4
+  activation: tanh
+  layer_norm: false
+  encoder: null
+  optimizer: adam
+  optimizer_kwargs: {}
+  max_grad_norm: 0.5
+  agent: rlexp.agents.OnPolicyAgent
+  ortho_init: true
+  log_std_init: 0.0
+  ent_coef: 0.0
+  normalize_advantage: true
+  squashed_actions: false
+  use_sde: false
+  sde_sample_freq: -1
+  _target_: rlexp.learners.ppo.PPO
+  learning_rate: 0.0003
+  n_steps: 8
+  batch_size: 8
+  n_epochs: 10
+  gae_lambda: 0.95
+  clip_range: 0.2
+  clip_range_vf: null
+  target_kl: null
+  vf_coef: 0.5
+  share_encoder: true
+buffer:
+  _target_: rlexp.buffers.Rollout
+logger: {}
+preset: none
+name: null
+notes: null
+tags: []
+steps: 46
+max_episodes: null
+max_epochs: null
+max_seconds: null
+horizon: null
+seed: 0
+out: null
+resume: never
+init_from: null
+dataset: null
+backend: rlexp
+device: cpu
+threads: auto
+engine: auto
+render: false
+callbacks: []
+env:
+  id: CartPole-v1
+  n_envs: 2
+  vector: sync
+  workers: auto
+  autoreset: null
+  action_masks: false
+  kwargs: {}
+  wrappers:
+  - doubled.Doubled
+  max_episode_steps: 10
+  normalize_obs: false
+  normalize_reward: false
+  frame_stack: null
+  frame_style: repeat
+  clip_reward: null
+  atari: null
+  curriculum: null
+  info_keys: []
+eval:
+  every_steps: 40
+  every_episodes: null
+  every_updates: null
+  every_seconds: null
+  episodes: 1
+  n_envs: auto
+  seed: null
+  deterministic: true
+  stop_at: null
+  max_episode_steps: null
+  prefix: eval
+  render: false
+  video: false
+  env: {}
+test:
+  episodes: 1
+log:
+  every_steps: 20
+  every_episodes: null
+  every_updates: null
+  x_axis: steps
+  window: 100
+  monitor_every: null
+  verbose: 0
+  norms: false
+  histograms: false
+  code_megabytes: 2
+checkpoint:
+  every_steps: null
+  every_updates: null
+  every_seconds: auto
+  keep: 2
+  buffer: true
+  replay_env: true
+  grace_seconds: 15
