@@ -13,7 +13,7 @@ measured:
   CartPoleNoVel: algo=recurrent_ppo
   PendulumNoVel: algo=sac
   RepeatPreviousEasy: algo=recurrent_ppo
-  Hopper: algo=ppo env.n_envs=16 algo.n_steps=128
+  Hopper: algo=ppo
   HalfCheetah: algo=crossq
   Walker2d: algo=crossq
 
