@@ -53,7 +53,7 @@ class Updater(Stateful):
         self._buffers = [
             key for part in learner.parts.values() if isinstance(part, Network) for key in part.buffer_keys
         ]
-        engine.roots.append(learner)
+        engine.roots += filter(None, [learner, learner.motivation])
         self._state = learner.initial_state(engine.device)
         self._metric_sums = MetricSums(self._state, engine.device)
         self.diagnose(norms=False, histograms=False)

@@ -27,7 +27,7 @@ def words_of(
     """Meanwhile their objects can be found, and those that this process was last given for `run`."""
     from rlexp.config.keywords import Words
 
-    given = Words(overrides, settings, sweeping)
+    given = Words(overrides, settings, sweeping, None if run is None else live.labels_at(_place(run)))
     with live.using({} if run is None else live.remembered(_place(run))), live.using(given.objects):
         yield given.words
 

@@ -69,7 +69,8 @@ def _pairs(old: Mapping[str, Any], new: Mapping[str, Any]) -> Pairs:
 
 def _versions(folder: Path) -> dict[str, Any]:
     summary = files.read_summary(folder) or {}
-    return dict(summary.get("versions") or {}) | {key: summary.get(key) for key in _OF_THE_MACHINE}
+    held = {f"hash of {name}": value for name, value in (summary.get("live_hashes") or {}).items()}
+    return held | dict(summary.get("versions") or {}) | {key: summary.get(key) for key in _OF_THE_MACHINE}
 
 
 def _gaps(folder: Path, record: CodeRecord | None) -> Iterator[str]:

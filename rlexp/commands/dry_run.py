@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from time import perf_counter
 
 from rlexp.commands.jobs import Origin, steps_of
 from rlexp.commands.resume import settle_changes
@@ -20,6 +21,7 @@ from rlexp.config.plans import backend_of, plan_in_folder
 from rlexp.config.request import Request
 from rlexp.config.saved import resolve
 from rlexp.core.errors import RequestError
+from rlexp.core.version import IMPORTED_AT
 from rlexp.run import folder as files
 from rlexp.run.estimate import Cost, estimate
 from rlexp.study.dispatch import Dispatcher
@@ -51,11 +53,12 @@ class Planned:
 class Forecast:
     jobs: list[Planned]
     at_once: int
+    start_up: float = 0.0  # the seconds of imports and checks, before the first job
 
     @property
     def seconds(self) -> float:
         """Each job takes the place that is free first."""
-        places = [0.0] * self.at_once
+        places = [self.start_up] * self.at_once
         for job in self.jobs:
             for _ in range(job.runs):
                 places[places.index(min(places))] += job.seconds
@@ -112,6 +115,7 @@ def _at_once(origin: Origin) -> int:
 
 
 def _forecast(jobs: list[Planned], at_once: int) -> Forecast:
+    start_up = perf_counter() - IMPORTED_AT
     alike: dict[str, list[Planned]] = {}
     for job in jobs:
         if job.left and not job.error:
@@ -125,7 +129,7 @@ def _forecast(jobs: list[Planned], at_once: int) -> Forecast:
             _check_and_borrow(group, pairs[_pair(group[0])][0], Path(scratch))
     if all(job.error for job in jobs):
         raise RequestError(jobs[0].error)
-    return Forecast(jobs, at_once)
+    return Forecast(jobs, at_once, start_up)
 
 
 def _pair(job: Planned) -> tuple[str, str]:

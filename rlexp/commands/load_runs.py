@@ -24,5 +24,9 @@ def load_runs(folders: Sequence[str]) -> pd.DataFrame:
 def _row(folder: Path, run: Run | None, status: str, problem: str | None) -> dict[str, Any]:
     """Where a setting and the summary have the same name, as `steps` does, the summary tells what happened."""
     known = {} if run is None else run.config | run.summary
-    kept = {key: value for key, value in known.items() if key != "format" and not key.startswith("graphs.")}
+    kept = {
+        key: value
+        for key, value in known.items()
+        if key != "format" and not key.startswith(("graphs.", "live_hashes."))
+    }
     return {"status": status} | kept | {"folder": folder, "problem": problem}

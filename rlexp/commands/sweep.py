@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from itertools import count, islice, product
 from pathlib import Path
@@ -20,6 +21,7 @@ from rlexp.config.sweep_values import MOST_JOBS, sweep_values
 from rlexp.core import live
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
+from rlexp.study.launchers import Task
 from rlexp.study.sweep import FILE_NAME, Job, Sweep
 
 
@@ -51,6 +53,7 @@ class Layout(NamedTuple):
 def sweep(request: Request) -> SweepResult:
     root, origin, jobs, configs, variants = lay_out(request)
     tasks = {name: origin.task(root, name, job.overrides, configs[name], None) for name, job in jobs.items()}
+    _refuse_to_extend_cleaned_runs(tasks.values())
     with origin.launching(root, tasks.values()) as launcher:
         require_a_sound_one(variant.config.copy for variant in variants)
         with files.claimed(root):
@@ -116,9 +119,26 @@ def resume_sweep(root: Path, request: Request) -> list[Job]:
             continue
         live.require(config := _config_of(root, job, origin) | asked)
         tasks[job.folder] = origin.task(root, job.folder, job.overrides, config, changes)
+    _refuse_to_extend_cleaned_runs(tasks.values())
     with origin.launching(root, tasks.values()) as launcher, files.claimed(root):
         record.run(root, tasks, launcher)
     return record.jobs
+
+
+def _refuse_to_extend_cleaned_runs(tasks: Iterable[Task]) -> None:
+    """Each would fail, and the sweep would then record a finished run as failed."""
+    for task in tasks:
+        summary = files.read_summary(task.folder) or {}
+        asks_for_more = summary.get("status") == "finished" and task.steps > summary["steps"]
+        if (
+            asks_for_more
+            and summary.get("stopped_by") == "steps"
+            and not any(task.folder.glob("checkpoints/*.safetensors"))
+        ):
+            raise RequestError(
+                f"{task.name} has no checkpoint to extend, and nothing was changed. Start a new sweep with the larger "
+                "steps, or a run from its policy with init_from=."
+            )
 
 
 def _config_of(root: Path, job: Job, origin: Origin) -> Config:

@@ -4,14 +4,14 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from rlexp.config.overrides import written
 from rlexp.config.saved import escaped
 from rlexp.core import live
-from rlexp.core.errors import RequestError
+from rlexp.core.errors import RequestError, suggest
 
 LEARNER = live.KEYWORDS["learner"]
 _SECTIONS = re.compile(r"algo|buffer|(eval\.)?env(\.kwargs)?|eval|test|log|checkpoint|search")
@@ -28,10 +28,16 @@ _ENVS = {"env": "env", "env.id": "env", "eval.env.id": "eval.env.id"}
 class Words:
     """`words` hold a label for each thing that text cannot hold, and `objects` the things themselves."""
 
-    def __init__(self, overrides: Sequence[object], settings: Mapping[str, Any], sweeping: bool = False) -> None:
-        """When `sweeping`, a list or a range is the values to try."""
+    def __init__(
+        self,
+        overrides: Sequence[object],
+        settings: Mapping[str, Any],
+        sweeping: bool = False,
+        saved: Collection[str] | None = None,
+    ) -> None:
+        """When `sweeping`, a list or a range is the values to try. `saved` are the labels of a run that exists."""
         self.objects: dict[str, Any] = {}
-        self._sweeping = sweeping
+        self._sweeping, self._saved = sweeping, saved
         words: list[str] = []
         for override in (*overrides, {key.replace("__", "."): value for key, value in settings.items()}):
             if isinstance(override, Mapping) and not isinstance(override, os.PathLike):
@@ -54,7 +60,7 @@ class Words:
             for name, item in value.items():
                 yield from self._words(f"{signs}{key}.{name}", item)
         elif key == "algo" and isinstance(value, type):
-            yield f"algo={_algo_of(value)}"
+            yield from [f"algo={_algo_of(value)}"] if self._saved is None else []
             yield from self._words(LEARNER, value)
         else:
             choices = self._choices(key, value)
@@ -65,7 +71,8 @@ class Words:
     def _choices(self, key: str, value: Any) -> list[Any]:
         if self._sweeping and _is_array(value) and not _is_an_argument(key):
             value = value.tolist()
-        if not (self._sweeping and isinstance(value, list | range)):
+        is_a_value = isinstance(value, tuple) and (_is_an_argument(key) or _HOLDS_A_LIST.fullmatch(key))
+        if is_a_value or not (self._sweeping and isinstance(value, list | range | tuple)):
             return [value]
         is_one_list = _HOLDS_A_LIST.fullmatch(key) and not (value and all(isinstance(x, list) for x in value))
         return [value] if is_one_list else list(value)
@@ -113,6 +120,8 @@ class Words:
         module, name = getattr(code, "__module__", None), getattr(code, "__qualname__", "")
         if module in (None, "__main__") or getattr(sys.modules.get(str(module)), name, None) is not code:
             return self._labelled(code, key)
+        if _label(key, name) in (self._saved or ()):  # it was trained in the script that it now comes from
+            return self._labelled(code, key)
         if key == "algo.activation":
             from rlexp.nets.architecture import ACTIVATIONS
 
@@ -126,14 +135,19 @@ class Words:
         if not (isinstance(named, type) or inspect.isroutine(named)):
             named = type(getattr(named, "unwrapped", named))
         if not _TAKES_OBJECTS.fullmatch(key):
-            raise RequestError(f"{key} takes a plain value such as a number or text, not a {named.__name__}.")
-        label = live.label(key if key == LEARNER else key.removesuffix("._target_"), named.__name__)
+            hint = suggest(key, ["env", "callbacks", "dataset", *live.KEYWORDS])
+            raise RequestError(f"{key} takes a plain value such as a number or text, not a {named.__name__}.{hint}")
+        label = _label(key, named.__name__)
         if self.objects.setdefault(label, thing) is not thing:
             raise RequestError(
                 f"Two objects for {key} are both called {named.__name__}, so their runs could not be told apart. "
                 "Give each a name of its own, or pass one and vary its arguments."
             )
         return label
+
+
+def _label(key: str, name: str) -> str:
+    return live.label(key if key == LEARNER else key.removesuffix("._target_"), name)
 
 
 def _is_an_argument(key: str) -> bool:

@@ -7,7 +7,7 @@ themselves stay in this process, which finds them by their labels for as long as
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import MappingProxyType
@@ -55,6 +55,16 @@ def labels_in(node: Any) -> list[str]:
         items = node.values() if isinstance(node, dict) else node
         return list(dict.fromkeys(found for item in items for found in labels_in(item)))
     return [node] if is_label(node) else []
+
+
+def labels_at(location: Path) -> set[str]:
+    """Those in a policy file, whose text comes first, or in the records of a run, a sweep or a search."""
+    place, found = location.expanduser(), set[str]()
+    for path in (place, *(place / name for name in ("config.yaml", "sweep.json", "search.json"))):
+        with suppress(OSError), path.open("rb") as file:
+            text = " ".join(file.read(1_000_000).decode(errors="replace").split())  # YAML may break a line in one
+            found |= {match[0] for match in _LABEL.finditer(text)}
+    return found
 
 
 def given() -> Objects:

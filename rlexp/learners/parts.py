@@ -132,7 +132,7 @@ class Network(Part):
 
     def initial_state(self) -> State:
         tensors = self._state_at_first or self.module.state_dict()
-        flat = torch.cat([tensors[name].reshape(-1) for name in self._shapes])
+        flat = torch.cat([tensors[name].reshape(-1) for name in self._shapes] or [torch.zeros(0)])
         return {self.name: flat} | {f"{self.name}.{name}": tensors[name].clone() for name in self._others}
 
     def show(self, state: State) -> None:

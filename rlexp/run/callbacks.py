@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -61,6 +62,16 @@ class Callback:
 
     def on_training_end(self, run: RunView) -> None:
         """Before the final test."""
+
+
+def warn_of_idle_hooks(callbacks: Sequence[Callback]) -> None:
+    """Stable-Baselines3's begin with an underscore."""
+    hooks = [name for name in vars(Callback) if name.startswith("on_")]
+    for kind in map(type, callbacks):
+        for name in (name for name in dir(kind) if name.startswith(("on_", "_on_")) and name not in hooks):
+            meant = get_close_matches(name, hooks, 1, 0.8)
+            if meant and getattr(kind, meant[0]) is getattr(Callback, meant[0]):
+                log.warning(f"{kind.__name__}.{name} is no hook of rlexp's, and is never called. Name it {meant[0]}.")
 
 
 def warn_of_lost_states(callbacks: Sequence[Callback]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from rlexp.core import live
 from rlexp.core.errors import BadEnvValueError, Interrupted, RlexpError, RunError
 from rlexp.core.files import write_json, write_text
+from rlexp.core.fingerprints import fingerprints
 from rlexp.loggers import RunInfo
 from rlexp.run import folder as files
 from rlexp.run.checkpoints import Checkpoints
@@ -73,10 +74,12 @@ def recorded(run: Run, messages: Messages, continuing: bool) -> Iterator[None]:
     """Keep `summary.json` and the loggers true to what becomes of the run."""
     plan, folder, git = run.plan, run.folder, git_state()
     code = Recorder(folder, run.progress, plan.settings.log.code_megabytes * 1e6)
-    command = ((files.read_summary(folder) or {}) if continuing else {}).get("command", plan.command)
+    earlier = (files.read_summary(folder) or {}) if continuing else {}
+    origin = {"command": earlier.get("command", plan.command)}
+    origin["live_hashes"] = earlier.get("live_hashes") or fingerprints(plan.config)
 
     def summarise(status: str, error: str | None = None) -> dict[str, Any]:
-        return summary_of(run, status) | {"error": error, "command": command} | git
+        return summary_of(run, status) | {"error": error} | origin | git
 
     status, exit_code, error_text = "failed", 1, None
     try:

@@ -16,7 +16,7 @@ from rlexp.core.streams import GLOBAL_GENERATORS
 from rlexp.core.transitions import Episode, Step
 from rlexp.learners import Network, State
 from rlexp.loggers.terminal import Terminal
-from rlexp.run.callbacks import RolloutReport, load_states, states_of, warn_of_lost_states
+from rlexp.run.callbacks import RolloutReport, load_states, states_of, warn_of_idle_hooks, warn_of_lost_states
 from rlexp.run.checkpoints import Checkpoints
 from rlexp.run.clock import Clock
 from rlexp.run.evaluation import Evaluator
@@ -71,6 +71,7 @@ class Run(Stateful):
         self.after_save: list[Callable[[], None]] = []
         self.now_and_then: list[Callable[[], None]] = []  # a few times a second, between steps
         self._rollout_began, self._redraw_at = 0, 0.0
+        warn_of_idle_hooks(self.callbacks)
         warn_of_lost_states(self.callbacks)
 
     @property

@@ -240,3 +240,34 @@ def test_a_batchs_step_has_the_action_of_each_row_that_moved():
 
     result = tiny(env=SyncVectorEnv([Walk, lambda: TimeLimit(Walk(), 2)]), callbacks=(check := Check()))
     assert check.rows == result.steps
+
+
+@pytest.mark.parametrize("made", [Walk, partial(partial, Walk), lambda pay: lambda: Walk(pay)])
+def test_a_report_warns_of_unlike_objects_that_have_one_name(made, monkeypatch):
+    monkeypatch.setattr("rlexp.study.report.static.save_figure", lambda figure, folder: None)
+    runs = [tiny(env=made(pay=pay), seed=seed) for seed, pay in enumerate([1.0, 1.0, 10.0])]
+    alike, unlike = (" ".join(rlexp.report(*runs[:count]).warnings) for count in (2, 3))
+    assert "from Python" not in alike and "they differ in env's pay" in unlike
+
+
+def test_a_scripts_classes_are_taken_again_when_they_are_imported_from_it(new_session, monkeypatch):
+    code = "import torch, rlexp.learners.ppo as ppo\nclass Mine(ppo.PPO): ...\nclass Wide(torch.nn.Linear):\n"
+    Path("my_script.py").write_text(code := f"{code}    def __init__(self, space): super().__init__(2, 3)")
+    exec(code, script := {"__name__": "__main__"})
+    result = tiny(env=Walk, learner=script["Mine"], encoder=script["Wide"])
+    new_session(), monkeypatch.syspath_prepend(Path.cwd())
+    from my_script import Mine, Wide
+
+    assert rlexp.load_policy(result.folder / "final.safetensors", encoder=Wide)(OBS) in (-1, 0, 1)
+    assert rlexp.resume(result, algo=Mine, env=Walk, encoder=Wide, steps=48).steps == 48
+
+
+def test_habits_from_stable_baselines3_are_pointed_out(capsys):
+    class Theirs(rlexp.Callback):
+        def _on_step(self): ...
+
+    with pytest.raises(RequestError, match="Did you mean callbacks"):
+        tiny(env=Walk, callback=Theirs())
+    tiny(env=Walk, callbacks=Theirs())
+    assert "Theirs._on_step is no hook of rlexp's, and is never called. Name it on_step." in capsys.readouterr().err
+    assert Words([], {"seed": (0, 1), "algo__net_arch": (4, 4)}, True).words == ["seed=0,1", "algo.net_arch=[4,4]"]

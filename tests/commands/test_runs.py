@@ -137,3 +137,11 @@ def test_labels_can_change_on_a_finished_run_and_split_no_group(original, monkey
 )
 def test_mistakes_are_named(words, message, capsys):
     assert main(words) == 2 and message in capsys.readouterr().err
+
+
+def test_a_cleaned_sweep_refuses_to_be_extended_and_stays_as_it_was(shop, capsys):
+    assert main(["-m", *shop, "out=study"]) == 0 and main(["clean", "study", "yes=true"]) == 0
+    record = Path("study/sweep.json").read_text()
+    for words in (["resume", "study"], ["-m", *shop, "out=study", "resume=auto"]):
+        assert main([*words, "steps=40"]) == 2 and "no checkpoint to extend" in capsys.readouterr().err
+    assert Path("study/sweep.json").read_text() == record

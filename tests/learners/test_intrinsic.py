@@ -6,11 +6,11 @@ import torch
 
 import rlexp
 from rlexp.core.errors import RequestError
-from rlexp.learners import IntrinsicReward, RunningMoments
+from rlexp.learners import IntrinsicReward, Network, RunningMoments
 from rlexp.run.stepping import ManySteps
 from tests.learners.test_batches import batches_of
 from tests.support.parts import advance, state_of, trainer_of
-from tests.support.running import small, train
+from tests.support.running import small, train, weights
 from tests.support.stopping import assert_same_run
 from tests.support.tensor_envs import tensor_env
 from tests.support.tiny import Walk, tiny
@@ -134,3 +134,49 @@ def test_a_class_from_python_is_taken_and_its_policy_needs_none_of_its_code():
 def test_what_cannot_work_is_refused(algo, words, message):
     with pytest.raises(RequestError, match=message):
         train(*small(algo), *words, "engine=eager")
+
+
+class InABuffer(IntrinsicReward):
+    def __init__(self, spaces):
+        (module := torch.nn.Identity()).register_buffer("rows", torch.zeros(()))
+        self.counter = Network(module)
+
+    def see(self, state, batch):
+        return state | {"intrinsic_counter.rows": state["intrinsic_counter.rows"] + len(batch.obs)}
+
+    def bonus(self, state, batch):
+        return state["intrinsic_counter.rows"].expand(len(batch.obs))
+
+
+class InADictionary(IntrinsicReward):
+    def __init__(self, spaces):
+        self.counts = {}
+
+    def bonus(self, state, batch):
+        for row in batch.next_obs.round().tolist():
+            self.counts[tuple(row)] = self.counts.get(tuple(row), 0) + 1
+        return torch.tensor([1 / self.counts[tuple(row)] for row in batch.next_obs.round().tolist()])
+
+
+def test_a_network_may_have_buffers_alone():
+    folder = train(*small("a2c"), bonus(kind="InABuffer"), "steps=24", "log.norms=true", "engine=cpu_graph").folder
+    assert weights(rlexp.resume(folder, steps=48).folder)["intrinsic_counter/rows"] == 48
+
+
+def test_a_resume_warns_of_counts_that_no_checkpoint_holds(capsys):
+    rlexp.resume(train(*small("a2c"), bonus(kind="InADictionary"), "steps=24"), steps=48)
+    assert "Checkpoints do not hold" in capsys.readouterr().err
+
+
+class Fading(IntrinsicReward):
+    weight = 1.0
+
+    def bonus(self, state, batch):
+        self.weight /= 2
+        return self.weight * batch.next_obs[:, 0]
+
+
+@pytest.mark.parametrize("algo", ["a2c", "dqn"])
+def test_an_attribute_that_the_bonus_changes_is_not_frozen_into_a_graph(algo):
+    with pytest.raises(RequestError, match=r"cannot capture .* it changes .*weight"):
+        train(*small(algo), bonus(kind="Fading"), "engine=cpu_graph")

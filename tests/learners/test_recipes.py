@@ -152,3 +152,9 @@ def test_the_commands_work_as_written(page):
                 *(word for word in words if "rnd" not in word and "intrinsic" not in word), "device=cpu"
             )
             assert result.test_return_mean > 9 and plain.test_return_mean <= 0
+
+
+def test_the_counts_are_captured_and_kept_in_the_state():
+    words = [*small("a2c"), "env=corridor:Corridor-v0", "algo.intrinsic_reward={_target_:my_counts.Counts,coef:1}"]
+    advance(trainer := trainer_of(*words, "engine=cpu_graph"), 24)
+    assert state_of(trainer)["intrinsic_visits"].sum() == 48

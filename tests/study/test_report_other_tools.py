@@ -228,3 +228,22 @@ def test_a_file_may_have_a_column_for_each_method():
 def test_a_fault_in_published_curves_is_named(content, message):
     with pytest.raises(RequestError, match=message):
         curves_in(content)
+
+
+@pytest.mark.parametrize(
+    ("headings", "expected"),
+    [
+        ("SAC,SAC_std,TD3 (mean)", {"SAC": (1, 1), "TD3": (1, 3)}),
+        ("seed0,Seed 1,run_2", {"paper": (3, 2)}),
+        ("SAC seed 0,SAC seed 1,Minimax", {"SAC": (2, 1.5), "Minimax": (1, 3)}),
+        ("mean,std,95% CI", {"paper": (1, 1)}),
+    ],
+)
+def test_a_column_may_be_a_seed_a_mean_or_a_spread(headings, expected, no_figure_files):
+    Path("runs").mkdir()
+    Path("runs/paper.csv").write_text(f"step,{headings}\n10,0,0,0\n20,1,2,3\n")
+    rows = report("runs/paper.csv", "smooth=0.9")
+    assert {
+        name.removesuffix(" (published)"): (row["seeds"], row["iqm"]) for (_, name), row in rows.items()
+    } == expected
+    assert all(plotted("curves_steps", name)[-1] == row["iqm"] for (_, name), row in rows.items())

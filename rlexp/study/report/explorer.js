@@ -66,7 +66,7 @@ function explore(section) {
     const data = view.series.flatMap((series, place) => {
       const look = groups[series.group];
       const visible = before.get(look.legendgroup) ?? (place < shown || "legendonly");
-      return traces(series, look, Number(wanted.smooth), view.spacing, visible);
+      return traces(series, look, series.smooths ? Number(wanted.smooth) : 0, view.spacing, visible);
     });
     const fresh = structuredClone({ ...layout, uirevision: views.indexOf(view) + 1 });
     [fresh.xaxis.title.text, fresh.yaxis.title.text] = [view.axis, asText(view.metric)];

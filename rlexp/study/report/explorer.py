@@ -22,17 +22,19 @@ def explorer_data(comparison: Comparison) -> dict[str, Any]:
     count = sum(len(runs) for views in curves.values() for view in views.values() for runs in view.values())
     most = int(np.clip(_MOST_VALUES // max(1, count), _FEWEST_POINTS, MOST_POINTS))
     styles: dict[int, object] = {}
-    views = []
+    views, published = [], {Style.of(group) for group in comparison.groups if group.is_published}
     for task, its_views in curves.items():
         for (metric, axis), view in sorted(its_views.items(), key=lambda item: (item[0][0], item[0][1] != STEPS)):
             grids = {style: common_points(runs, most) for style, runs in view.items()}
             series = [
                 {"group": style.index, "x": _packed(points), "runs": _packed(values_at(points, view[style]).T)}
+                | {"smooths": style not in published}
                 for style, points in grids.items()
             ]
             styles |= {style.index: interactive.line_look(style) for style in view}
             names = {"task": task, "metric": printable(metric), "axis": AXIS_LABELS[axis]}
-            views.append(names | {"spacing": widest_spacing(grids.values()), "series": series})
+            spacing = widest_spacing(points for style, points in grids.items() if style not in published)
+            views.append(names | {"spacing": spacing, "series": series})
     start = {"metric": printable(comparison.metrics.curve_name), "smooth": comparison.options.smooth}
     return {"views": views, "groups": styles, "start": start, "shown": LEADERS, "layout": interactive.lines_layout()}
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rlexp.core.errors import RequestError, some, suggest
-from rlexp.study.report.records import LeftOut, Run
+from rlexp.study.report.records import PUBLISHED, LeftOut, Run
 from rlexp.study.report.settings import (
     ALGO,
     CIRCUMSTANCES,
@@ -58,6 +58,11 @@ class Group:
     @property
     def tool(self) -> str | None:
         return self.recipes[0].runs[0].tool
+
+    @property
+    def is_published(self) -> bool:
+        """Its curves have few points and are often smoothed already, so they are drawn as they were given."""
+        return self.tool == PUBLISHED
 
     @property
     def is_a_trial(self) -> bool:

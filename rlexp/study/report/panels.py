@@ -37,6 +37,7 @@ def _figures(comparison: Comparison, tables: list[Table], suffix: str) -> list[F
     first, smooth = f" The first {LEADERS} groups." * (most > LEADERS), comparison.options.smooth
     curves = f"{_ESTIMATE}. A run that has ended keeps its last value.{first}"
     curves += f" Each run is smoothed by a moving average of weight {smooth:.3g}." if smooth else ""
+    curves += " Published curves are not." if smooth and any(group.is_published for group in comparison.groups) else ""
     clock = f"{curves} Time is by the wall clock, with set-up and evaluation."
     steps, seconds, updates = ([_curves(comparison, table, x) for table in tables] for x in (STEPS, SECONDS, UPDATES))
     figures = [
@@ -111,11 +112,10 @@ def _curves(comparison: Comparison, table: Table, axis: str) -> Panel:
         if all(strata):
             strata_of[row] = strata
     grids = {row: common_points([c for curves in strata for c in curves]) for row, strata in strata_of.items()}
-    series, spacing = [], widest_spacing(grids.values())
+    series, spacing = [], widest_spacing(grid for row, grid in grids.items() if not row.group.is_published)
     for place, (row, grid) in enumerate(grids.items()):
-        values = [
-            smoothed(grid, values_at(grid, curves), comparison.options.smooth, spacing) for curves in strata_of[row]
-        ]
+        weight = 0 if row.group.is_published else comparison.options.smooth
+        values = [smoothed(grid, values_at(grid, curves), weight, spacing) for curves in strata_of[row]]
         band = iqm_band(values, _FIGURE_RESAMPLES)
         series.append(Series(Style.of(row.group), grid, *band, joined=True, shown=place < LEADERS))
     x_label = "fraction of each environment's steps" if as_fraction else AXIS_LABELS[axis]

@@ -19,6 +19,7 @@ ENOUGH_SEEDS = 5
 def find_warnings(comparison: Comparison, baselines: Baselines) -> list[str]:
     found = [
         *_about_code(comparison),
+        *_about_objects(comparison),
         *_about_other_tools(comparison),
         *_about_seeds(comparison),
         *_about_presets(comparison, baselines),
@@ -45,6 +46,22 @@ def _about_code(comparison: Comparison) -> Iterator[str]:
         yield f"{modules} changed part of the way through {some(edited)}, whose scores come from two versions."
     if hashes and (unknown := [run.folder for run in runs if run.code is None]):
         yield f"These have no record of their code, so it may differ from the others': {some(unknown)}."
+
+
+def _about_objects(comparison: Comparison) -> Iterator[str]:
+    """An object from Python goes by its name alone, which two lambdas or two instances share."""
+    for table in comparison.environments:
+        runs = [run for row in table.rows for run in row.all_runs]
+        values: dict[tuple[str, object], set[str]] = defaultdict(set)
+        for run in runs:
+            for key in (key for key in run.summary if key.startswith("live_hashes.")):
+                held = key.removeprefix("live_hashes.")
+                values[held, run.summary.get(f"live_objects.{held.partition(' ')[0]}")].add(run.summary[key])
+        if unlike := [held.replace(" ", "'s ", 1) for (held, _), hashes in values.items() if len(hashes) > 1]:
+            yield (
+                f"On {table.title}, objects from Python count as the same since they have one name, but they differ "
+                f"in {some(unlike)}. If that matters, give each its own name, or pass what differs as env.kwargs."
+            )
 
 
 def _about_other_tools(comparison: Comparison) -> Iterator[str]:

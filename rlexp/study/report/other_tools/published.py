@@ -32,7 +32,10 @@ _RETURNS = {
     TRAINING: f"(mean)?(train|training|rollout|charts){_RETURN}",
     TEST: f"(mean)?test{_RETURN}",
 }
-_NO_CURVE = "walltime|std|stderr|sem|error|low|high|lower|upper|min|max|unnamed\\d*|"
+_SPREAD = r"std(dev|err)?|sd|se|sem|ci\d*|err(or)?|var|low(er)?|high|upper|min|max"
+_NO_CURVE = re.compile(rf"(?i)(.*[\W_])?({_SPREAD})\W*|({_SPREAD})[\W_].*|wall.?time|unnamed.*|")
+_CENTRE = re.compile(r"(?i)(^|[\W_]+)(mean|median|iqm|avg|average)\W*$")
+_SEED = re.compile(r"(?i)(^|[\W_]+)(seed|run|trial)[\W_]*(?P<number>\d+)\W*$")
 
 
 def looks_like_curves(path: Path) -> bool:
@@ -48,7 +51,7 @@ def looks_like_curves(path: Path) -> bool:
 
 
 def read_published(path: Path) -> list[Run]:
-    """A row for each point. Without a column of returns, each other column of numbers is a method's."""
+    """A row for each point. Without a column of returns, each other column is a method's or a seed's."""
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UnreadableError("is a workbook or another packed file, not text; save it as CSV")
@@ -64,7 +67,7 @@ def read_published(path: Path) -> list[Run]:
     elif column["method"]:
         raise UnreadableError(f"has no column named return; there are: {some(sheet.headings, 12)}")
     else:
-        others = [name for name in sheet.headings if name not in column.values() and not _matching([name], _NO_CURVE)]
+        others = [name for name in sheet.headings if name not in column.values() and not _NO_CURVE.fullmatch(name)]
         methods = {name: {PUBLISHED: name} for name in others}  # type: ignore[misc]
     if not (runs := [run for method, its in methods.items() for run in _runs(path, sheet, column, method, its)]):
         raise UnreadableError("has no row with a step and a return")
@@ -99,7 +102,10 @@ def _runs(
                 logged[name] = Logged(values[name][kept], {axis: x[kept] for axis, x in axes.items()}, origin)
         if TEST in logged:  # tests along the way are what rlexp calls evaluations
             logged.setdefault(EVALUATION, logged[TEST])
-        settings = {ALGO: f"{method or named or path.stem} (published)", "file": str(path)}
+        if of_one_seed := _SEED.search(method or ""):
+            seed = of_one_seed["number"]
+        name = _CENTRE.sub("", _SEED.sub("", method or "")) or named or path.stem
+        settings = {ALGO: f"{name} (published)", "file": str(path)}
         config = flat({**settings, ENV: env, "seed": seed})
         yield Run(path, config, settings, {"steps": int(max(by_step))}, logged=logged, tool="published")
 
