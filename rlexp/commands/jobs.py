@@ -74,8 +74,8 @@ class Origin:
         command = shlex.join(["rlexp", *filter(None, [self.file]), *words])
         return Request(Library(self.config_dirs), list(words), Path(self.file) if self.file else None, command)
 
-    def as_it_began(self, fits: Callable[[Self], bool]) -> Self:
-        def given(request: Request) -> Self:
+    def as_it_began(self, fits: Callable[["Origin"], bool]) -> "Origin":
+        def given(request: Request) -> Origin:
             return self if request is present else replace(self, config_dirs=request.library.folders)
 
         return given(as_it_began(present := self.request([]), lambda request: fits(given(request))))

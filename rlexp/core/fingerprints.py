@@ -52,7 +52,7 @@ def _content(value: Any, depth: int) -> bytes | None:
     if hasattr(value, "to_csv") and not isinstance(value, type):
         return str(value.to_csv()).encode(errors="replace")
     if isinstance(value, np.ndarray):
-        return None if value.dtype.hasobject else hashlib.sha256(np.ascontiguousarray(value).view(np.uint8)).digest()
+        return None if value.dtype.hasobject else value.tobytes()
     if depth and isinstance(value, Mapping | list | tuple):
         items = value.items() if isinstance(value, Mapping) else value
         return b",".join(_content(item, depth - 1) or b"?" for item in items)
