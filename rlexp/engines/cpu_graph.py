@@ -12,11 +12,8 @@ from rlexp.engines.capture.graph import Graph, Key
 from rlexp.engines.capture.tracer import FAULT, trace
 from rlexp.engines.native.machine import MachineCode, repeat
 from rlexp.engines.native.repeating import copy_of
-from rlexp.engines.native.schedule import UnsupportedError
+from rlexp.engines.native.values import UnsupportedError
 from rlexp.engines.program import CaptureError, Function, Handover, Replay, Rows, Scan, Tensors, scan_in_python
-
-_MOST_NATIVE_WORK = 1_500_000_000
-"""Multiply-adds beyond which ONNX Runtime is faster, since the factors of products then outgrow the caches."""
 
 
 class CpuGraph:
@@ -72,11 +69,7 @@ def _replayer(
     graph: Graph, memory: dict[Key, np.ndarray], outputs: dict[Key, np.ndarray], threads: int
 ) -> tuple[Any, Replay]:
     """The choice depends on the graph alone, so the number of threads changes no bit of a result."""
-    work = sum(node.inputs[0].size * node.shape[-1] for node in graph.nodes if node.op in ("Gemm", "MatMul"))
-    # Convolutions always suit machine code, whose kernels take a few images at a time however many there are.
-    if work > _MOST_NATIVE_WORK and not any(node.op in ("Conv", "Reinterpret") for node in graph.nodes):
-        obstacle = f"its products take {work / 1e9:.1f} billion multiply-adds, where ONNX Runtime is faster"
-    elif os.environ.get("RLEXP_MACHINE_CODE") == "0":
+    if os.environ.get("RLEXP_MACHINE_CODE") == "0":
         obstacle = "RLEXP_MACHINE_CODE=0"
     else:
         try:

@@ -10,7 +10,7 @@ import llvmlite
 from llvmlite import binding
 
 from rlexp.engines.cache import cached
-from rlexp.engines.native.schedule import UnsupportedError
+from rlexp.engines.native.values import UnsupportedError
 
 
 def load(source: str) -> Any:

@@ -8,10 +8,10 @@ from rlexp.engines.native import llvm
 from rlexp.engines.native.loops import evaluator
 from rlexp.engines.native.values import Kernel, Value, View, views
 
-_BLOCK = 8
+BLOCK = 8  # the side of the squares in which a matrix is transposed
 
 
-def _tile(rows: int, columns: int) -> tuple[int, int]:
+def tile_shape(rows: int, columns: int) -> tuple[int, int]:
     """The sums of one tile fill three quarters of the registers. Its shape changes no bit of the result."""
     if columns <= 8:
         return 8, 8
@@ -23,7 +23,8 @@ def _tile(rows: int, columns: int) -> tuple[int, int]:
 def write_product(f: Function, kernel: Kernel) -> None:
     """target = a·b + bias, where the rows of b are contiguous. A tile's sums stay in registers from first to last.
 
-    The rows and the terms may each have several axes: a is (*rows, *terms) and b is (*terms, columns).
+    The rows and the terms may each have several axes: a is (*rows, *terms) and b is (*terms, columns). Or b is
+    (terms, panels, width), with a tile's columns in each panel.
     """
     target, a, b = (cast(View, view) for view in (kernel.target, *kernel.operands[:2]))
     bias, *finish = kernel.operands[2:]
@@ -44,7 +45,7 @@ def _write_tiles(
     """`start` points to the target, a, b, the bias, and then each view in `finish`."""
     dtype, rank = target.dtype, len(target.shape) - 1
     bias_strides = bias.strides if isinstance(bias, View) else (0,) * (rank + 1)
-    tile_rows, tile_columns = _tile(target.shape[0], target.shape[-1])
+    tile_rows, tile_columns = tile_shape(target.shape[0], target.shape[-1])
     others = [] if finish is None else views(finish)
 
     def axis(length: int, strides: Shape, of_target: int | None = None) -> Axis:  # those of the target, a, b and bias
@@ -54,8 +55,9 @@ def _write_tiles(
     rows, *more_rows = (
         axis(target.shape[i], (target.strides[i], a.strides[i], 0, bias_strides[i]), i) for i in range(rank)
     )
-    terms = [axis(length, (0, a.strides[rank + i], b.strides[i], 0)) for i, length in enumerate(b.shape[:-1])]
-    columns = axis(target.shape[-1], (1, 0, 1, bias_strides[-1]), rank)
+    terms = [axis(length, (0, a.strides[rank + i], b.strides[i], 0)) for i, length in enumerate(a.shape[rank:])]
+    in_panels = len(b.shape) == len(terms) + 2
+    columns = axis(target.shape[-1], (1, 0, b.shape[0] if in_panels else 1, bias_strides[-1]), rank)
     # A product that adds to its target can stop and go on, so it takes one image at a time, which stays in the cache.
     passes = [terms.pop(0)] if bias == target and len(terms) > 1 else []
 
@@ -104,19 +106,18 @@ def _write_tiles(
 def write_transpose(f: Function, kernel: Kernel) -> None:
     """In square blocks, each turned in three rounds of swaps between pairs of vectors."""
     target, source, dtype = kernel.target, cast(View, kernel.operands[0]), kernel.target.dtype
-    size = _BLOCK * dtype.itemsize
 
     def block(at: list[str], _: list[Vector]) -> None:
-        lines = [f.load(f.moved(at[1], i * source.strides[1], dtype), _BLOCK, 1, dtype) for i in range(_BLOCK)]
+        lines = [f.load(f.moved(at[1], i * source.strides[2], dtype), BLOCK, 1, dtype) for i in range(BLOCK)]
         for gap in (4, 2, 1):
-            low = [lane + (_BLOCK - gap) * bool(lane & gap) for lane in range(_BLOCK)]
-            for i in (i for i in range(_BLOCK) if not i & gap):
+            low = [lane + (BLOCK - gap) * bool(lane & gap) for lane in range(BLOCK)]
+            for i in (i for i in range(BLOCK) if not i & gap):
                 pair = lines[i], lines[i + gap]
                 lines[i], lines[i + gap] = f.shuffle(*pair, low), f.shuffle(*pair, [lane + gap for lane in low])
         for i, line in enumerate(lines):
-            f.store(line, f.moved(at[0], i * target.strides[0], dtype), 1, dtype)
+            f.store(line, f.moved(at[0], i * target.strides[1], dtype), 1, dtype)
 
-    def strip(at: list[str], _: list[Vector]) -> None:
-        f.repeat(target.shape[0] // _BLOCK, at, [size * target.strides[0], size], block)
+    def axis(number: int, step: int) -> Axis:
+        return target.shape[number] // step, [step * view.strides[number] * dtype.itemsize for view in (target, source)]
 
-    f.repeat(target.shape[1] // _BLOCK, f.arguments, [size, size * source.strides[1]], strip)
+    f.nest([axis(0, 1), axis(1, BLOCK), axis(2, BLOCK)], f.arguments, block)

@@ -12,7 +12,18 @@ from rlexp.engines.capture.nodes import BOOL, INT, Node, Shape
 from rlexp.engines.llvm_ir import TYPES
 from rlexp.engines.native import convolutions, values
 from rlexp.engines.native.fusion import fuse
-from rlexp.engines.native.values import Buffer, Formula, Kernel, Value, View, broadcast, dense, literal
+from rlexp.engines.native.packing import Packer
+from rlexp.engines.native.values import (
+    Buffer,
+    Formula,
+    Kernel,
+    UnsupportedError,
+    Value,
+    View,
+    broadcast,
+    dense,
+    literal,
+)
 from rlexp.engines.operations import OPERATIONS
 
 _LONGEST_FORMULA = 40  # operations and views; more would spill out of the registers
@@ -23,16 +34,12 @@ _LONGEST_SORT = 2048  # each element is compared with every other
 _REDUCTIONS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
 
 
-class UnsupportedError(Exception):
-    """The graph has an operation that machine code lacks, or would do slowly."""
-
-
 class Schedule:
     def __init__(self, graph: Graph, memory: Mapping[Key, np.ndarray]) -> None:
         self.kernels: list[Kernel] = []
         self.sources = {key: Buffer(array.nbytes, array) for key, array in memory.items()}
         self._rows_times: Counter[View] = Counter()
-        self._packed: dict[View, View] = {}
+        self._pack = Packer(self.kernels)
         self._padded_images: dict[tuple[Value, Shape], View] = {}
         readers = Counter(operand for node in graph.nodes for operand in set(node.inputs))
         readers.update(graph.results.values())
@@ -123,6 +130,8 @@ class Schedule:
                 return values.sliced(operands[0], axis, start, node.shape[axis], step)
             case "Concat":
                 return self._concat(operands, fixed["axis"], dense(node.shape, node.dtype))
+            case "Gemm" if _sums_columns(node):  # in a loop, so that what it sums need not be stored
+                return self._reduce("Add", operands[1], node.shape)
             case "Gemm":
                 flips = zip(operands, (fixed["transA"], fixed["transB"]), strict=False)
                 a, b = (values.transposed(self._stored(x), [1, 0] if flip else [0, 1]) for x, flip in flips)
@@ -253,26 +262,28 @@ class Schedule:
         if large or (few_columns and a.strides[0] == 1 and shape[0] >= 32):
             # (bᵀ·aᵀ)ᵀ has the same sums. It rearranges the small factor instead of the large one, or has long rows.
             a_turned, b_turned, start = (values.transposed(x, [1, 0]) for x in (a, b, start))
-            return self._copy(values.transposed(self._multiply(b_turned, cast(View, a_turned), start), [1, 0]))
+            return self._copy(
+                values.transposed(self._multiply(cast(View, b_turned), cast(View, a_turned), start), [1, 0])
+            )
         return self._multiply(a, b, start)
 
-    def _multiply(self, a: Value, b: View, start: Value) -> View:
-        target = dense(start.shape, a.dtype)
-        self.kernels.append(Kernel("product", target, (a, self._by_rows(b, a.shape[0]), start)))
+    def _multiply(self, a: View, b: View, start: Value) -> View:
+        target, factors = dense(start.shape, a.dtype), (self._pack.first(a), self._pack.second(b, a.shape[0]))
+        self.kernels.append(Kernel("product", target, (*factors, start)))
         return target
 
-    def _by_rows(self, b: View, uses: int) -> View:
-        """With contiguous rows. A large power of two apart, they would evict each other from the cache."""
-        rows, columns = b.shape
-        crowded = columns % 128 == 0
-        if columns == 1 or (b.strides[1] == 1 and not (crowded and rows >= 64 and uses >= 32)):
-            return b
-        if b not in self._packed:
-            target = cast(View, values.sliced(dense((rows, columns + 16 * crowded), b.dtype), 1, 0, columns))
-            in_blocks = b.strides[0] == 1 and rows % 8 == columns % 8 == 0
-            self.kernels.append(Kernel("transpose" if in_blocks else "map", target, (b,)))
-            self._packed[b] = target
-        return self._packed[b]
+
+def _sums_columns(product: Node) -> bool:
+    """Whether it is a row of ones times a matrix whose rows fill a vector."""
+    a, _, *bias = product.inputs
+    plain = not (bias or product.attributes["transA"] or product.attributes["transB"])
+    return (
+        plain
+        and a.op == "Constant"
+        and a.shape[0] == 1
+        and product.shape[1] >= 16
+        and (a.attributes["value"] == 1).all()
+    )
 
 
 def _require(op: str, dtype: values.DType) -> None:

@@ -20,9 +20,9 @@ def split_all(kernels: list[Kernel], threads: int) -> list[list[Kernel]]:
 
 
 def _cost(kernel: Kernel) -> int:
-    is_product = kernel.kind.startswith("product")
-    terms = math.prod(kernel.operands[1].shape[kernel.kind == "products" : -1]) if is_product else 0
-    return math.prod(kernel.target.shape) * (1 + terms // _TERMS_PER_ELEMENT)
+    is_product, shape = kernel.kind.startswith("product"), kernel.target.shape
+    terms = math.prod(kernel.operands[0].shape[len(shape) - 1 :]) if is_product else 0
+    return math.prod(shape) * (1 + terms // _TERMS_PER_ELEMENT)
 
 
 def _split(kernel: Kernel, threads: int) -> list[Kernel]:
@@ -31,11 +31,12 @@ def _split(kernel: Kernel, threads: int) -> list[Kernel]:
     axis = next((axis for axis, length in enumerate(shape) if length > 1), None)
     if axis is None or kernel.target.strides[axis] == 0 or (kernel.kind.startswith("product") and axis != 0):
         return [kernel]
-    grains = shape[axis] // _GRAIN
+    grain = 1 if kernel.kind == "transpose" and axis == 0 else _GRAIN  # a stack is cut between its matrices
+    grains = shape[axis] // grain
     count = min(threads, grains, _cost(kernel) // _LEAST_ELEMENTS)
     if count < 2:
         return [kernel]
-    starts = [(grains * number + count // 2) // count * _GRAIN for number in range(count)]
+    starts = [(grains * number + count // 2) // count * grain for number in range(count)]
     return [_band(kernel, axis, start, end) for start, end in zip(starts, [*starts[1:], shape[axis]], strict=True)]
 
 

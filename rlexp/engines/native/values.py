@@ -10,6 +10,10 @@ import numpy as np
 from rlexp.engines.capture.nodes import DType, Shape
 
 
+class UnsupportedError(Exception):
+    """The graph has an operation that machine code lacks, or would do slowly."""
+
+
 @dataclass(eq=False)
 class Buffer:
     nbytes: int
@@ -135,7 +139,7 @@ class Kernel(NamedTuple):
     the target has stride 0. A second operand moves each element of the target on by an offset.
 
     `product` is a·b + bias (which may be the target itself), or a fourth operand that is a formula of that. `products`
-    is one for each index of the first axis, and `transpose` copies a matrix whose columns are contiguous.
+    is one for each index of the first axis, and `transpose` copies a stack of matrices whose columns are contiguous.
     """
 
     kind: str
