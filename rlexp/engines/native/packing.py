@@ -1,29 +1,43 @@
-"""Copies of a product's factors, laid out in the order in which its tiles read them. No bit of a result changes.
+"""Products whose factors are copied into the order in which tiles read them. No bit of a result changes.
 
 A tile goes down a few columns of `b` and along a few rows of `a`. Where each step is a large power of two, the lines
 that it reads evict each other from the cache, and where each step is a page, they cannot be fetched ahead.
 """
 
+from typing import cast
+
 from rlexp.engines.native.products import BLOCK, tile_shape
-from rlexp.engines.native.values import Kernel, View, dense
+from rlexp.engines.native.values import Kernel, Value, View, dense, sliced
 
 _CACHED = 2**16  # elements of a factor that stay in a core's own cache however they are laid out
+_PART = 1024  # terms of a sum
 
 
 class Packer:
-    """Adds the copying to `kernels`. Products that have a factor in common share its copy."""
+    """Adds products and their copying to `kernels`. Products that have a factor in common share its copy."""
 
     def __init__(self, kernels: list[Kernel]) -> None:
         self._kernels = kernels
         self._copies: dict[tuple[View, int], View] = {}
 
-    def first(self, a: View) -> View:
+    def multiply(self, a: View, b: View, bias: Value) -> View:
+        """a·b + bias. A long sum is taken in parts, whose factors stay in the cache."""
+        target, (rows, terms) = dense(bias.shape, a.dtype), a.shape
+        part = terms if terms <= 4 * _PART or min(target.shape) < 8 else _PART
+        for start in range(0, terms, part):
+            length = min(part, terms - start)
+            left, right = cast(View, sliced(a, 1, start, length)), cast(View, sliced(b, 0, start, length))
+            factors = self._first(left), self._second(right, rows)
+            self._kernels.append(Kernel("product", target, (*factors, target if start else bias)))
+        return target
+
+    def _first(self, a: View) -> View:
         """With contiguous rows, if it is large and its columns lie far apart."""
-        if a.strides[0] != 1 or a.strides[1] < 512 or a.size <= _CACHED:
+        if a.strides[0] != 1 or a.strides[1] < 128 or a.size <= _CACHED:
             return a
         return dense(a.shape, a.dtype, self._in_panels(a, a.shape[1]).buffer)
 
-    def second(self, b: View, rows: int) -> View:
+    def _second(self, b: View, rows: int) -> View:
         """As it is, or as (terms, panels, width), where each panel is contiguous and as wide as a tile."""
         terms, columns = b.shape
         scattered = b.size > _CACHED or (columns % 128 == 0 and terms >= 64)

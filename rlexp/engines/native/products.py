@@ -9,6 +9,7 @@ from rlexp.engines.native.loops import evaluator
 from rlexp.engines.native.values import Kernel, Value, View, views
 
 BLOCK = 8  # the side of the squares in which a matrix is transposed
+_BAND = 192  # rows, which make whole tiles of any height
 
 
 def tile_shape(rows: int, columns: int) -> tuple[int, int]:
@@ -88,19 +89,23 @@ def _write_tiles(
             at = f.moved(pointers[0], row * target.strides[0], dtype)
             f.store(finished(row, f.resized(total, width)), at, 1, dtype)
 
-    def panel(pointers: list[str], width: int) -> None:
-        f.in_chunks(rows[0], tile_rows, pointers, rows[1], lambda at, height: tile(at, height, width))
-
     def strip(pointers: list[str], height: int) -> None:
         def across(pointers: list[str], _: list[Vector]) -> None:
             f.in_chunks(columns[0], tile_columns, pointers, columns[1], lambda at, width: tile(at, height, width))
 
         f.nest(more_rows, pointers, across)
 
+    def band(pointers: list[str], height: int) -> None:
+        def panel(pointers: list[str], width: int) -> None:
+            f.in_chunks(height, tile_rows, pointers, rows[1], lambda at, height: tile(at, height, width))
+
+        f.in_chunks(columns[0], tile_columns, pointers, columns[1], panel)
+
     if more_rows:
         f.nest(passes, start, lambda at, _: f.in_chunks(rows[0], tile_rows, at, rows[1], strip))
-    else:
-        f.in_chunks(columns[0], tile_columns, start, columns[1], panel)
+    else:  # Every panel reads all of a band of `a`. One of a tall matrix is short enough to stay in the cache.
+        height = rows[0] if rows[0] <= 1024 else _BAND
+        f.in_chunks(rows[0], height, start, rows[1], band)
 
 
 def write_transpose(f: Function, kernel: Kernel) -> None:

@@ -39,7 +39,7 @@ class Schedule:
         self.kernels: list[Kernel] = []
         self.sources = {key: Buffer(array.nbytes, array) for key, array in memory.items()}
         self._rows_times: Counter[View] = Counter()
-        self._pack = Packer(self.kernels)
+        self._packer = Packer(self.kernels)
         self._padded_images: dict[tuple[Value, Shape], View] = {}
         readers = Counter(operand for node in graph.nodes for operand in set(node.inputs))
         readers.update(graph.results.values())
@@ -263,14 +263,9 @@ class Schedule:
             # (bᵀ·aᵀ)ᵀ has the same sums. It rearranges the small factor instead of the large one, or has long rows.
             a_turned, b_turned, start = (values.transposed(x, [1, 0]) for x in (a, b, start))
             return self._copy(
-                values.transposed(self._multiply(cast(View, b_turned), cast(View, a_turned), start), [1, 0])
+                values.transposed(self._packer.multiply(cast(View, b_turned), cast(View, a_turned), start), [1, 0])
             )
-        return self._multiply(a, b, start)
-
-    def _multiply(self, a: View, b: View, start: Value) -> View:
-        target, factors = dense(start.shape, a.dtype), (self._pack.first(a), self._pack.second(b, a.shape[0]))
-        self.kernels.append(Kernel("product", target, (*factors, start)))
-        return target
+        return self._packer.multiply(a, b, start)
 
 
 def _sums_columns(product: Node) -> bool:

@@ -20,9 +20,11 @@ def split_all(kernels: list[Kernel], threads: int) -> list[list[Kernel]]:
 
 
 def _cost(kernel: Kernel) -> int:
-    is_product, shape = kernel.kind.startswith("product"), kernel.target.shape
-    terms = math.prod(kernel.operands[0].shape[len(shape) - 1 :]) if is_product else 0
-    return math.prod(shape) * (1 + terms // _TERMS_PER_ELEMENT)
+    *rows, columns = kernel.target.shape or (1,)
+    if not kernel.kind.startswith("product"):
+        return math.prod(rows) * columns
+    terms = math.prod(kernel.operands[0].shape[len(rows) :])
+    return math.prod(rows) * max(columns, 8) * (1 + terms // _TERMS_PER_ELEMENT)  # idle lanes take time too
 
 
 def _split(kernel: Kernel, threads: int) -> list[Kernel]:
