@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rlexp.engines import Engine
 from rlexp.engines.cpu_graph import CpuGraph
-from rlexp.engines.native import products, schedule
+from rlexp.engines.native import products, schedule, splitting
 from rlexp.engines.native.machine import MachineCode
 from tests.support.parity import graph_of
 from tests.support.random_programs import random_program
@@ -93,12 +93,44 @@ def test_wider_numbers_are_not_written_over_bytes_that_are_still_to_be_read():
     assert state["x"].view(torch.float32).tolist() == list(range(64))
 
 
-@pytest.mark.parametrize(("shape", "native"), [((512, 512), True), ((1200, 1200), False), ((8, 256, 256), True)])
-def test_large_products_go_to_onnx_runtime(shape, native):
-    graph = CpuGraph(lambda state, inputs: ({}, {"y": state["x"] @ state["x"]}), {"x": torch.ones(shape)}, {}, 1)
-    assert isinstance(graph.replayer, MachineCode) == native
-    assert native or "1.7 billion multiply-adds" in graph.replay.reason
-    assert (graph.run()["y"] == shape[-1]).all()
+LARGE = {
+    "whole panels": (40, 64, 256),
+    "a panel that is partly filled": (40, 264, 259),
+    "terms that make no whole block": (40, 261, 264),
+    "a first factor that is copied": (264, 256, 24),
+    "bands of rows": (1100, 24, 40),
+    "a sum in parts": (136, 4200, 72),
+}
+
+
+@pytest.mark.usefixtures("each_instruction_set")
+@pytest.mark.parametrize("flip", [False, True])
+@pytest.mark.parametrize("name", LARGE)
+def test_packing_large_factors_changes_no_bit(name, flip, monkeypatch):
+    """The reference is batched machine code, which reads its factors where they lie and takes a sum whole."""
+    (rows, terms, columns), rng = LARGE[name], np.random.default_rng(0)
+    a, b = (rng.standard_normal(shape, np.float32) for shape in [(rows, terms), (terms, columns)])
+    expected = natively(lambda a, b: torch.bmm(a[None], b[None])[0].relu(), a, b)
+    np.testing.assert_allclose(expected, np.maximum(a.astype(float) @ b, 0), atol=2e-3)
+
+    def product(state, inputs):
+        return {}, {"y": (state["a"].T @ state["b"].T if flip else state["a"] @ state["b"]).relu()}
+
+    monkeypatch.setattr(splitting, "_LEAST_ELEMENTS", 1)
+    state = {key: torch.from_numpy(x.T.copy() if flip else x) for key, x in {"a": a, "b": b}.items()}
+    for threads in (1, 2):
+        np.testing.assert_array_equal(CpuGraph(product, state, {}, threads).run()["y"], expected)
+
+
+def test_machine_code_takes_billions_of_multiply_adds():
+    ones = np.ones((1200, 1200), np.float32)
+    assert (natively(torch.mm, ones, ones) == 1200).all()
+
+
+@pytest.mark.parametrize("columns", [15, 16, 70])
+def test_columns_are_summed_from_the_first_row_to_the_last(columns):
+    x = np.random.default_rng(0).standard_normal((100, columns), np.float32)
+    np.testing.assert_array_equal(natively(lambda x: (x * x).sum(0), x), np.cumsum(x * x, 0)[-1])
 
 
 FINISHES = {
@@ -136,11 +168,12 @@ def test_a_product_that_finishes_its_own_result_changes_no_bit(name, monkeypatch
     assert saved == [name not in ("turned", "beside itself turned", "read twice")]
 
 
-def test_the_tile_that_a_processor_takes_changes_no_bit(monkeypatch):
-    a, b = np.random.default_rng(0).standard_normal((2, 70, 70), np.float32)
+@pytest.mark.parametrize("size", [70, 264])  # the larger is packed in panels, which are as wide as the tile
+def test_the_tile_that_a_processor_takes_changes_no_bit(size, monkeypatch):
+    a, b = np.random.default_rng(0).standard_normal((2, size, size), np.float32)
     results = []
     for tile in [(6, 16), (6, 64)]:
-        monkeypatch.setattr(products, "_tile", lambda rows, columns, tile=tile: tile)
+        monkeypatch.setattr(products, "tile_shape", lambda rows, columns, tile=tile: tile)
         results.append(natively(torch.mm, a, b))
     np.testing.assert_array_equal(*results)
 

@@ -6,7 +6,8 @@ that it reads evict each other from the cache, and where each step is a page, th
 
 from typing import cast
 
-from rlexp.engines.native.products import BLOCK, tile_shape
+from rlexp.engines.native import products
+from rlexp.engines.native.products import BLOCK
 from rlexp.engines.native.values import Kernel, Value, View, dense, sliced
 
 _CACHED = 2**16  # elements of a factor that stay in a core's own cache however they are laid out
@@ -43,7 +44,7 @@ class Packer:
         scattered = b.size > _CACHED or (columns % 128 == 0 and terms >= 64)
         if columns == 1 or (b.strides[1] == 1 and not (scattered and rows >= 32)):
             return b
-        panels = self._in_panels(b, min(columns, tile_shape(rows, columns)[1]))
+        panels = self._in_panels(b, min(columns, products.tile_shape(rows, columns)[1]))
         count, _, width = panels.shape
         return panels._replace(shape=(terms, count, width), strides=(width, terms * width, 1))
 
