@@ -11,8 +11,8 @@ import argparse
 import os
 import tempfile
 
+from command_line import parser_of, print_table
 from contenders import measure, middle, speeds
-from machine import describe
 from workloads import AGAINST_CONTRIB
 
 _CONTENDERS = ("rlexp", "rlexp-sync", "contrib", "contrib-threads")
@@ -35,18 +35,10 @@ def compare(name: str, options: argparse.Namespace) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(AGAINST_CONTRIB)}; all if none is named")
+    parser = parser_of(__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="cpu")
-    options = parser.parse_args()
-    if unknown := set(options.workloads) - set(AGAINST_CONTRIB):
-        parser.error(f"there is no workload {', '.join(unknown)}; choose from {', '.join(AGAINST_CONTRIB)}")
-    print(describe("torch", "llvmlite", "onnxruntime", "gymnasium", "sb3-contrib"))
-    print(f"Steps per second on device={options.device}: the median of {options.repeats}, and the range.\n")
-    print(f"| {' | '.join(_HEADS)} |\n{'|---' * len(_HEADS)}|")
-    for name in options.workloads or AGAINST_CONTRIB:
-        print(f"| {' | '.join(compare(name, options))} |", flush=True)
+    print_table(parser, AGAINST_CONTRIB, ["sb3-contrib"], _HEADS, compare)
 
 
 if __name__ == "__main__":

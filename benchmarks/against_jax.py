@@ -10,8 +10,8 @@ import argparse
 import os
 import sys
 
+from command_line import parser_of, print_table
 from contenders import measure, middle, speeds
-from machine import describe
 from workloads import AGAINST_JAX
 
 
@@ -30,16 +30,12 @@ def compare(name: str, options: argparse.Namespace) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_of(__doc__)
     parser.add_argument("rejax", help="the Python of an environment that has rejax")
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(AGAINST_JAX)}; all if none is named")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="cpu")
-    options = parser.parse_args()
-    print(describe("torch", "llvmlite"))
-    print("\n| Workload | rlexp | rejax | Ratio | Set-up s, rlexp | Set-up s, rejax |", "|---" * 6 + "|", sep="\n")
-    for name in options.workloads or AGAINST_JAX:
-        print(f"| {' | '.join(compare(name, options))} |", flush=True)
+    heads = ["Workload", "rlexp", "rejax", "Ratio", "Set-up s, rlexp", "Set-up s, rejax"]
+    print_table(parser, AGAINST_JAX, [], heads, compare)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import gymnasium
 import torch
+from command_line import parser_of
 from contenders import Figures, middle, peak_megabytes, speeds
 from gymnasium.spaces import Box
 from machine import describe
@@ -62,7 +63,7 @@ def measure(env: str, n_envs: int, steps_of_each: int, vector: str) -> Figures:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_of(__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--one", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()

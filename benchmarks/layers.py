@@ -6,12 +6,12 @@ An activation replaces ReLU, and is compared with the workload as it is. Any oth
 linear layer of 64 units and before a ReLU, and is compared with that encoder without it.
 """
 
-import argparse
 import tempfile
 from statistics import median
 from typing import Any
 
 import torch
+from command_line import parser_of
 from machine import describe
 from torch import Tensor, nn
 from workloads import WORKLOADS
@@ -70,7 +70,7 @@ def measure(family: str, *more: str) -> tuple[float, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_of(__doc__)
     parser.add_argument("families", nargs="*", help=f"of {', '.join([*_ACTIVATIONS, *_LAYERS])}; all if none is named")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()

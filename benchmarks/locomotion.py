@@ -10,8 +10,8 @@ import argparse
 import tempfile
 from statistics import median
 
+from command_line import parser_of, print_table
 from contenders import measure, middle
-from machine import describe
 from workloads import LOCOMOTION
 
 import rlexp
@@ -19,10 +19,10 @@ import rlexp
 _HEADS = ["Task", "Recipe", "Steps", "Final test", "Median", "Training, s", "SB3's SAC, steps/s", "Share of its time"]
 
 
-def row(task: str, seeds: list[int]) -> list[str]:
+def row(task: str, options: argparse.Namespace) -> list[str]:
     peers: dict[str, list[dict[str, float]]] = {"sb3": [], "sb3-threads": []}
     results = []
-    for seed in seeds:
+    for seed in options.seeds:
         for contender, runs in peers.items():
             runs.append(measure(contender, task, "cpu"))
         with tempfile.TemporaryDirectory() as folder:
@@ -35,16 +35,9 @@ def row(task: str, seeds: list[int]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("tasks", nargs="*", help=f"of {', '.join(LOCOMOTION)}; all if none is named")
+    parser = parser_of(__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    options = parser.parse_args()
-    if unknown := set(options.tasks) - set(LOCOMOTION):
-        parser.error(f"there is no task {', '.join(unknown)}; choose from {', '.join(LOCOMOTION)}")
-    print(describe("torch", "llvmlite", "gymnasium", "mujoco", "stable-baselines3"))
-    print(f"| {' | '.join(_HEADS)} |\n{'|---' * len(_HEADS)}|")
-    for task in options.tasks or LOCOMOTION:
-        print(f"| {' | '.join(row(task, options.seeds))} |", flush=True)
+    print_table(parser, LOCOMOTION, ["mujoco", "stable-baselines3"], _HEADS, row)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ import sys
 import tempfile
 
 import torch
+from command_line import parser_of, print_table
 from contenders import Figures, measure, middle, speeds
-from machine import describe
 from workloads import WORKLOADS
 
 _HEADS = [
@@ -62,20 +62,12 @@ def compare(name: str, options: argparse.Namespace) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; all if none is named")
+    parser = parser_of(__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--sbx", help="the Python of an environment that has sbx-rl")
     parser.add_argument("--rltools", help="the Python of an environment that has rltools[mkl]")
-    options = parser.parse_args()
-    if unknown := set(options.workloads) - set(WORKLOADS):
-        parser.error(f"there is no workload {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
-    print(describe("torch", "llvmlite", "onnxruntime", "gymnasium", "stable-baselines3"))
-    print(f"Steps per second on device={options.device}: the median of {options.repeats}, and the range.\n")
-    print(f"| {' | '.join(_HEADS)} |\n{'|---' * len(_HEADS)}|")
-    for name in options.workloads or WORKLOADS:
-        print(f"| {' | '.join(compare(name, options))} |", flush=True)
+    print_table(parser, WORKLOADS, ["stable-baselines3"], _HEADS, compare)
 
 
 if __name__ == "__main__":

@@ -6,18 +6,18 @@
 take turns.
 """
 
-import argparse
 import os
 import sys
 from statistics import median
 
+from command_line import parser_of
 from contenders import measure
 from machine import describe
 from workloads import WORKLOADS
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_of(__doc__)
     parser.add_argument("other")
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; all if none is named")
     parser.add_argument("--repeats", type=int, default=5)

@@ -1,4 +1,4 @@
-# What algo=auto takes. A recipe is a few words of a command line, and its settings are in the presets.
+# What algo=auto takes. A recipe is a few words of a command line, and the rest of its settings are in the presets.
 
 # The recipe that reaches each task's mark soonest, of those in docs/benchmarks.md.
 measured:
@@ -13,7 +13,7 @@ measured:
   CartPoleNoVel: algo=recurrent_ppo
   PendulumNoVel: algo=sac
   RepeatPreviousEasy: algo=recurrent_ppo
-  Hopper: algo=ppo
+  Hopper: algo=ppo env.n_envs=16 algo.n_steps=128
   HalfCheetah: algo=crossq
   Walker2d: algo=crossq
 

@@ -38,6 +38,10 @@ def rows_of(observation: Any, action_mask: Any, spaces: Spaces, needs_mask: bool
             codec.encode(each, row)
     except ValueError as error:
         raise UnfitValueError(f"The policy cannot take this: {error}. Pass one observation, or a batch.") from None
+    for number, row in enumerate(rows):  # normalisation may clip an infinity, but nothing makes sense of a NaN
+        if not codec.is_finite(row) and (codec.has_image or np.isnan(row).any()):
+            which = "The observation" if batch is None else f"Observation {number} of the batch"
+            raise UnfitValueError(f"{which} holds a value that is not a number. Replace it, or skip this step.")
     if codec.mask is None:
         if action_mask is not None:
             raise RequestError("This policy takes no action_mask. Train one with env.action_masks=true.")

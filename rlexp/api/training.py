@@ -28,10 +28,11 @@ def train(*overrides: Override, config_dir: Location | None = None, **settings: 
 def resume(run: Location, *overrides: Override, config_dir: Location | None = None, **settings: Any) -> Any:
     """Continue a stopped run, sweep or search, or extend a finished one with `steps=`. The result is of its kind."""
     from rlexp.commands.resume import resume
+    from rlexp.run.folder import SEARCH, SWEEP
 
     location = path_of(run)
     root = Path(location).expanduser()
-    if not ((root / "sweep.json").exists() or (root / "search.json").exists()):
+    if not ((root / SWEEP).exists() or (root / SEARCH).exists()):
         with words_of(overrides, settings, run) as words:
             return resume(location, request_of(["resume", location], words, config_dir))
     from rlexp.commands.luggage import leaving_the_script
@@ -41,7 +42,7 @@ def resume(run: Location, *overrides: Override, config_dir: Location | None = No
     with words_of(overrides, settings, run, sweeping=True) as words, leaving_the_script(words):
         changes = [word for word in words if not names_an_object(word)]  # each job knows which are its own
         request = request_of(["resume", location], changes, config_dir)
-        if (root / "sweep.json").exists():
+        if (root / SWEEP).exists():
             return SweepResult(root, resume_sweep(root, request))
         return SearchResult.of(*resume_search(root, request))
 

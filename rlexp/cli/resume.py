@@ -25,18 +25,18 @@ A change that would make the saved state meaningless, such as algo.net_arch, is 
 def main(arguments: list[str]) -> int:
     from rlexp.commands.resume import resume
     from rlexp.config.request import Request
-    from rlexp.run.folder import find_run
+    from rlexp.run.folder import SEARCH, SWEEP, find_run
 
     location, words, config_dirs = location_and_keys("resume", arguments, "a run's folder, or `latest`")
     request = replace(Request.of(["rlexp", "resume", location], words, config_dirs), began=IMPORTED_AT)
     # If the latest run was one of many, `latest` means them all.
     is_latest = location == "latest" and not Path(location).exists()
     for root in find_run(location).parents[:3] if is_latest else [Path(location).expanduser()]:
-        if (root / "sweep.json").exists():
+        if (root / SWEEP).exists():
             from rlexp.commands.sweep import resume_sweep
 
             return int(any(job.status != "finished" for job in resume_sweep(root, request)))
-        if (root / "search.json").exists():
+        if (root / SEARCH).exists():
             from rlexp.commands.search import resume_search
 
             print(closing_lines(*resume_search(root, request)))

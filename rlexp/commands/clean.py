@@ -15,7 +15,6 @@ from rlexp.study.finding import find_runs, folder_named, study_of
 class Cleaning:
     going: dict[Path, dict[Path, int]] = field(default_factory=dict)  # by run: each checkpoint, with its size
     spared: dict[Path, str] = field(default_factory=dict)  # runs that keep theirs, with the reason
-    is_done: bool = False
 
     @property
     def bytes(self) -> int:
@@ -35,7 +34,6 @@ class Cleaning:
             if reason:
                 self.spared[run] = reason
                 del self.going[run]
-        self.is_done = True
 
 
 def plan_cleaning(folders: Sequence[str]) -> Cleaning:

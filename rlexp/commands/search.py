@@ -26,7 +26,7 @@ from rlexp.study.launchers import Task
 from rlexp.study.search.search import Search, Settings
 from rlexp.study.search.space import Dimension
 
-FILE_NAME, BEST = "search.json", "best.yaml"
+BEST = "best.yaml"
 FORMAT = 1
 _MAY_CHANGE = ("search.trials=", "search.confirm_seeds=", "search.prune=")
 _NOT_COMPARED = ("device", "threads", "logger", "seed", *LABELS)
@@ -87,7 +87,7 @@ def _lay_out(request: Request) -> tuple[Path, Config, Origin]:
     not_of_a_trial = ("out=", "resume=")
     record["overrides"] = [word for word in fixed if not (is_about_launching(word) or word.startswith(not_of_a_trial))]
     root = files.chosen_or_new(config["out"], f"search_{pair_name(config)}")
-    if config["resume"] == "auto" and (root / FILE_NAME).exists():
+    if config["resume"] == "auto" and (root / files.SEARCH).exists():
         earlier = _read(root)
         if _fingerprint(earlier) != _fingerprint(record) and _is_repeated(earlier, record | asdict(origin)):
             # A later release has more keys. Whether the files give the same values is checked as for any resume.
@@ -128,7 +128,7 @@ def _run(root: Path, record: Config, origin: Origin) -> tuple[Path, Config]:
             study.connect(*opening)
         with files.claimed(root):
             record = {"format": FORMAT} | record | asdict(origin)
-            write_json(root / FILE_NAME, record)
+            write_json(root / files.SEARCH, record)
             if not settings.storage:
                 study.connect(*opening)
             print(f"{settings.trials} trials of {settings.seeds} seeds in {root}, over {', '.join(space)}", flush=True)
@@ -136,9 +136,9 @@ def _run(root: Path, record: Config, origin: Origin) -> tuple[Path, Config]:
             number, score, words = study.winner()
             write_text(root / BEST, config_text(_config_with(record, origin, words)))
             record |= {"trials": study.counts(), "best": {"trial": number, "score": score, "overrides": words}}
-            write_json(root / FILE_NAME, record | {"confirmation": None})
+            write_json(root / files.SEARCH, record | {"confirmation": None})
             record["confirmation"] = study.confirm(launcher)
-            write_json(root / FILE_NAME, record)
+            write_json(root / files.SEARCH, record)
     return root, record
 
 
@@ -213,7 +213,7 @@ def _fingerprint(record: Config) -> str:
 
 
 def _read(root: Path) -> Config:
-    path = root / FILE_NAME
+    path = root / files.SEARCH
     try:
         record = json.loads(path.read_text(encoding="utf-8-sig"))
         require_format(path, record["format"], FORMAT)

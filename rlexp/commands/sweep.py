@@ -22,7 +22,7 @@ from rlexp.core import live
 from rlexp.core.errors import RequestError
 from rlexp.run import folder as files
 from rlexp.study.launchers import Task
-from rlexp.study.sweep import FILE_NAME, Job, Sweep
+from rlexp.study.sweep import Job, Sweep
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _as_it_began(origin: Origin, root: Path, jobs: list[Job]) -> Origin:
 
 
 def _earlier_jobs(root: Path, config: Config) -> list[Job]:
-    if config["resume"] == "auto" and (root / FILE_NAME).exists():
+    if config["resume"] == "auto" and (root / files.SWEEP).exists():
         return Sweep.read(root).jobs
     files.refuse_if_taken(root)
     return []

@@ -1,7 +1,7 @@
 """Finding the runs, sweeps and searches in folders, at any depth."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,19 +34,26 @@ def study_of(run: Path) -> Path | None:
     return None
 
 
-def find_runs(roots: Sequence[Path], follow_links: bool = True) -> Found:
-    """Each once, however many roots or links lead to it."""
-    found, seen = Found(), set()
+def walk(
+    roots: Sequence[Path], follow_links: bool = True, unreadable: Callable[[OSError], None] | None = None
+) -> Iterator[tuple[Path, Path, list[str]]]:
+    """Each folder once, with its root and the names of its files, however many roots or links lead to it."""
+    seen = set()
     for root in roots:
-        for place, children, names in os.walk(root, followlinks=follow_links):
+        for place, children, names in os.walk(root, onerror=unreadable, followlinks=follow_links):
             folder, status = Path(place), os.stat(place)
             if (identity := (status.st_dev, status.st_ino)) in seen:
                 children.clear()
                 continue
             seen.add(identity)
-            is_a_run = files.holds_a_run(folder, names)
-            found.runs += [folder] if is_a_run else []
-            found.studies += [folder] if files.SWEEP in names or files.SEARCH in names else []
-            skipped = files.SUBFOLDERS if is_a_run else ()
+            skipped = files.SUBFOLDERS if files.holds_a_run(folder, names) else ("__pycache__",)
             children[:] = sorted(name for name in children if name not in skipped and not name.startswith("."))
+            yield root, folder, names
+
+
+def find_runs(roots: Sequence[Path], follow_links: bool = True) -> Found:
+    found = Found()
+    for _, folder, names in walk(roots, follow_links):
+        found.runs += [folder] if files.holds_a_run(folder, names) else []
+        found.studies += [folder] if files.SWEEP in names or files.SEARCH in names else []
     return found

@@ -10,7 +10,7 @@ import yaml
 from rlexp.core.errors import RequestError, os_errors_as
 from rlexp.run.folder import CONFIG
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, where PyYAML was built with it
 _SECTION = re.compile(rb"\n(?=\w+:)")
 
 
@@ -30,7 +30,7 @@ def read_settings(run: Path) -> dict[str, Any]:
 @lru_cache(maxsize=4096)
 def _parsed(text: bytes) -> dict[str, Any] | None:
     try:
-        values = yaml.load(text + b"\n" * (b"\0" not in text), _LOADER)
+        values = yaml.load(text + b"\n" * (b"\0" not in text), LOADER)
     except (yaml.YAMLError, RecursionError, ValueError):
         return None
     return values if isinstance(values, dict) else None

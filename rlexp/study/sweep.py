@@ -9,12 +9,11 @@ from typing import Any, Self
 
 from rlexp.core.errors import RequestError
 from rlexp.core.files import require_format, write_json
-from rlexp.run.folder import CONFIG
+from rlexp.run.folder import CONFIG, SWEEP
 from rlexp.study.dispatch import Dispatcher
 from rlexp.study.launchers import Launcher, Task
 from rlexp.study.progress_display import ProgressDisplay
 
-FILE_NAME = "sweep.json"
 FORMAT = 1
 
 
@@ -33,11 +32,11 @@ class Sweep:
     jobs: list[Job]
 
     def write(self, root: Path) -> None:
-        write_json(root / FILE_NAME, {"format": FORMAT, **self.origin, "jobs": [asdict(job) for job in self.jobs]})
+        write_json(root / SWEEP, {"format": FORMAT, **self.origin, "jobs": [asdict(job) for job in self.jobs]})
 
     @classmethod
     def read(cls, root: Path) -> Self:
-        path = root / FILE_NAME
+        path = root / SWEEP
         try:
             content = json.loads(path.read_text(encoding="utf-8-sig"))
             require_format(path, content.pop("format"), FORMAT)

@@ -296,7 +296,18 @@ def test_stable_baselines_scores_it_as_a_loop_of_ones_own_does():
     assert evaluate_policy(policy, envs, n_eval_episodes=2, warn=False) == (total, 0)
 
 
-@pytest.mark.parametrize("obs", [np.zeros(3), np.zeros((2, 5)), np.zeros((0, 4)), [[1], [1, 2]], "text"])
+@pytest.mark.parametrize(
+    "obs",
+    [
+        np.zeros(3),
+        np.zeros((2, 5)),
+        np.zeros((0, 4)),
+        [[1], [1, 2]],
+        "text",
+        [0, np.nan, 0, 0],
+        [[0] * 4, [np.nan] * 4],
+    ],
+)
 def test_what_is_no_observation_is_refused(obs):
     policy = rlexp.load_policy(FIXTURES / "rainbow")
     for method in (policy, policy.q_values):

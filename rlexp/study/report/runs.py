@@ -11,9 +11,10 @@ import yaml
 from rlexp.core.checks import is_number
 from rlexp.core.errors import RequestError
 from rlexp.core.text import UnreadableError
-from rlexp.run.folder import CONFIG, SEARCH, SUBFOLDERS, SUMMARY, SWEEP, holds_a_run, read_summary
+from rlexp.run.folder import CONFIG, SEARCH, SUMMARY, SWEEP, holds_a_run, read_summary
 from rlexp.study import evaluations
 from rlexp.study.code_watch import hashes_in
+from rlexp.study.finding import walk
 from rlexp.study.report import progress
 from rlexp.study.report.evaluated import read_evaluated
 from rlexp.study.report.other_tools import published
@@ -21,8 +22,8 @@ from rlexp.study.report.other_tools.folders import read_folders
 from rlexp.study.report.records import STEPS, LeftOut, Run, logged_in
 from rlexp.study.report.settings import ALGO, ENV, Settings, flat, learning_settings, search_stage
 from rlexp.study.report.tasks import spellings, task_of, typed_env, without_the_task
+from rlexp.study.saved_settings import LOADER
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # ten times as fast, where PyYAML was built with it
 _NOTHING_KNOWN = (
     "holds no run of rlexp's, no monitor.csv, evaluations.npz, progress.csv or TensorBoard events, "
     "and no CSV with the columns step and return"
@@ -38,7 +39,11 @@ def read_runs(roots: Sequence[Path], columns: Collection[str]) -> tuple[list[Run
     others: Folders = {}
     claimed: set[Path] = set()  # runs and sweeps
     ours: set[Path] = set()  # runs, and all that is inside them
-    for root, folder, files in _folders([root for root in roots if root.is_dir()], found):
+
+    def unreadable(error: OSError) -> None:
+        found.append(LeftOut(Path(error.filename), "damaged", f"the folder cannot be read: {error.strerror}"))
+
+    for root, folder, files in walk([root for root in roots if root.is_dir()], unreadable=unreadable):
         if SWEEP in files:
             found += _jobs_without_a_run(folder)
         if holds_a_run(folder, files):
@@ -91,24 +96,6 @@ def _barren(folders: Folders, yields: set[Path]) -> Iterator[LeftOut]:
         is_a_report = beside.is_file() or any(name.endswith(".digests.json") for name in files)
         if folder == root or not is_a_report:
             yield LeftOut(folder, "unrecognised", _NOTHING_KNOWN)
-
-
-def _folders(roots: Sequence[Path], found: list[Run | LeftOut]) -> Iterator[tuple[Path, Path, list[str]]]:
-    """Each folder once, with its root and its files, however many roots or links lead to it."""
-
-    def unreadable(error: OSError) -> None:
-        found.append(LeftOut(Path(error.filename), "damaged", f"the folder cannot be read: {error.strerror}"))
-
-    seen = set()
-    for root in roots:
-        for folder, children, files in os.walk(root, onerror=unreadable, followlinks=True):
-            if (real := os.path.realpath(folder)) in seen:
-                children.clear()
-                continue
-            seen.add(real)
-            skipped = SUBFOLDERS if holds_a_run(Path(folder), files) else ("__pycache__",)
-            children[:] = sorted(name for name in children if name not in skipped and not name.startswith("."))
-            yield root, Path(folder), files
 
 
 def _jobs_without_a_run(root: Path) -> list[LeftOut]:
@@ -165,7 +152,7 @@ def _read_run(folder: Path, columns: Collection[str]) -> Run | LeftOut:
 def _read_config(path: Path) -> tuple[Settings, Settings]:
     """Every key, and those of its task."""
     try:
-        content: Any = yaml.load(path.read_bytes(), _LOADER)
+        content: Any = yaml.load(path.read_bytes(), LOADER)
         config = flat(content) if isinstance(content, dict) else {}
     except OSError as error:
         raise ValueError(f"cannot be read: {error.strerror}") from error
