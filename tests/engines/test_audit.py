@@ -133,3 +133,32 @@ def test_rounding_that_is_made_much_of_raises_no_alarm(function):
     assert (outputs == graph_of(program).run()["y"]).all() and engine.audits.count == 1
     if (outputs == function(torch.from_numpy(x)).numpy()).all():
         pytest.skip("both round alike on this processor")
+
+
+@pytest.mark.parametrize(
+    ("name", "lowest", "highest"), [("tanh", 7.0, 9.0), ("sigmoid", 14.0, 17.0), ("erf", 3.4, 3.9)]
+)
+def test_the_last_bit_of_a_function_that_has_levelled_off_raises_no_alarm(name, lowest, highest):
+    """SAC's log-probability magnifies that bit, and nudging the function's input does not change it."""
+
+    def function(x):
+        return (1 - getattr(x, name)().square() + 1e-6).log()
+
+    x, engine = np.linspace(lowest, highest, 600, dtype="f"), Engine("cpu_graph", CPU)
+    program = engine.compile("it", lambda state, inputs: ({}, {"y": function(inputs["x"])}), {}, {"x": x})
+    gaps = np.abs(graph_of(program).run()["y"] - function(torch.from_numpy(x)).numpy())
+    if not gaps.any():
+        pytest.skip("both round alike on this processor")
+    program.inputs["x"][...] = x[gaps.argmax()]
+    program.run()
+    assert gaps.max() > 0.05 and engine.audits.count == 1
+
+
+@pytest.mark.parametrize(
+    "words", ["crossq env=Pendulum seed=8", "flash_sac env=Pendulum seed=0", "crossq env=HalfCheetah seed=16"]
+)
+@pytest.mark.one_in(2)
+def test_an_actor_that_starts_out_saturated_raises_no_alarm(words):
+    """Batch norm gives a new actor wide spreads. With these seeds, tanh's last bit shows in its first gradient."""
+    short = ["preset=tuned", "algo.learning_starts=1000", "steps=1016", "horizon=8000", "buffer.capacity=2000"]
+    assert train(*f"algo={words}".split(), *short, "engine=cpu_graph").updates > 0

@@ -2,11 +2,13 @@
 
 Rounding differs between the two, and a kink makes much of it: a ReLU at 0, a tie, or Adam with a gradient near 0. So a
 difference counts only if it stays when the numbers are nudged off that spot, and is well beyond what the nudge
-itself does to PyTorch's result. A fault in a graph passes both tests, and rounding passes neither.
+itself does to PyTorch's result. Where a function such as tanh has levelled off, no nudge reaches its last bit, so the
+difference must also be well beyond what that bit does. A fault in a graph passes all these tests, and rounding does not.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ from torch import Tensor
 from rlexp.core.arrays import to_host, write
 from rlexp.core.errors import some
 from rlexp.core.streams import GLOBAL_GENERATORS
+from rlexp.engines.guards.dispatch import Watcher
 from rlexp.engines.guards.host_reads import without_needless_reads
 from rlexp.engines.guards.user_code import muted
 from rlexp.engines.program import Program, Tensors
@@ -27,7 +30,9 @@ TOLERANCE = 1e-3  # of the size of a change
 _OUTPUT = "the output "
 _NUDGE = 1e-5  # about a hundred roundings
 _NUDGED_TRIALS = 3
+_ROUNDED_TRIALS = 12  # each has under an even chance of turning the same near-zero gradient round as the graph did
 _BEYOND_THE_NUDGE = 4
+_LEVELLING_OFF = {"tanh", "sigmoid", "erf", "erfc", "exp", "expm1", "sin", "cos", "atan", "cosh", "_softmax"}
 
 
 class Audit:
@@ -73,24 +78,36 @@ class Audit:
     def _confirmed(self, suspects: dict[str, float], expected: Arrays) -> str | None:
         everything, inputs = self._state | self._written, self._graph.inputs
         saved, given = _copies(everything), {name: array.copy() for name, array in inputs.items()}
+
+        def go_back(change: Callable[[np.ndarray], np.ndarray] = lambda array: array) -> Arrays:
+            _restore(everything, start := {name: change(array) for name, array in saved.items()})
+            for name, array in given.items():
+                inputs[name][...] = change(array)
+            return start
+
         rng, wander = np.random.default_rng(0), dict.fromkeys(suspects, 0.0)
+
+        def beyond_wandering(start: Arrays, outcome: Arrays) -> dict[str, float]:
+            moved = self._distances(_changes(saved, expected), _changes(start, outcome))
+            wander.update({name: max(wander[name], moved[name]) if moved[name] < np.inf else 0.0 for name in suspects})
+            return {name: size for name, size in suspects.items() if size > _BEYOND_THE_NUDGE * wander[name]}
+
         with _on_one_thread_and_without_drawing():
             for _ in range(_NUDGED_TRIALS):
-                start = {name: _nudged(array, rng) for name, array in saved.items()}
-                _restore(everything, start)
-                for name, array in given.items():
-                    inputs[name][...] = _nudged(array, rng)
+                start = go_back(lambda array: _nudged(array, rng))
                 nudged, actual = self._trial(start, _unchecked)
                 excess = self._excess(start, nudged, actual)
                 suspects = {name: min(size, excess[name]) for name, size in suspects.items() if name in excess}
-                moved = self._distances(_changes(saved, expected), _changes(start, nudged))
-                wander = {name: max(wander[name], moved[name]) if moved[name] < np.inf else 0.0 for name in suspects}
-                suspects = {name: size for name, size in suspects.items() if size > _BEYOND_THE_NUDGE * wander[name]}
+                if not (suspects := beyond_wandering(start, nudged)):
+                    break
+            for _ in range(_ROUNDED_TRIALS):
                 if not suspects:
                     break
-        _restore(everything, saved)
-        for name, array in given.items():
-            inputs[name][...] = array
+                start = go_back()
+                with _RoundingOtherwise(rng):
+                    outputs = _unchecked(self._eager)
+                suspects = beyond_wandering(start, self._outcome(outputs))
+        go_back()
         return some(suspects, 3) or None
 
     def _excess(self, before: Arrays, expected: Arrays, actual: Arrays) -> dict[str, float]:
@@ -121,6 +138,21 @@ class Audit:
             yield name, slice(start, start := start + length)
         if not start:
             yield entry, slice(None)
+
+
+class _RoundingOtherwise(Watcher):
+    """Moves each value of a function that levels off up or down, by as much as two libraries may differ."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        super().__init__()
+        self._rng = rng
+
+    def handle(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        result = func(*args, **kwargs)
+        if name.removesuffix("_") in _LEVELLING_OFF and result.is_floating_point():
+            signs = result.new_tensor(self._rng.choice([-1.0, 1.0], result.shape))
+            result.mul_(1 + signs * torch.finfo(result.dtype).eps)
+        return result
 
 
 def _unchecked(eager: Program) -> Mapping[str, np.ndarray]:
