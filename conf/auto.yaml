@@ -13,7 +13,9 @@ measured:
   CartPoleNoVel: algo=recurrent_ppo
   PendulumNoVel: algo=sac
   RepeatPreviousEasy: algo=recurrent_ppo
-  Hopper: algo=ppo env.n_envs=16 algo.n_steps=128
+  Hopper: >-
+    algo=ppo steps=800000 env.n_envs=16 algo.n_steps=128 algo.batch_size=128 algo.learning_rate=lin_6e-4
+    algo.log_std_init=-0.7 algo.net_arch={pi:[64,64],vf:[128,128]}
   HalfCheetah: algo=crossq
   Walker2d: algo=crossq
 
