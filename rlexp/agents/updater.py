@@ -99,7 +99,7 @@ class Updater(Stateful):
                 raise
             raise RequestError(
                 "Batch normalisation needs two rows, and a minibatch here has one. "
-                "Choose an algo.batch_size above 1 that leaves no single row of a rollout over."
+                "Choose an algo.batch_size above 1. On-policy, it must also leave no single row of a rollout over."
             ) from error
         self._refuse_own_weights(rehearsal.lasting)
         trial = trials[-1]

@@ -37,7 +37,8 @@ class Mixture:
         online = self._replay.can_draw
         own = self._replay.draw(batch_size, remaining) if online else self._replay.blank_draws(batch_size)
         index = self.dataset.draw(batch_size)["index"]
-        index[: round((1 - self._share) * batch_size) * online] = -1
+        online_rows = min(round((1 - self._share) * batch_size), batch_size - 1)  # a small share still gets a row
+        index[: online_rows * online] = -1
         return {**own, "dataset_index": index}
 
     def sample(self, draws: Draws) -> dict[str, Array]:

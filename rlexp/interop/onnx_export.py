@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import onnxruntime
 import torch
 from gymnasium import spaces as gym
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from rlexp.agents.policy import Policy
 from rlexp.core.errors import RequestError
@@ -41,7 +42,7 @@ def to_onnx(saved: PolicyFile, trust: bool) -> bytes:
     example, file = _observations(inputs, _TRACED_ROWS), io.BytesIO()
     try:
         # With gradients off, a transformer would take a fused path that ONNX lacks.
-        with warnings.catch_warnings(), torch.enable_grad():
+        with warnings.catch_warnings(), torch.enable_grad(), _SpelledOut():
             warnings.simplefilter("ignore")  # what the tracer suspects, the check below settles
             # The newer exporter needs another package, and takes seconds where this one takes milliseconds.
             torch.onnx.export(
@@ -76,6 +77,21 @@ def signature(content: bytes) -> list[str]:
             shape = ", ".join(dimension.dim_param or str(dimension.dim_value) for dimension in tensor.shape.dim)
             lines.append(f"  {role} {item.name}: {onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)} [{shape}]")
     return lines
+
+
+def _rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    mean_square = input.square().mean(tuple(range(-len(normalized_shape), 0)), keepdim=True)
+    normalised = input * (mean_square + (torch.finfo(input.dtype).eps if eps is None else eps)).rsqrt()
+    return normalised if weight is None else normalised * weight
+
+
+class _SpelledOut(TorchFunctionMode):
+    """Writes what the exporter lacks in operations that it has."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (_rms_norm if func in (nn.functional.rms_norm, torch.rms_norm) else func)(*args, **(kwargs or {}))
 
 
 class _WholePolicy(nn.Module):

@@ -48,6 +48,12 @@ def point_out_idle_steps(plan: Plan, extended_from: int, continuing: bool) -> bo
     It goes by the keys of `algo`, which mean the same for both backends.
     """
     algo, n_envs, wanted = plan.config["algo"], plan.env.n_envs, plan.settings.limits.steps
+    budget = algo.get("pretrain")
+    if plan.settings.dataset and budget and not (wanted or budget["clone_updates"] or budget["offline_updates"]):
+        log.warning(
+            "This run will learn nothing from its data set. Set steps or algo.pretrain.offline_updates above 0."
+        )
+        return True
     if wanted <= extended_from:
         return False
     if idle := [key for key in ("gradient_steps", "learning_rate") if algo.get(key) == 0]:

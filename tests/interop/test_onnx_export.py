@@ -10,7 +10,7 @@ import rlexp
 from rlexp.core.spaces import leaves
 from tests.interop.odd_envs import Mixer, observations
 from tests.interop.policies import refusal, succeeds, write_policy
-from tests.support.running import small, train
+from tests.support.running import ALGOS, needs_a_dataset, needs_continuous_actions, only_clones, small, train
 
 NORMALISED = "env.normalize_obs=true"
 
@@ -57,6 +57,7 @@ def assert_acts_as(policy, path):
         ("rainbow", "vector", "discrete", NORMALISED),
         ("qrdqn", "tuple", "discrete", "algo.n_quantiles=5"),
         ("td3", "icon", "box"),
+        ("flash_sac", "vector", "box", "algo.net_arch=[12,12]"),
         ("q_table", "tuple", "offset"),
     ],
     ids=lambda case: "-".join(case[:3]),
@@ -65,6 +66,15 @@ def test_the_model_acts_as_the_policy(case, capsys):
     policy = write_policy(*case)
     succeeds(capsys, "export", "policy.safetensors", "format=onnx", "out=policy.onnx")
     assert_acts_as(policy, "policy.onnx")
+
+
+@pytest.mark.parametrize("algo", sorted(set(ALGOS) - {"hac", "q_table"}))  # the one cannot be, and the other is above
+def test_every_algorithms_own_networks_are_exported(algo, capsys):
+    actions = "box" if needs_continuous_actions(algo) else "discrete"
+    data = ["dataset=unread"] * (needs_a_dataset(algo) or only_clones(algo))
+    write_policy(algo, "vector", actions, "algo.net_arch=[12,12]", *data)
+    succeeds(capsys, "export", "policy.safetensors", "out=policy.onnx")  # which compares its actions with the policy's
+    onnx.checker.check_model("policy.onnx", full_check=True)
 
 
 def test_a_trained_run_is_exported_beside_its_policy_and_never_over_a_file(capsys):

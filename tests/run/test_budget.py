@@ -47,3 +47,10 @@ def test_an_extension_too_short_for_another_rollout(capsys):
     train(*small("ppo"), "engine=eager", "steps=240", "out=run")
     rlexp.resume("run", "steps=250")
     assert "its next update would come at 264. Use steps=264.\n" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("updates", "warns"), [(0, True), (2, False)])
+def test_a_data_set_that_no_update_would_read(updates, warns, capsys):
+    budget = ["algo.pretrain.clone_updates=0", f"algo.pretrain.offline_updates={updates}"]
+    train(*small("rlpd"), "engine=eager", "steps=0", *budget)
+    assert ("will learn nothing from its data set" in capsys.readouterr().err) == warns
