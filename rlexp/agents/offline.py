@@ -46,9 +46,10 @@ class PretrainingBudget:
 
 
 def reward_factor(rows: Transitions, span: float | None) -> float:
-    """What brings the best and the worst episode's returns `span` apart. It is 1 if they are the same."""
+    """What brings the best and the worst episode's returns `span` apart. It is 1 if they are all but the same."""
     returns = np.bincount(np.unique(rows["episode_id"], return_inverse=True)[1], rows["reward"])
-    return 1.0 if span is None or not np.ptp(returns) else span / float(np.ptp(returns))
+    alike = np.ptp(returns) <= 1e-3 * np.abs(returns).max()
+    return 1.0 if span is None or alike else span / float(np.ptp(returns))
 
 
 class Pretraining(Stateful):

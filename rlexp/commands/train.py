@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rlexp.commands.resume import take_up
+from rlexp.config import auto
 from rlexp.config.composition import Composed, require_chosen
 from rlexp.config.earlier import as_it_began, repeats
 from rlexp.config.library import Config
@@ -22,8 +23,9 @@ def train(request: Request, composed: Composed | None = None) -> Result:
     from rlexp.config.plans import backend_of, plan_in_folder  # these load PyTorch, which a refusal need not wait for
     from rlexp.run.launch import launch
 
-    plan = plan_in_folder(config, folder, composed.preset_note, request.command)
-    return launch(plan, backend_of(plan), folder, request.began)
+    with auto.explained(composed.choice):
+        plan = plan_in_folder(config, folder, composed.preset_note, request.command)
+        return launch(plan, backend_of(plan), folder, request.began)
 
 
 def placed(request: Request, composed: Composed) -> tuple[Config, Path, bool]:

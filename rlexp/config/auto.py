@@ -1,5 +1,8 @@
 """`algo=auto`: choosing the algorithm and its settings from the table in auto.yaml."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from rlexp.config.library import Config, Library
 from rlexp.config.presets import names_of_env
 from rlexp.config.saved import resolve
@@ -32,7 +35,8 @@ def choose_recipe(library: Library, draft: Config, env: str | None) -> tuple[lis
     """The recipe's overrides, and a few words that say why. `draft` is the config without an algorithm."""
     table = library.load(AUTO)
     measured = _section(library, table, "measured")
-    names = names_of_env(library, env, draft["env"]) if draft["dataset"] is None else []
+    as_measured = draft["dataset"] is None and (draft["env"].get("wrappers") or []) == _own_wrappers(library, env)
+    names = names_of_env(library, env, draft["env"]) if as_measured else []
     if name := next((name for name in names if name in measured), None):
         recipe, reason = measured[name], f"the fastest measured on {name}"
     else:
@@ -44,6 +48,23 @@ def choose_recipe(library: Library, draft: Config, env: str | None) -> tuple[lis
     if not words or not words[0].startswith("algo=") or words[0] == f"algo={AUTO}":
         raise RequestError(f"A recipe in {library.file(AUTO)} must begin with an algorithm, as in algo=ppo: {recipe}")
     return words, f"algo=auto took {' '.join(words)}, {reason}"
+
+
+@contextmanager
+def explained(choice: str) -> Iterator[None]:
+    """A refusal may name settings that the user never typed, so it says where they came from."""
+    try:
+        yield
+    except RequestError as error:
+        if choice:
+            error.args = (f"{error} {choice}.",)
+        raise
+
+
+def _own_wrappers(library: Library, env: str | None) -> list[Config]:
+    """Those in the environment's file. Any other may change the spaces that its recipe was measured on."""
+    file = library.load(f"env/{env}") if env and library.file(f"env/{env}") else {}
+    return file.get("env", file).get("wrappers") or []
 
 
 def _section(library: Library, table: Config, name: str) -> Config:

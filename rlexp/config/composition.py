@@ -40,6 +40,7 @@ class Composed:
     root: Any = None  # what `out` is for a sweep or a search
     is_numbered: bool = False  # it uses `${hydra:job.num}`
     missing: str | None = None  # what has still to be chosen before it can run
+    choice: str = ""  # what algo=auto took, and why
 
     def resolved(self) -> Self:
         """For a sweep or a search: with the interpolations worked out, and `out` as the folder of all its runs."""
@@ -72,8 +73,9 @@ def _from_recipe(library: Library, overrides: list[Override], values: Config, fi
         return replace(draft, missing="an environment")
     envs = [str(o.value()) for o in overrides if o.key_or_group == "env" and _is_group(library, o)]
     recipe, why = auto.choose_recipe(library, draft.config, envs[-1] if envs else None)
-    composed = _from_groups(library, [*_checked(library, recipe), *overrides], values, file)
-    return replace(composed, preset_note=f"{composed.preset_note} ({why})")
+    with auto.explained(why):
+        composed = _from_groups(library, [*_checked(library, recipe), *overrides], values, file)
+    return replace(composed, preset_note=f"{composed.preset_note} ({why})", choice=why)
 
 
 def _chooses_algo(library: Library, override: Override) -> bool:

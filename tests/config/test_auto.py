@@ -40,6 +40,7 @@ def test_a_measured_task_gets_its_recipe_and_says_so(env, recipe):
         ("env=PointReach", "sac", "Hindsight"),
         ("env=PointReachDiscrete", "dqn", "Hindsight"),
         ("env=PointReach buffer=uniform", "sac", "Replay"),
+        ("env=Pendulum env.wrappers=[{_target_:gymnasium.wrappers.DiscretizeAction,bins:3}]", "ppo", "Rollout"),
         ("env=Pendulum dataset=demos", "iql", "Replay"),
         ("env=CartPole dataset=demos", "bc", ""),
     ],
@@ -92,6 +93,15 @@ def test_what_cannot_be_chosen_is_refused(table, words, message):
         write("conf/auto.yaml", table)
     with pytest.raises(RequestError, match=message):
         composed(f"algo=auto {words}")
+
+
+@pytest.mark.parametrize(
+    ("words", "took"),
+    [("env=Taxi algo.net_arch=[16]", "algo=q_table"), ("env=PointReach env.frame_stack=2", "algo=sac buffer=her")],
+)
+def test_a_refusal_says_what_was_chosen(words, took):
+    with pytest.raises(RequestError, match=f"algo=auto took {took}"):
+        rlexp.train("algo=auto", "steps=1", *words.split())
 
 
 def test_it_is_completed():

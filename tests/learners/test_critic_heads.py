@@ -7,7 +7,7 @@ from rlexp.core.errors import RequestError
 from rlexp.learners.critic_heads import CategoricalCritics, QuantileCritics, ScalarCritics, SoftBackup
 from rlexp.losses.distributional import project, quantile_huber_loss
 from tests.support.parts import advance, trainer_of
-from tests.support.running import small
+from tests.support.running import small, train
 
 
 def rows(*values):
@@ -82,3 +82,10 @@ def test_a_kind_of_critic_goes_with_other_learners(algo, head):
     advance(trainer, 14)
     assert trainer.metrics()["train/critic_loss"] > 0
     assert trainer.agent.learner.critic.module.q[0][-1].out_features > 1
+
+
+@pytest.mark.parametrize("algo", ["sac", "tqc", "redq", "droq", "crossq"])
+@pytest.mark.parametrize("critics", ["scalar", "subset", "quantile", "categorical"])
+def test_any_kind_of_critic_goes_with_any_variant(algo, critics):
+    words = [f"algo={algo}", "env=Pendulum", f"algo/critics={critics}", "algo.net_arch=[8]", "algo.batch_size=8"]
+    assert train(*words, "algo.learning_starts=8", "steps=9", "engine=eager").updates > 0

@@ -236,6 +236,7 @@ def test_iql_scales_rewards_by_the_span_of_the_data_sets_returns():
         1,
         1,
     )
+    assert reward_factor(Transitions(reward=np.array([-200, -200.001]), episode_id=np.array([0, 1])), 1000) == 1
     agent = trainer_of(*small("iql"), "engine=eager").agent
     assert agent.updater.preprocess({"reward": tensor(1.0)}, {})["reward"] == pytest.approx(agent._reward_factor)
     assert agent._reward_factor != 1
@@ -262,6 +263,11 @@ def test_rlpd_draws_half_of_each_batch_from_a_data_set_that_is_never_overwritten
     assert all(from_the_data_set())
     advance(trainer, 20)
     assert from_the_data_set() == [False] * 8 + [True] * 8
+
+
+def test_a_share_that_rounds_to_nothing_still_gives_the_data_set_a_row():
+    advance(trainer := trainer_of(*small("rlpd"), "engine=eager", "algo.pretrain.batch_share=0.01"), 5)
+    assert (trainer.agent._source.draw(16)["dataset_index"] >= 0).sum() == 1
 
 
 def test_rlpd_may_leave_the_entropy_out_of_its_target():
