@@ -23,7 +23,9 @@ def dataset_rows(agent: Agent) -> Transitions:
     assert context.load_dataset is not None
     if agent.reward_normalizer is not None:
         remedy = (
-            "Set env.normalize_reward=false" if context.normalize_reward else "Use critics without algo.return_bound"
+            "Set env.normalize_reward=false"
+            if context.normalize_reward
+            else "Categorical critics would rescale them, so choose other algo/critics"
         )
         raise RequestError(f"A data set's rewards are learned from as they are. {remedy}.")
     rows, codec = context.load_dataset(context.spaces), context.spaces.action

@@ -59,7 +59,8 @@ def unknown_key(path: str, config: Config, origin: str = "") -> RequestError:
         hint = f" Did you mean {namesakes[0]}?"
     else:
         hint = suggest(last, siblings).replace("mean ", f"mean {parent}." if parent else "mean ")
-    owner = f" for algo={config['algo']['name']}" if parent == "algo" and "name" in config["algo"] else ""
+    algo = config["algo"].get("name") if parent in ("algo", "buffer") else None
+    owner = f" for algo={algo}" if algo else ""
     part = "hydra" if path.startswith("hydra.") else "job"
     return RequestError(f"Unknown key {path}{owner}{origin}.{hint} `--cfg {part}` shows every key.")
 

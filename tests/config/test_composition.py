@@ -203,6 +203,7 @@ def test_other_values_are_not_counts(key, value):
         ("algo=dqn algo.head=quantile", "chosen with a slash: algo/head=quantile"),
         ("algo/haed=quantile", "Did you mean algo/head?"),
         ("algo/head=quantile", "Unknown key algo.head for algo=sac"),
+        ("buffer.lam=0.9", "Unknown key buffer.lam for algo=sac"),
         ("algo=ppo buffer=uniform", "use buffer=rollout"),
         ("~algo.tau", "algo.tau is missing"),
         ("seed=${nothing}", "Interpolation key 'nothing' not found"),

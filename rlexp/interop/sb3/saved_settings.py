@@ -71,6 +71,8 @@ class SavedSettings:
             value = None if data[key] == math.inf else data[key]
             if _is_plain(value) or (isinstance(value, str) and re.fullmatch(rf"auto(_{_NUMBER})?", value)):
                 found[key] = value
+            elif key == "target_entropy" and "numpy.float32" in str(self._model.entry(key).get(":type:")):
+                found[key] = "auto"  # TQC keeps its own choice as a NumPy number, and the user's as a plain one
             else:
                 self.unread.append(key)
         return found

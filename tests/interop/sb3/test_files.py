@@ -193,6 +193,13 @@ def test_settings_are_carried_over_or_named(capsys):
     )
 
 
+@pytest.mark.parametrize("target", ["auto", -0.5])
+def test_tqcs_target_entropy_is_carried_over(target, capsys):
+    save_model("tqc", target_entropy=target)
+    assert "in place of" not in succeeds(capsys, *import_words())
+    assert read_config(Path("imported/config.yaml"))["algo"]["target_entropy"] == target
+
+
 class Extractor(BaseFeaturesExtractor):
     def __init__(self, space):
         super().__init__(space, 4)
