@@ -3,7 +3,7 @@
 Rounding differs between the two, and a kink makes much of it: a ReLU at 0, a tie, or Adam with a gradient near 0. So a
 difference counts only if it stays when the numbers are nudged off that spot, and is well beyond what the nudge
 itself does to PyTorch's result. Where a function such as tanh has levelled off, no nudge reaches its last bit, so the
-difference must also be well beyond what that bit does. A fault in a graph passes all these tests, and rounding does not.
+difference must also be well beyond what that bit does. A fault in a graph passes every test, unlike rounding.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
