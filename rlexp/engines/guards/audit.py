@@ -150,7 +150,7 @@ class _RoundingOtherwise(Watcher):
     def handle(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
         if name.removesuffix("_") in _LEVELLING_OFF and result.is_floating_point():
-            signs = result.new_tensor(self._rng.choice([-1.0, 1.0], result.shape))
+            signs = torch.empty_like(result).copy_(torch.as_tensor(self._rng.choice([-1.0, 1.0], result.shape)))
             result.mul_(1 + signs * torch.finfo(result.dtype).eps)
         return result
 
