@@ -70,6 +70,12 @@ def test_a_variant_that_refuses_n_step_returns_inherits_none(env):
     assert config_of("munchausen_dqn", env)["buffer"]["n_step"] == 1
 
 
+def test_the_clipped_loss_keeps_the_settings_on_which_it_learns_acrobot():
+    config = config_of("dqn_clipped", "Acrobot")
+    assert config["buffer"]["n_step"] == 1
+    assert not config["env"]["normalize_reward"] and not config["algo"]["layer_norm"]
+
+
 def test_the_atari_preset_is_for_any_game_with_the_standard_preprocessing():
     for env in ("Breakout", "ALE/Boxing-v5", "ale_py:PongNoFrameskip-v4"):
         assert config_of("ppo", env)["algo"]["clip_range"] == "lin_0.1"
