@@ -1,6 +1,6 @@
 # @package _global_
 # Narrow networks and an update for every four steps, which wins on the clock.
-steps: 400000
+steps: 500000
 env:
   n_envs: 4
 buffer:
