@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 
 import rlexp
 from rlexp.cli.main import main
@@ -34,13 +35,15 @@ def test_cuda_graph_matches_eager(name):
     assert_same_updates(VARIANTS[name](), "cuda_graph", "cuda")
 
 
-@every_variant("ppo", "rainbow", "sac-host-buffer", "rainbow-gru-masked")
+@every_variant("ppo", "rainbow", "droq", "sac-host-buffer", "rainbow-gru-masked")
 def test_a_gpu_matches_a_cpu(name):
     on_cpu, on_gpu = trainer_of(*VARIANTS[name](), "engine=eager"), trainer_of(*VARIANTS[name](), device="cuda")
-    advance(on_cpu, 20), advance(on_gpu, 20)
+    for trainer in (on_cpu, on_gpu):
+        torch.manual_seed(0)  # dropout's keys come from the global generator, which the two share
+        advance(trainer, 20)
     assert on_gpu.facts()["updates"] == on_cpu.facts()["updates"] > 0
     assert on_gpu.metrics() == pytest.approx(on_cpu.metrics(), rel=1e-2, abs=1e-4)
-    if name in ("sac", "ppo", "dqn"):
+    if name in ("sac", "ppo", "dqn", "droq"):
         for key, expected in state_of(on_cpu).items():
             np.testing.assert_allclose(state_of(on_gpu)[key], expected, rtol=1e-2, atol=1e-4, err_msg=key)
 
