@@ -16,7 +16,7 @@ from rlexp.nets import Architecture
 from rlexp.nets.q_network import QNetwork
 from tests.loggers.test_wandb import attempts
 from tests.support.parity import assert_same_updates
-from tests.support.parts import advance, state_of, trainer_of
+from tests.support.parts import advance_alike, state_of, trainer_of
 from tests.support.running import rows, small, train, weights
 from tests.support.stopping import assert_same_run, stop_at
 from tests.support.tiny import SHORT, UNTIMED
@@ -79,14 +79,15 @@ def test_the_figures_of_a_users_learner_are_those_worked_out_by_hand(engine):
 @pytest.mark.one_in(3)
 def test_no_bit_of_what_is_learned_changes(name):
     plain, watched = (trainer_of(*VARIANTS[name](), *words) for words in ([], BOTH))
-    advance(plain, 40), advance(watched, 40)
+    advance_alike([plain, watched], 40)
     assert not any("diagnostics" in key for key in state_of(plain))
     for key, expected in state_of(plain).items():
         np.testing.assert_array_equal(state_of(watched)[key], expected, key)
     assert watched.facts()["graphs"] == plain.facts()["graphs"]
-    norms = {key.partition("/")[2]: value for key, value in watched.metrics().items() if "_norm" in key}
+    added = watched.metrics().keys() - plain.metrics().keys()
+    norms = {key.partition("/")[2] for key in added if "_norm" in key}
     kinds = ["weight_norm", *([] if watched.learner.host_only else ["grad_norm", "grad_norm_max"])]
-    assert set(norms) == {f"{kind}/{network}" for kind in kinds for network in watched.learner.networks}
+    assert norms == {f"{kind}/{network}" for kind in kinds for network in watched.learner.networks}
 
 
 def test_a_graph_gives_the_norms_of_eager():

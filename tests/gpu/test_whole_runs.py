@@ -3,13 +3,12 @@
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 
 import rlexp
 from rlexp.cli.main import main
 from rlexp.run.callbacks import Callback
 from tests.support.parity import assert_same_updates
-from tests.support.parts import advance, state_of, trainer_of
+from tests.support.parts import advance_alike, state_of, trainer_of
 from tests.support.probes import probe
 from tests.support.running import rows, small, train
 from tests.support.stopping import LOGGED, assert_same_run, callbacks, part, stop_at
@@ -38,9 +37,7 @@ def test_cuda_graph_matches_eager(name):
 @every_variant("ppo", "rainbow", "droq", "sac-host-buffer", "rainbow-gru-masked")
 def test_a_gpu_matches_a_cpu(name):
     on_cpu, on_gpu = trainer_of(*VARIANTS[name](), "engine=eager"), trainer_of(*VARIANTS[name](), device="cuda")
-    for trainer in (on_cpu, on_gpu):
-        torch.manual_seed(0)  # dropout's keys come from the global generator, which the two share
-        advance(trainer, 20)
+    advance_alike([on_cpu, on_gpu], 20)
     assert on_gpu.facts()["updates"] == on_cpu.facts()["updates"] > 0
     assert on_gpu.metrics() == pytest.approx(on_cpu.metrics(), rel=1e-2, abs=1e-4)
     if name in ("sac", "ppo", "dqn", "droq"):

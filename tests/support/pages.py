@@ -19,5 +19,8 @@ def write_files(name):
 
 
 def commands(name):
-    """The words after each `rlexp`."""
-    return [shlex.split(line) for line in re.findall(r"^rlexp (.*)", page(name).replace("\\\n", ""), re.MULTILINE)]
+    """The words after each `rlexp` in the shell blocks."""
+    script = "".join(re.findall(r"```sh\n(.*?)```", page(name), re.DOTALL)).replace("\\\n", "")
+    lines = re.findall(r"^rlexp (.*)", script, re.MULTILINE)
+    assert lines, f"{name} has no commands"
+    return [shlex.split(line) for line in lines]

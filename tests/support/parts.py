@@ -77,6 +77,13 @@ def advance(trainer, count, after_step=lambda: None):
     return run.steps or run.episodes
 
 
+def advance_alike(trainers, count):
+    """With the same keys for dropout, which come from the global generator that the trainers share."""
+    for trainer in trainers:
+        torch.manual_seed(0)
+        advance(trainer, count)
+
+
 def state_of(trainer):
     return {
         name: value.detach().cpu().numpy().astype(np.float64) for name, value in trainer.agent.updater.state.items()
