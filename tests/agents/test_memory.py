@@ -1,7 +1,6 @@
 """What a memory holds when it acts, when it is assessed and when it learns, and that it learns to recall."""
 
 import re
-import shlex
 from pathlib import Path
 
 import gymnasium
@@ -21,9 +20,10 @@ from rlexp.nets import Architecture, Memory, PolicyNetwork, masked, memory
 from rlexp.nets.encoder import Encoder
 from rlexp.nets.history import Recall, Sequences
 from tests.support import batched_envs, masked_envs
+from tests.support.pages import commands, page
 from tests.support.parts import advance, trainer_of
 from tests.support.probes import probe
-from tests.support.running import ALGOS, ROOT, algo_config, pretrained, rows, same_weights, small, train
+from tests.support.running import ALGOS, algo_config, pretrained, rows, same_weights, small, train
 from tests.support.stopping import LOGGED, assert_same_run, stop_at
 from tests.support.tensor_envs import tensor_env
 
@@ -229,12 +229,11 @@ def test_what_is_not_offered_is_refused_by_name(words, message):
 
 
 def test_the_manuals_example_works_as_written(monkeypatch, capsys):
-    page = (ROOT / "docs" / "memory-and-masks.md").read_text(encoding="utf-8")
-    task, use = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    task, use = re.findall(r"```python\n(.*?)```", page("memory-and-masks.md"), re.DOTALL)
     Path("workshop.py").write_text(task, encoding="utf-8")
     monkeypatch.syspath_prepend(Path.cwd())
-    for line in page.split("```sh")[1].split("```")[0].replace("\\\n", "").strip().splitlines():
-        assert main(shlex.split(line)[1:]) == 0
+    for words in commands("memory-and-masks.md"):
+        assert main(words) == 0
     printed = capsys.readouterr().out
     assert all(f"{name}: " in printed for name in ("action_mask", "state", "next_state"))
     exec(use, {})

@@ -1,7 +1,6 @@
 """A user's `TensorEnv`, as a batch and as an ordinary Gymnasium environment."""
 
 import re
-import shlex
 from pathlib import Path
 
 import gymnasium
@@ -18,7 +17,8 @@ from rlexp.engines import Engine
 from rlexp.envs import EnvRecipe, Envs
 from rlexp.envs.tensor_batch import TensorEnvs
 from tests.support import tensor_envs
-from tests.support.running import ROOT, rows, small, train
+from tests.support.pages import commands, page
+from tests.support.running import rows, small, train
 from tests.support.stopping import checkpoint_steps, summary
 from tests.support.tensor_envs import ACTION_SPACES, OBSERVATION_SPACES, Trail, assert_rows_of_trail, tensor_env
 
@@ -217,12 +217,12 @@ def test_a_loss_that_is_nan_is_not_blamed_on_the_environment():
 
 
 def test_the_manuals_example_works_as_written(monkeypatch, capsys):
-    page = (ROOT / "docs" / "tensor-environments.md").read_text(encoding="utf-8")
-    Path("reach.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], encoding="utf-8")
+    text = page("tensor-environments.md")
+    Path("reach.py").write_text(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0], encoding="utf-8")
     monkeypatch.syspath_prepend(Path.cwd())
-    for line in re.findall(r"^rlexp (.*)", page.split("```sh")[1].split("```")[0], re.MULTILINE):
-        assert main(shlex.split(line)) == 0
+    for words in commands("tensor-environments.md"):
+        assert main(words) == 0
     printed = "".join(capsys.readouterr())
-    assert page.split("```text")[1].split("```")[0] in printed
+    assert text.split("```text")[1].split("```")[0] in printed
     assert summary("reaching")["graphs"]["the collection"]["way"] != "eager"
     assert rows("reaching")[-1]["test/success_rate"] >= 0.9 and "rollout/distance" in rows("reaching")[-1]

@@ -5,11 +5,10 @@ from unittest import mock
 
 import numpy as np
 import pytest
-import torch
 
 from rlexp.engines import guarded
 from rlexp.engines.guards import audit
-from tests.support.parts import advance, state_of, trainer_of
+from tests.support.parts import advance_alike, state_of, trainer_of
 
 
 @contextmanager
@@ -34,9 +33,7 @@ def assert_same_updates(overrides, engine, device="cpu"):
     start = state_of(eager)
     with auditing_every_run(1e-4):
         for turn in range(41):
-            for trainer in (eager, captured):  # any updates on a data set come first
-                torch.manual_seed(turn)  # dropout's keys come from the global generator, which the two share
-                advance(trainer, min(turn, 1))
+            advance_alike([eager, captured], min(turn, 1), seed=turn)  # any updates on a data set come first
             assert captured.metrics() == pytest.approx(eager.metrics(), rel=1e-3, abs=2e-5)
             for name, values in eager.agent.updater.state.items():
                 captured.agent.updater.state[name].copy_(values)

@@ -77,10 +77,10 @@ def advance(trainer, count, after_step=lambda: None):
     return run.steps or run.episodes
 
 
-def advance_alike(trainers, count):
+def advance_alike(trainers, count, seed=0):
     """With the same keys for dropout, which come from the global generator that the trainers share."""
     for trainer in trainers:
-        torch.manual_seed(0)
+        torch.manual_seed(seed)
         advance(trainer, count)
 
 
